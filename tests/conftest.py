@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+from torchdetmetrics import devices
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+def pytest_collection_modifyitems(items):
+    if not torch.cuda.is_available():
+        for item in items:
+            if item.get_closest_marker("cuda"):
+                item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets, which may not be redistributed with the project."""
+    folder = os.environ.get("TORCHDETMETRICS_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set TORCHDETMETRICS_DATA to the folder of public data sets")
+    return Path(folder)
+
+
+@pytest.fixture(params=["whole", "chunked"])
+def chunking(request, monkeypatch):
+    """Runs a test twice, the second time with chunks so small that every loop over them turns many times."""
+    if request.param == "chunked":
+        tiny = devices.Budget(rows=40, pairs=30, edges=20, window=4, cells=128, pixels=600)
+        monkeypatch.setattr(devices, "BUDGETS", {"cpu": tiny, "accelerator": tiny})

@@ -1,0 +1,193 @@
+"""The state of a metric, and the way from it to evaluations. It needs neither torchmetrics nor Lightning."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+
+from .devices import CPU, budget, plain_arithmetic, slices_within
+from .distributed import Parcel, exchange, rank_and_size
+from .evaluation.evaluation import Evaluation
+from .geometry.units import judge_units
+from .inputs.instances import Batch
+from .inputs.reading import read_batch
+from .inputs.settling import settle
+from .inputs.suppression import suppress
+from .judging import judge
+from .matches import Matches
+from .problems import BadRow, warn
+from .settings import Settings
+from .sharding import Shard, image_order
+from .storage import state_from_stored, state_to_stored
+
+
+class Accumulator:
+    """Batches that are never changed once stored, so that adding, merging and evaluating cannot lose any."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.batches: list[Batch] = []
+        self.device = CPU
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state_to_stored(self.batches, self.settings)
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        batches, settings = state_from_stored(stored)
+        Accumulator.__init__(self, settings)
+        self.extend(batches)
+
+    def read(self, preds: Any, targets: Any) -> list[Batch]:
+        """The arguments of ``update()`` as batches to store, none larger than a chunk."""
+        settings = self.settings
+        with plain_arithmetic():
+            batch = read_batch(preds, targets, settings.needs)
+            self._check_formats(batch)
+            if settings.nms_threshold is not None:
+                batch = replace(batch, preds=suppress(batch.preds, settings.nms_threshold))
+            return [self._reduce(piece) for piece in _pieces(batch)]
+
+    def extend(self, batches: Sequence[Batch]) -> None:
+        for batch in batches:
+            if batch.device != self.device and (batch.device != CPU or not self.batches):
+                self.device = batch.device  # an empty batch that was made on the CPU does not draw the state there
+            self.batches.append(batch)
+
+    def move_to(self, device: torch.device) -> None:
+        self.batches, self.device = [batch.to(device) for batch in self.batches], device
+
+    def evaluate(self, *, sync: bool = False, group: Any = None, shard: Shard | None = None) -> list[Evaluation]:
+        """One evaluation for each geometry. With ``sync`` in a distributed run, a collective call."""
+        rank, world = rank_and_size(group) if sync else (0, 1)
+        with plain_arithmetic():
+            if world > 1:
+                size = self.settings.dataset_size
+                by_rank, shards = self._gather(group, rank, shard or (Shard(rank, world, size) if size else None))
+            else:
+                by_rank, shards = [self._match(fingerprints=False)], [None]
+            merged = [Matches.concat(parts) for parts in zip(*by_rank)]
+            order = image_order(merged[0], [len(matches[0].images) for matches in by_rank], shards)
+            merged = [matches.select_images(order) for matches in merged]
+            evaluations = [Evaluation(matches, self.settings, index) for index, matches in enumerate(merged)]
+            _check(merged, evaluations)
+        return evaluations
+
+    def _check_formats(self, batch: Batch) -> None:
+        for name, side in (("preds", batch.preds), ("targets", batch.targets)):
+            for geometry in (plan.geometry for plan in self.settings.plans):
+                if side.box_format not in (None, *geometry.box_formats) and side.rows:
+                    raise ValueError(
+                        f"{name}: iou_type {geometry.name!r} takes boxes in one of {geometry.box_formats}, "
+                        f"found {side.box_format!r}. Set box_format, or another iou_type."
+                    )
+
+    def _reduce(self, batch: Batch) -> Batch:
+        for plan in self.settings.plans:
+            batch = plan.geometry.reduce(batch, plan.conventions)
+        return batch
+
+    def _match(self, fingerprints: bool) -> list[Matches]:
+        batches = self.batches or [self._reduce(read_batch([], [], self.settings.needs))]
+        chunks, first = [], 0
+        for parts in _chunks(batches, budget(self.device).rows):
+            batch = Batch.concat([part.to(self.device) for part in parts])
+            with _naming_images(batch, first):
+                settled = settle(batch)
+            ids = None if batch.targets.image_ids is None else batch.targets.host_ids()
+            with _naming_images(settled.batch, first):
+                judged = [judge(settled, plan, fingerprints and ids is not None) for plan in self.settings.plans]
+            chunks.append([replace(matches, ids=ids) for matches in judged])
+            first += len(batch)
+        return [Matches.concat(parts) for parts in zip(*chunks)]
+
+    def _gather(self, group: Any, rank: int, shard: Shard | None) -> tuple[list[list[Matches]], list[Shard | None]]:
+        """A rank that fails still takes part, and sends its error in place of matches, so that no other hangs."""
+        signature = self.settings.matching_signature()
+        parcel, failure = Parcel({}, {"signature": signature, "shard": shard, "matches": []}), None
+        try:
+            for index, matches in enumerate(self._match(fingerprints=True)):
+                tensors, values = matches.flatten()
+                parcel.tensors.update({f"{index}/{name}": tensor for name, tensor in tensors.items()})
+                parcel.values["matches"].append(values)
+        except Exception as error:
+            parcel, failure = Parcel({}, {"error": str(error), "kind": type(error).__name__}), error
+
+        parcels = exchange(parcel, group, self.device)
+        for sender, values in enumerate(parcel.values for parcel in parcels):
+            if "error" in values:
+                cause = failure if sender == rank else None
+                if values["kind"] == "ValueError":
+                    raise ValueError(f"On rank {sender}: {values['error']}") from cause
+                raise RuntimeError(f"On rank {sender}: {values['kind']}: {values['error']}") from cause
+        if len({parcel.values["signature"] for parcel in parcels}) > 1:
+            raise ValueError("The ranks' metrics have different options. Construct the metric alike on every rank.")
+        shards = [parcel.values["shard"] and Shard(*parcel.values["shard"]) for parcel in parcels]
+        return [_unpacked(parcel) for parcel in parcels], shards
+
+
+def _unpacked(parcel: Parcel) -> list[Matches]:
+    return [
+        Matches.unflatten(
+            {name.split("/")[1]: tensor for name, tensor in parcel.tensors.items() if name.startswith(f"{index}/")},
+            values,
+        )
+        for index, values in enumerate(parcel.values["matches"])
+    ]
+
+
+def _pieces(batch: Batch) -> list[Batch]:
+    limit = budget(batch.device).rows
+    if batch.preds.rows + batch.targets.rows <= limit:
+        return [batch] if len(batch) else []
+    sizes = np.add(batch.preds.counts, batch.targets.counts)
+    return [Batch(batch.preds[images], batch.targets[images]) for images in slices_within(sizes, limit)]
+
+
+def _chunks(batches: Sequence[Batch], limit: int) -> Iterator[list[Batch]]:
+    """Runs of batches that can be concatenated, and are matched together."""
+    chunk: list[Batch] = []
+    rows, layouts = 0, [None, None]
+    for batch in batches:
+        size, own = batch.preds.rows + batch.targets.rows, [batch.preds.layout(), batch.targets.layout()]
+        clash = own != layouts and any(a and b and a != b for a, b in zip(own, layouts))
+        if chunk and (clash or rows + size > limit):
+            yield chunk
+            chunk, rows, layouts = [], 0, [None, None]
+        chunk.append(batch)
+        rows, layouts = rows + size, [own[0] or layouts[0], own[1] or layouts[1]]
+    yield chunk
+
+
+@contextmanager
+def _naming_images(batch: Batch, first: int) -> Iterator[None]:
+    """Say which image a bad row belongs to. ``first`` images came before this batch."""
+    try:
+        yield
+    except BadRow as bad:
+        side = batch.preds if bad.side == "preds" else batch.targets
+        image = bisect_right(list(accumulate(side.counts)), bad.row)
+        name = f"image {first + image} since the last reset"
+        if batch.targets.image_ids is not None:
+            name = f"image_id {batch.targets.host_ids()[image].item()!r} ({name})"
+        raise ValueError(f"{bad.side}[{bad.key!r}] of {name}: {bad.problem}") from None
+
+
+def _check(merged: Sequence[Matches], evaluations: Sequence[Evaluation]) -> None:
+    """Judge the whole data set, so that every rank raises or warns alike."""
+    judge_units(next((matches.evidence for matches in merged if matches.evidence["targets"]), merged[0].evidence))
+    broken = max(int(matches.images.broken.sum()) for matches in merged)
+    if broken:
+        warn(
+            f"{broken} of {len(merged[0].detections)} predictions are broken (NaN, infinite, or of negative size) and "
+            "count as false positives. If the model has not diverged, check box_format."
+        )
+    for message in filter(None, (evaluation.cap_warning() for evaluation in evaluations)):
+        warn(message)
+        break

@@ -1,0 +1,54 @@
+"""Box formats, and the two layouts that the geometries work on. Nothing behind this module mentions a format."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+_UPRIGHT = ("xyxy", "xywh", "cxcywh")
+UPRIGHT_FORMATS = (*_UPRIGHT, *(f"rel_{name}" for name in _UPRIGHT))
+ROTATED_FORMATS = ("xywhr", "cxcywhr", "xyxyxyxy", "rel_xyxyxyxy")
+FORMATS = UPRIGHT_FORMATS + ROTATED_FORMATS
+
+
+def is_relative(box_format: str) -> bool:
+    return box_format.startswith("rel_")
+
+
+def width_of(box_format: str) -> int:
+    """How many numbers a box has."""
+    return 4 if box_format in UPRIGHT_FORMATS else 8 if box_format.endswith("xyxyxyxy") else 5
+
+
+def columns_of(rows: Tensor) -> Tensor:
+    """``[N, C]`` as a fresh float64 ``[C, N]``: arithmetic on whole columns is vectorised, and never rounds."""
+    return rows.new_empty(rows.shape[::-1], dtype=torch.float64).copy_(rows.T)
+
+
+def to_xywh(boxes: Tensor, box_format: str) -> Tensor:
+    """Upright ``boxes [N, 4]`` as float64 ``[4, N]`` left, top, width and height: what pycocotools measures on."""
+    columns = columns_of(boxes)
+    if box_format.endswith("xyxy"):
+        columns[2:].sub_(columns[:2])
+    elif box_format.endswith("cxcywh"):
+        columns[:2].sub_(columns[2:], alpha=0.5)
+    return columns
+
+
+def to_corners(boxes: Tensor, box_format: str) -> Tensor:
+    """Boxes of any format as float64 ``[2, 4, N]``: x and y of the four corners, in order around the box."""
+    if width_of(box_format) == 8:
+        return columns_of(boxes).view(4, 2, len(boxes)).transpose(0, 1).contiguous()
+    if box_format in UPRIGHT_FORMATS:
+        x, y, width, height = to_xywh(boxes, box_format)
+        angle = torch.zeros_like(x)
+    else:
+        x, y, width, height, angle = columns_of(boxes)
+    cos, sin = angle.deg2rad().cos(), angle.deg2rad().sin()
+    along = torch.stack([width * cos, -width * sin])  # torchvision turns counter-clockwise, with y pointing down
+    across = torch.stack([height * sin, height * cos])
+    origin = torch.stack([x, y])
+    if box_format == "cxcywhr":
+        origin -= (along + across) / 2
+    origin.masked_fill_((width < 0) | (height < 0), torch.nan)  # corners alone would hide a negative size
+    return torch.stack([origin, origin + along, origin + along + across, origin + across], 1)

@@ -1,0 +1,74 @@
+"""What differs between devices: how much to do at once, and how data gets there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Chunk sizes. They bound memory and never change a result."""
+
+    rows: int  # detections and objects that are matched together
+    pairs: int  # candidate pairs whose similarity is measured together
+    edges: int  # edges handed to the matcher at once
+    window: int  # edges in one step through a pile of contested objects
+    cells: int  # elements of a temporary array while averaging precision
+    pixels: int  # mask pixels that are converted or intersected together
+
+
+# A CPU is fastest on chunks that stay in the cache and whose memory the allocator hands out again without page
+# faults. An accelerator pays for each launch and each wait instead, so it gets as much as fits comfortably.
+BUDGETS = {
+    "cpu": Budget(rows=1 << 17, pairs=1 << 19, edges=1 << 20, window=1 << 13, cells=1 << 18, pixels=1 << 22),
+    "accelerator": Budget(rows=1 << 21, pairs=1 << 22, edges=1 << 22, window=1 << 18, cells=1 << 23, pixels=1 << 27),
+}
+
+
+def budget(device: torch.device) -> Budget:
+    return BUDGETS["cpu" if device.type == "cpu" else "accelerator"]
+
+
+def slices_within(sizes: Sequence[int] | np.ndarray, limit: int) -> Iterator[slice]:
+    """Cut consecutive items into runs whose sizes add up to at most ``limit``. A larger item stands alone."""
+    ends = np.cumsum(sizes)
+    start = 0
+    while start < len(ends):
+        done = ends[start - 1] if start else 0
+        stop = max(int(np.searchsorted(ends, done + limit, side="right")), start + 1)
+        yield slice(start, stop)
+        start = stop
+
+
+def working_device(device: torch.device) -> torch.device:
+    """Where to evaluate inputs that live on ``device``. MPS has no float64."""
+    return CPU if device.type == "mps" else device
+
+
+def move(tensor: Tensor, device: torch.device) -> Tensor:
+    """Uploads do not wait for the device. Downloads must, or the host would read too early."""
+    return tensor if tensor.device == device else tensor.to(device, non_blocking=device.type != "cpu")
+
+
+def upload(values: Any, device: torch.device, dtype: Any = None) -> Tensor:
+    """A tensor from host values, without the wait that ``torch.tensor(values, device=...)`` has."""
+    return move(torch.from_numpy(np.array(values, dtype=dtype, order="C")), device)
+
+
+@contextmanager
+def plain_arithmetic() -> Iterator[None]:
+    """No autograd graph and no autocast, whatever the training loop has switched on."""
+    with torch.no_grad(), ExitStack() as stack:
+        for kind in ("cpu", "cuda"):
+            if torch.is_autocast_enabled(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+        yield

@@ -1,0 +1,151 @@
+"""Models or operating points side by side, with paired intervals for their differences."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+
+from ..report.table import ShownAsTable, Table
+from .bootstrap import Resampling
+from .evaluation import Evaluation
+from .operating_point import OperatingPoint
+from .summary import COUNT_KEYS
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_COUNTS = {"hits": "true_positives", "false alarms": "false_positives", "misses": "false_negatives"}
+
+
+class Estimate(NamedTuple):
+    """A value and its bootstrap interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(ShownAsTable):
+    """``estimates[name][key]`` for each entry, and ``differences[name][key]`` from the first for each other one."""
+
+    points: dict[str, OperatingPoint]
+    estimates: dict[str, dict[str, Estimate]]
+    differences: dict[str, dict[str, Estimate]]
+    confidence: float
+
+    def table(self) -> Table:
+        """One row an entry, each value followed by the bounds of its interval."""
+        return self._table(self.estimates, spelt=False)
+
+    def difference_table(self) -> Table:
+        """One row for each entry but the first, laid out like :meth:`table`."""
+        return self._table(self.differences, spelt=False)
+
+    def plot(self) -> Figure:
+        """Each value, and each difference, with its interval."""
+        from ..report.plots import comparison
+
+        return comparison(self)
+
+    def _table(self, rows: dict[str, dict[str, Estimate]], spelt: bool) -> Table:
+        absolute, (first, baseline) = rows is self.estimates, next(iter(self.points.items()))
+        points = [self.points[name] for name in rows]
+        columns: dict[str, list] = {"name": list(rows)}
+        if absolute:
+            columns["score"] = [p.score_threshold if isinstance(p.score_threshold, float) else None for p in points]
+        for heading, key in _COUNTS.items():
+            columns[heading] = [getattr(point, key) - (0 if absolute else getattr(baseline, key)) for point in points]
+        for key in self.estimates[first]:
+            estimates = [row[key] for row in rows.values()]
+            if spelt:
+                columns[key] = [
+                    "{:{s}.3f} [{:{s}.3f}, {:{s}.3f}]".format(*e, s="" if absolute else "+") for e in estimates
+                ]
+            else:
+                columns |= {f"{key}{end}": [e[i] for e in estimates] for i, end in enumerate(("", " low", " high"))}
+        level = f"{100 * self.confidence:g}%"
+        differences = f"Differences from {first!r}, with paired {level} intervals; one that holds 0 may be noise"
+        return Table(columns, f"With {level} bootstrap intervals over images" if absolute else differences)
+
+    def _shown(self) -> list[Table]:
+        return [self._table(rows, spelt=True) for rows in (self.estimates, self.differences) if rows]
+
+    def __str__(self) -> str:
+        return "\n\n".join(map(str, self._shown()))
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return "\n".join(table.to_html() for table in self._shown())
+
+
+def compare(
+    entries: Mapping[str, Evaluation | OperatingPoint],
+    keys: Sequence[str] | None = None,
+    confidence: float = 0.95,
+    resamples: int = 1000,
+    seed: int = 0,
+) -> Comparison:
+    """Compare evaluations, each at its own ``score_threshold``, or operating points, on the same images.
+
+    All entries are resampled with the same images, so the interval of a difference is much tighter than the two
+    entries' own intervals suggest. The first entry is the baseline.
+
+    Args:
+        keys: Keys of ``compute()`` to give intervals for. By default precision, recall and F1, and ``map`` too if no
+            entry is an operating point.
+    """
+    resampling = Resampling(confidence, resamples, seed)
+    if not isinstance(entries, Mapping) or not entries:
+        raise TypeError("compare() expected a dict such as {'baseline': evaluation, 'new': other.at(0.25)}.")
+    points = {str(name): _as_point(name, entry) for name, entry in entries.items()}
+    first, baseline = next(iter(points.items()))
+    for name, point in points.items():
+        _refuse_other_images(first, baseline.evaluation, name, point.evaluation)
+    whole = all(isinstance(entry, Evaluation) for entry in entries.values())
+    keys = [keys] if isinstance(keys, str) else list(keys or (*COUNT_KEYS[:3], *["map"] * whole))
+
+    values, samples = {}, {}
+    for name, point in points.items():
+        evaluation, score, iou = point.evaluation, point.score_threshold, point.iou_threshold
+        samples[name] = evaluation.resampled(keys, resampling, score, iou)
+        values[name] = {key: evaluation.value(key, score, iou) for key in keys}
+    estimates = {
+        name: {key: Estimate(values[name][key], *resampling.interval(samples[name][key])) for key in keys}
+        for name in points
+    }
+    differences = {
+        name: {
+            key: Estimate(
+                values[name][key] - values[first][key], *resampling.interval(samples[name][key] - samples[first][key])
+            )
+            for key in keys
+        }
+        for name in list(points)[1:]
+    }
+    return Comparison(points, estimates, differences, confidence)
+
+
+def _as_point(name: str, entry: object) -> OperatingPoint:
+    if isinstance(entry, Evaluation):
+        return entry.at(None)
+    if isinstance(entry, OperatingPoint):
+        return entry
+    raise TypeError(
+        f"compare(): expected an Evaluation or an operating point for {name!r}, found {type(entry).__name__}. "
+        "Pass metric.evaluate(), not metric.compute()."
+    )
+
+
+def _refuse_other_images(first: str, baseline: Evaluation, name: str, other: Evaluation) -> None:
+    objects = (each.ranking.matches.images.objects.cpu() for each in (baseline, other))
+    if baseline.image_ids != other.image_ids or not torch.equal(*objects):
+        raise ValueError(
+            f"compare() pairs images, but {first!r} ({len(baseline.image_ids)} images) and {name!r} "
+            f"({len(other.image_ids)}) differ in their images or objects. Evaluate both on the same targets, in the "
+            "same order or with image ids, or take subset(image_ids=...) of each."
+        )

@@ -1,0 +1,378 @@
+"""``Evaluation``: one object that answers every question about a set of matches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..devices import plain_arithmetic, upload
+from ..indexing import take, tally, where
+from ..matches import Matches
+from ..report.table import ShownAsTable, Table
+from ..settings import Settings
+from ..storage import evaluation_from_stored, evaluation_to_stored
+from . import curves, summary
+from .bootstrap import Resampling, resample
+from .class_scores import ClassScores, capped_recall
+from .confusion import confusion_matrix
+from .counts import Kept
+from .curves import Calibration, Curve, ScoreCurves
+from .errors import Errors, errors
+from .operating_point import OperatingPoint, operating_point
+from .ranking import HIT, Ranking
+from .smoothed_f1 import smoothed_rates
+from .thresholds import Candidates, Goal, best_f1_threshold, best_thresholds, candidates
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ClassKey = str | int
+Score = float | Mapping[ClassKey, float] | None
+_CAP_SHARE = 0.01  # of the objects: finding more than this beyond the cap deserves a warning
+
+
+class Evaluation(ShownAsTable):
+    """A read-only value. No method is a collective call, and none goes back to boxes or masks.
+
+    Wherever a method takes them, ``iou`` is one of the metric's thresholds (a distance for centres) and defaults to
+    0.5, or else the loosest; ``score`` is one threshold or ``{class: threshold}`` and defaults to
+    :attr:`score_threshold`; and a class is given by name or by id.
+    """
+
+    def __init__(self, matches: Matches, settings: Settings, geometry: int = 0) -> None:
+        self.settings, self._geometry = settings, geometry
+        self.ranking = Ranking(matches, settings.plans[geometry], settings.names)
+        self._curves: dict[tuple[int, bool], Candidates] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return evaluation_to_stored(self.ranking.matches, self.settings, self._geometry)
+
+    def __setstate__(self, stored: dict[str, Any]) -> None:
+        Evaluation.__init__(self, *evaluation_from_stored(stored))
+
+    @property
+    def iou_type(self) -> str:
+        return self.ranking.plan.geometry.name
+
+    @property
+    def threshold_name(self) -> str:
+        """``"IoU"``, ``"OKS"``, ``"distance"`` or ``"similarity"``."""
+        return self.ranking.plan.geometry.threshold_name
+
+    @property
+    def class_ids(self) -> list[int]:
+        """All classes that occur or have a name, ascending: the order of the confusion matrix."""
+        return list(self.ranking.class_ids)
+
+    @property
+    def class_names(self) -> list[str]:
+        return list(map(str, self.ranking.class_keys))
+
+    @property
+    def image_ids(self) -> list[int | str]:
+        """The targets' ids, ascending; or, unless each image had one, their positions in the data set."""
+        return self._ids.tolist()
+
+    @cached_property
+    def score_threshold(self) -> float:
+        """Where ``compute()`` reads P, R and F1: the metric's ``score_threshold``, or else that with the best F1."""
+        given = self.settings.score_threshold
+        return float(best_f1_threshold(self.ranking, self._lane(None))) if given is None else given
+
+    def summary(self) -> dict[str, Tensor]:
+        """What ``compute()`` returns for this geometry."""
+        with plain_arithmetic():
+            return self._values(self.settings.per_class)
+
+    def table(self) -> Table:
+        """Objects, P, R, F1, AP50 and AP of each class that has objects or detections, below those of all."""
+        ranking, plan = self.ranking, self.ranking.plan
+        ap, lane = self._precision_and_recall[0][:, 0, 0], self._lane(None)
+        counts = Kept(ranking, lane, self.score_threshold).by_class()
+        shown = where((ranking.objects[0] > 0) | (ranking.by_class.bounds.diff() > 0))
+        total = counts.pooled()
+
+        def column(overall: Tensor, by_class: Tensor) -> list[Any]:
+            return torch.cat([overall.view(1), take(by_class.view(-1), shown)]).tolist()
+
+        threshold = plan.thresholds[lane]
+        columns = {
+            "class": ["all", *(ranking.class_keys[number] for number in shown.tolist())],
+            "objects": column(total.objects, counts.objects),
+            "P": column(total.precision, counts.precision),
+            "R": column(total.recall, counts.recall),
+            "F1": column(total.f1, counts.f1),
+            f"AP@{threshold:g}" if plan.geometry.own_thresholds() else f"AP{100 * threshold:g}": column(
+                ap[lane].nanmean(), ap[lane]
+            ),
+            "AP": column(ap.mean(0).nanmean(), ap.mean(0)),
+        }
+        title = (
+            f"{self.iou_type}, {plan.protocol.name}, {len(self._ids)} images; "
+            f"P, R and F1 at score {self.score_threshold:.3g} and {self.threshold_name} {threshold:g}"
+        )
+        return Table(columns, title)
+
+    def at(self, score: Score = 0.25, iou: float | None = None) -> OperatingPoint:
+        """What keeping the detections with at least this score does."""
+        return operating_point(self, self._lane(iou), self.thresholds_for(score))
+
+    def best(
+        self,
+        beta: float = 1.0,
+        min_recall: float | None = None,
+        min_precision: float | None = None,
+        max_false_positives_per_image: float | None = None,
+        *,
+        iou: float | None = None,
+        per_class: bool = False,
+    ) -> OperatingPoint:
+        """The operating point with the best F-beta that meets the constraints; of equals, the highest threshold.
+
+        With ``per_class``, each class gets its own threshold and must meet the constraints by itself.
+
+        Raises:
+            ValueError: No threshold meets the constraints. The message says what is reachable.
+        """
+        goal, lane = Goal(beta, min_recall, min_precision, max_false_positives_per_image), self._lane(iou)
+        chosen = best_thresholds(self.ranking, lane, goal, per_class)
+        return operating_point(self, lane, chosen if per_class else float(chosen))
+
+    def pr_curve(self, label: ClassKey | None = None, iou: float | None = None) -> Curve:
+        """One point for each distinct score, from the highest down: of one class, or of all classes together."""
+        number, key = 0 if label is None else self.ranking.class_number(label), (self._lane(iou), label is not None)
+        if key not in self._curves:
+            self._curves[key] = candidates(self.ranking, *key, every_score=True)
+        return curves.curve_of(self._curves[key], number)
+
+    def score_curves(self, scores: Sequence[float] | None = None, iou: float | None = None) -> ScoreCurves:
+        """P, R and F1 of all classes and of each at these thresholds, ascending. By default 201 even steps."""
+        grid = curves.score_grid(self.ranking) if scores is None else np.sort(np.array(scores, dtype=np.float64))
+        if grid.ndim != 1 or np.isnan(grid).any():
+            raise ValueError(f"scores: expected a list of thresholds, found {scores!r:.80}.")
+        return curves.score_curves(self.ranking, self._lane(iou), grid)
+
+    def calibration(self, bins: int = 10, min_score: float = 0.0, iou: float | None = None) -> Calibration:
+        """The share of hits in equal bins of score, each including its lower edge, and the expected calibration error."""
+        return curves.calibration(self.ranking, self._lane(iou), bins, min_score)
+
+    def per_image(self, score: Score = None, iou: float | None = None) -> Table:
+        """Each image's counts."""
+        return self._images(score, iou, None)
+
+    def worst_images(self, count: int = 10, score: Score = None, iou: float | None = None) -> Table:
+        """The images with the most false alarms and misses, leaving out any that have none."""
+        return self._images(score, iou, count)
+
+    def subset(
+        self, image_ids: Iterable[int | str] | None = None, classes: Iterable[ClassKey] | None = None
+    ) -> Evaluation:
+        """The evaluation of some images or classes, from the same matches. Caps stay as they were applied."""
+        ranking, settings = self.ranking, self.settings
+        matches = replace(ranking.matches, ids=self._ids)
+        if classes is not None:
+            numbers = [ranking.class_number(key) for key in ([classes] if isinstance(classes, (str, int)) else classes)]
+            chosen = upload(np.isin(np.arange(ranking.size), numbers), ranking.device)
+            rows, object_rows = (
+                where(take(chosen, of.int())) for of in (ranking.detection_class, ranking.object_class)
+            )
+            images = replace(
+                matches.images,
+                detections=tally(take(ranking.detection_image, rows), len(matches.images)).int(),
+                objects=tally(take(ranking.object_image, object_rows), len(matches.images)).int(),
+            )
+            matches = matches.select_rows(rows, object_rows, images)
+            named = {ranking.class_ids[n]: key for n in numbers if isinstance(key := ranking.class_keys[n], str)}
+            settings = Settings(**settings.options() | {"class_names": named})
+        if image_ids is not None:
+            wanted = np.array([image_ids] if isinstance(image_ids, (str, int)) else list(image_ids))
+            wanted = wanted.astype(str) if self._ids.dtype.kind == "U" else wanted
+            if len(unknown := wanted[~np.isin(wanted, self._ids)]):
+                raise ValueError(
+                    f"image_ids: expected ids such as {self._ids[:3].tolist()}, found {unknown[0].item()!r}."
+                )
+            matches = matches.select_images(np.flatnonzero(np.isin(self._ids, wanted)))
+        return Evaluation(matches, settings, self._geometry)
+
+    def confusion_matrix(self, score: Score = None, iou: float | None = None) -> Tensor:
+        """``[K + 1, K + 1]`` int64 in the order of :attr:`class_ids`: truth in rows, background last.
+
+        Its diagonal holds the hits, each row adds up to the class's objects, and each column to its kept detections.
+        Needs ``diagnostics=True``.
+        """
+        return confusion_matrix(self.ranking, self._lane(iou), self.thresholds_for(score))
+
+    def confusions(self, score: Score = None, iou: float | None = None) -> Table:
+        """The pairs of classes that are confused, the most frequent first. Needs ``diagnostics=True``."""
+        matrix = self.confusion_matrix(score, iou)[:-1, :-1].numpy()
+        true, predicted = np.nonzero(matrix * ~np.eye(len(matrix), dtype=bool))
+        order = np.argsort(-matrix[true, predicted], kind="stable")
+        true, predicted, keys = true[order], predicted[order], np.array(self.ranking.class_keys, dtype=object)
+        columns = {"true class": keys[true], "taken for": keys[predicted], "count": matrix[true, predicted]}
+        return Table({name: column.tolist() for name, column in columns.items()}, "Confused classes")
+
+    def errors(self, iou: float | None = None) -> Errors:
+        """TIDE's six kinds of error, and the AP each costs. Needs ``diagnostics=True``."""
+        return errors(self.ranking, self._lane(iou))
+
+    def interval(
+        self, key: str = "map", confidence: float = 0.95, resamples: int = 1000, seed: int = 0
+    ) -> tuple[float, float]:
+        """A bootstrap percentile interval, over images, for any key of ``compute()``, per-class keys included.
+
+        The score threshold is held where it is.
+        """
+        resampling = Resampling(confidence, resamples, seed)
+        return resampling.interval(self.resampled([key], resampling)[key])
+
+    def resampled(
+        self, keys: Sequence[str], resampling: Resampling, score: Score = None, iou: float | None = None
+    ) -> dict[str, np.ndarray]:
+        """Each key's value in every bootstrap resample."""
+        for key in keys:
+            self.value(key)
+            if key == "score_threshold":
+                raise ValueError("score_threshold is held fixed in a bootstrap, so it has no interval.")
+        if score is None and self._smoothed is not None and set(keys) <= set(summary.MACRO_KEYS):
+            score = float(self._smoothed[1])
+        return resample(self._class_scores, keys, self._lane(iou), self.thresholds_for(score), resampling)
+
+    def value(self, key: str, score: Score = None, iou: float | None = None) -> float:
+        """One key of ``compute()``, with counts read at these thresholds. Per-class keys need no ``per_class=True``."""
+        values = self._values(per_class="/" in key)
+        if score is not None or iou is not None:
+            counts = Kept(self.ranking, self._lane(iou), self.thresholds_for(score)).by_class()
+            values |= summary.count_values(self.ranking, counts, per_class="/" in key)
+        if key not in values:
+            known = ", ".join(self._values(per_class=False))
+            raise ValueError(f"Expected a key of compute() ({known}) or one such as 'map/<class>', found {key!r}.")
+        return values[key].item()
+
+    def plot_pr_curves(self, classes: Sequence[ClassKey] | None = None, iou: float | None = None) -> Figure:
+        """Precision against recall: all classes together, and ``classes`` (by default the most frequent) each."""
+        return _plots().pr_curves(self, classes, iou)
+
+    def plot_score_curves(self, label: ClassKey | None = None, iou: float | None = None) -> Figure:
+        """Precision, recall and F1 against the score threshold, of one class or of all together."""
+        return _plots().score_curves(self, label, iou)
+
+    def plot_per_class(self) -> Figure:
+        """Each class's AP; with many classes, AP against the number of objects."""
+        return _plots().per_class(self)
+
+    def plot_per_image(self, count: int = 20, score: Score = None, iou: float | None = None) -> Figure:
+        """The hits, false alarms and misses of the worst images."""
+        return _plots().per_image(self.worst_images(count, score, iou))
+
+    def plot_confusion_matrix(self, score: Score = None, iou: float | None = None) -> Figure:
+        """The confusion matrix; with many classes, that of the most confused ones."""
+        return _plots().confusion_matrix(self.confusion_matrix(score, iou), self.class_names)
+
+    def plot_errors(self, iou: float | None = None) -> Figure:
+        """The AP that each kind of error costs."""
+        return _plots().errors(self.errors(iou))
+
+    def plot_calibration(self, bins: int = 10, min_score: float = 0.0, iou: float | None = None) -> Figure:
+        """The reliability curve."""
+        return _plots().calibration(self.calibration(bins, min_score, iou))
+
+    def save_report(self, path: str | PathLike[str], title: str = "Detection report") -> None:
+        """Write the tables and plots to one HTML file that needs nothing else."""
+        from ..report.page import save_report
+
+        save_report(self, path, title)
+
+    def thresholds_for(self, score: Score) -> float | Tensor:
+        """A ``score`` argument as one number, or as a tensor with one for each of :attr:`class_ids`."""
+        if not isinstance(score, Mapping):
+            score = self.score_threshold if score is None else float(score)
+            if math.isnan(score):
+                raise ValueError("score: expected a threshold, found NaN.")
+            return score
+        given = {self.ranking.class_number(key): float(value) for key, value in score.items()}
+        thresholds = np.array([given.get(number, math.nan) for number in range(self.ranking.size)])
+        lacking = np.isnan(thresholds) & (self.ranking.by_class.bounds.diff() > 0).cpu().numpy()
+        if lacking.any():
+            key = self.ranking.class_keys[int(lacking.argmax())]
+            raise ValueError(f"score: expected a threshold for each class with detections, found none for {key!r}.")
+        return upload(thresholds, self.ranking.device)
+
+    def cap_warning(self) -> str | None:
+        """What to tell a user whose ``max_detections`` holds AP down."""
+        ranking, caps = self.ranking, self.ranking.plan.caps
+        beyond = take(ranking.matches.detections.tier, ranking.matched_rows) == len(caps)
+        hits = take(ranking.verdicts(self._lane(None)), ranking.matched_rows) == HIT
+        lost, objects = torch.stack([(beyond & hits).sum(), ranking.objects[0].sum()]).tolist()
+        if not caps or lost <= _CAP_SHARE * objects:
+            return None
+        scope = "of a class in an image" if ranking.plan.protocol.cap_per == "class" else "in an image"
+        return (
+            f"{lost} of {objects} objects were found only by detections beyond the best {caps[-1]} {scope}, which AP "
+            "and AR leave out, as the protocol says. If your scenes are this dense, raise max_detections."
+        )
+
+    @cached_property
+    def _ids(self) -> np.ndarray:
+        matches = self.ranking.matches
+        return np.arange(len(matches.images)) if matches.ids is None else matches.ids
+
+    def _lane(self, iou: float | None) -> int:
+        return self.ranking.plan.lane(iou)
+
+    @cached_property
+    def _class_scores(self) -> ClassScores:
+        return ClassScores(self.ranking)
+
+    @cached_property
+    def _precision_and_recall(self) -> tuple[Tensor, Tensor]:
+        return self._class_scores.precision_and_recall(range(self.ranking.plan.lanes.areas))
+
+    @cached_property
+    def _smoothed(self) -> tuple[Tensor, Tensor] | None:
+        applies = self.ranking.plan.protocol.smoothed_f1 and self.settings.score_threshold is None
+        return smoothed_rates(self.ranking, self._lane(None)) if applies else None
+
+    def _values(self, per_class: bool) -> dict[str, Tensor]:
+        ranking, areas = self.ranking, range(self.ranking.plan.lanes.areas)
+        ap, recall = self._precision_and_recall
+        counts = Kept(ranking, self._lane(None), self.score_threshold).by_class()
+        threshold = ap.new_full((1,), self.score_threshold)
+        if self.settings.score_threshold is None:
+            threshold.masked_fill_(counts.objects.sum(1) == 0, math.nan)
+        values = summary.precision_values(ranking, ap, areas, per_class)
+        values |= summary.capped_values(ranking, capped_recall(ranking)) | summary.recall_values(ranking, recall, areas)
+        values |= summary.count_values(ranking, counts, per_class) | {"score_threshold": threshold}
+        if self._smoothed is not None:
+            values |= dict(zip(summary.MACRO_KEYS, self._smoothed[0].clone()))
+        return {key: values[key].view(()) for key in sorted(values, key=lambda key: "/" in key)}
+
+    def _images(self, score: Score, iou: float | None, worst: int | None) -> Table:
+        counts = Kept(self.ranking, self._lane(iou), self.thresholds_for(score)).by_image()
+        columns = torch.cat([counts.objects, counts.hits, counts.false, counts.misses]).cpu().numpy()
+        rows = np.arange(len(self._ids))
+        if worst is not None:
+            faults = columns[2] + columns[3]
+            rows = np.argsort(-faults, kind="stable")[: min(max(worst, 0), int(np.count_nonzero(faults)))]
+        names = ("objects", "true_positives", "false_positives", "false_negatives")
+        return Table({"image_id": self._ids[rows].tolist(), **dict(zip(names, columns[:, rows].tolist()))})
+
+
+def _plots() -> Any:
+    from ..report import plots
+
+    return plots
+
+
+def summarise(evaluations: Sequence[Evaluation]) -> dict[str, Tensor]:
+    """The keys of ``compute()``. Those of several geometries are prefixed with their names."""
+    if len(evaluations) == 1:
+        return evaluations[0].summary()
+    return {f"{each.iou_type}_{key}": value for each in evaluations for key, value in each.summary().items()}

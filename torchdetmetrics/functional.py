@@ -1,0 +1,91 @@
+"""One-shot functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .accumulator import Accumulator
+from .box_formats import FORMATS, UPRIGHT_FORMATS, to_corners, to_xywh, width_of
+from .devices import budget, move, plain_arithmetic, working_device
+from .evaluation.evaluation import Evaluation
+from .geometry.base import Conventions, overlap_ratio
+from .geometry.boxes import paired_box_iou
+from .geometry.masks import Masks
+from .geometry.rotated import paired_intersection, signed_areas
+from .inputs.fields import as_masks, as_numbers, as_tensor
+from .inputs.instances import Batch, Instances
+from .settings import Settings
+
+
+def evaluate(preds: Any, targets: Any, **options: Any) -> Evaluation:
+    """Evaluate a whole data set in this process. Takes the inputs and options of ``DetectionMetrics``.
+
+    ``evaluate(...).summary()`` is what ``compute()`` returns.
+    """
+    accumulator = Accumulator(Settings(**options))
+    if len(accumulator.settings.plans) > 1:
+        raise ValueError("evaluate() returns one Evaluation, so expected one iou_type. Call it once for each.")
+    accumulator.extend(accumulator.read(preds, targets))
+    return accumulator.evaluate()[0]
+
+
+def _crowd(iscrowd: Any, count: int, device: torch.device) -> Tensor:
+    flags = torch.zeros(count) if iscrowd is None else as_tensor(as_numbers(iscrowd, "iscrowd"))
+    if flags.shape != (count,):
+        raise ValueError(f"iscrowd: expected one flag for each of {count} objects, found shape {list(flags.shape)}.")
+    return move(flags != 0, device)
+
+
+def _boxes(given: Any, name: str, default_format: str) -> tuple[Tensor, str]:
+    box_format = given.format.name.lower() if hasattr(given, "canvas_size") else default_format
+    if box_format not in FORMATS:
+        raise ValueError(f"box_format: expected one of {FORMATS}, found {box_format!r}.")
+    boxes, width = as_tensor(as_numbers(given, name)), width_of(box_format)
+    if boxes.numel() and boxes.shape[1:] != (width,):
+        raise ValueError(f"{name}: expected {box_format} boxes of shape [N, {width}], found {list(boxes.shape)}.")
+    return move(boxes.reshape(-1, width), working_device(boxes.device)), box_format
+
+
+def box_iou(boxes1: Any, boxes2: Any, box_format: str = "xyxy", iscrowd: Any = None) -> Tensor:
+    """``[N, M]`` float64 IoU of upright or rotated boxes. Boxes without area give 0.
+
+    Where ``iscrowd [M]`` is set, the intersection is divided by the area of the box from ``boxes1``.
+    """
+    with plain_arithmetic():
+        (a, a_format), (b, b_format) = _boxes(boxes1, "boxes1", box_format), _boxes(boxes2, "boxes2", box_format)
+        b, regions = move(b, a.device), None if iscrowd is None else _crowd(iscrowd, len(b), a.device)
+        upright = a_format in UPRIGHT_FORMATS and b_format in UPRIGHT_FORMATS
+        convert = to_xywh if upright else to_corners
+        found, truth = convert(a, a_format), convert(b, b_format)
+        result = found.new_empty(len(a), len(b))
+        step = max(budget(a.device).cells // (max(len(b), 1) * (2 if upright else 32)), 1)
+        for part, rows in zip(found.split(step, -1), result.split(step)):
+            if upright:
+                rows.copy_(paired_box_iou(list(part.unsqueeze(2)), list(truth), regions))
+            else:
+                shared = paired_intersection(part.repeat_interleave(len(b), 2), truth.repeat(1, 1, len(rows)))
+                own, other = signed_areas(part).abs_().unsqueeze(1), signed_areas(truth).abs_()
+                rows.copy_(overlap_ratio(shared.view_as(rows).minimum(own).minimum(other), own, other, regions))
+        return result
+
+
+def mask_iou(masks1: Any, masks2: Any, iscrowd: Any = None, threshold: float = 0.5) -> Tensor:
+    """``[N, M]`` float64 IoU of masks in any form that the metric takes. Empty masks give 0.
+
+    Where ``iscrowd [M]`` is set, the intersection is divided by the area of the mask from ``masks1``.
+    """
+    with plain_arithmetic():
+        a, b = as_masks(masks1, len(masks1), "masks1"), as_masks(masks2, len(masks2), "masks2")
+        device = working_device(masks1.device if isinstance(masks1, Tensor) else torch.device("cpu"))
+        found, truth = (
+            Instances(
+                {"labels": torch.zeros(len(masks), dtype=torch.int64, device=device)}, [len(masks)], masks=[masks]
+            )
+            for masks in (a, b)
+        )
+        batch = Batch(found, truth.with_columns(iscrowd=_crowd(iscrowd, len(b), device)))
+        edges = Masks(threshold).reduce(batch, Conventions(floor=0.0, crowd_regions=True)).edges[Masks.name]
+        return edges.similarity.view(len(a), len(b))  # with a floor of 0 every pair is an edge

@@ -1,0 +1,133 @@
+"""Axis-aligned boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..box_formats import UPRIGHT_FORMATS, to_xywh
+from ..indexing import take
+from ..inputs.fields import Field
+from ..inputs.instances import Batch, Instances
+from ..tables import Edges
+from .base import LARGEST, Conventions, Geometry, Overlaps, overlap_ratio, reaching, refuse_targets, unmeasurable
+from .pairs import Pairing, Windows, candidate_pairs
+from .units import Frame, into_pixels
+
+
+def paired_box_iou(found: list[Tensor], truth: list[Tensor], region: Tensor | None = None) -> Tensor:
+    """IoU of x, y, width, height columns that broadcast together, rounded step by step as in pycocotools."""
+    sides = [
+        torch.minimum(found[axis] + found[axis + 2], truth[axis] + truth[axis + 2])
+        .sub_(torch.maximum(found[axis], truth[axis]))
+        .clamp_(min=0)
+        for axis in (0, 1)
+    ]
+    return overlap_ratio(sides[0].mul_(sides[1]), found[2] * found[3], truth[2] * truth[3], region)
+
+
+def _single_precision_iou(found: list[Tensor], truth: list[Tensor], region: Tensor, epsilon: float) -> Tensor:
+    """IoU as rounded from float32 corners, with ``epsilon`` added to the union."""
+    a, b = (torch.stack([x, y, x + w, y + h]).float() for x, y, w, h in (found, truth))
+    intersection = (torch.minimum(a[2:], b[2:]) - torch.maximum(a[:2], b[:2])).clamp_(min=0).prod(0)
+    own, other = (a[2:] - a[:2]).prod(0), (b[2:] - b[:2]).prod(0)
+    return (intersection / (torch.where(region, own, own + other - intersection) + epsilon)).nan_to_num_(0.0).double()
+
+
+def _xywh(side: Instances) -> Tensor:
+    if not side.rows:
+        return torch.zeros(4, 0, dtype=torch.float64, device=side.device)
+    assert side.box_format is not None
+    return to_xywh(side.columns["boxes"], side.box_format)
+
+
+def _extremes(xywh: Tensor) -> Tensor:
+    """The lowest and highest position, then size. NaN anywhere shows in them."""
+    return torch.stack([*xywh[:2].aminmax(), *xywh[2:].aminmax()]) if xywh.numel() else xywh.new_zeros(4)
+
+
+def _sound(low: float, high: float, smallest: float, largest: float) -> bool:
+    return low > -LARGEST and high < LARGEST and smallest >= 0 and largest < LARGEST
+
+
+def _broken(xywh: Tensor) -> Tensor:
+    return unmeasurable(xywh) | (xywh[2:] < 0).any(0)
+
+
+def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tensor | None, Frame]:
+    """Both sides as ``[4, N]`` xywh in one frame, and which predictions were broken and are now empty boxes."""
+    found, truth = _xywh(batch.preds), _xywh(batch.targets)
+    of_found, of_truth = torch.stack([_extremes(found), _extremes(truth)]).tolist()
+    if not _sound(*of_truth):
+        refuse_targets(
+            _broken(truth),
+            batch.targets,
+            "boxes",
+            f"a finite box of no negative size in the format {batch.targets.box_format!r}",
+            "If the boxes are in another format, such as 'xywh', pass it as box_format or target_box_format; "
+            "otherwise correct the annotation.",
+        )
+    broken = None
+    if not _sound(*of_found):
+        broken = _broken(found)
+        of_found = _extremes(found.masked_fill_(broken, 0)).tolist()
+    by_axis = [side.view(2, 2, side.shape[1]).transpose(0, 1) for side in (found, truth)]
+    frame = into_pixels(
+        batch,
+        pairing,
+        by_axis[0],
+        by_axis[1],
+        (max(of_found), max(of_truth)),
+        0 if broken is None else int(broken.sum()),
+    )
+    return found, truth, broken, frame
+
+
+def centres(xywh: Tensor) -> Tensor:
+    return torch.add(xywh[:2], xywh[2:], alpha=0.5)
+
+
+@dataclass(frozen=True)
+class Boxes(Geometry):
+    """``iou_type="bbox"``."""
+
+    name = "bbox"
+    box_formats = UPRIGHT_FORMATS
+
+    def fields(self, side: str, keys: set[str]) -> list[Field]:
+        return [Field("boxes")]
+
+    def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
+        found, truth, broken, frame = checked_boxes(batch, pairing)
+        if conventions.inclusive_pixels and not frame.relative:
+            found[2:].add_(1)
+            truth[2:].add_(1)
+        regions = conventions.regions(batch.targets)
+        epsilon = 0.0 if frame.evidence["unsized"] else 1e-7  # it would swamp small areas in 0..1 coordinates
+
+        def edges() -> Iterator[Edges]:
+            windows = Windows.around(centres(found), centres(truth), _reach(truth, regions, conventions.floor))
+            for detection, target in candidate_pairs(pairing, windows):
+                sides = [take(column, detection) for column in found], [take(column, target) for column in truth]
+                if conventions.single_precision:
+                    iou = _single_precision_iou(*sides, take(regions, target), epsilon)
+                else:
+                    iou = paired_box_iou(*sides, take(regions, target))
+                yield reaching(detection, target, iou, conventions.floor)
+
+        return Overlaps(edges(), truth, found[2] * found[3], truth[2] * truth[3], broken, scale=frame.evidence)
+
+
+def _reach(truth: Tensor, regions: Tensor, floor: float) -> Tensor:
+    """How far, along each axis, a detection's centre can lie from an object's if their IoU is to reach the floor.
+
+    The furthest is a detection that covers the object and is 1 / floor times as long. A crowd also takes any
+    detection inside it.
+    """
+    if floor <= 0:
+        return torch.full_like(truth[2:], torch.inf)
+    share = (1 - floor) / (2 * floor)
+    return truth[2:] * (share if share >= 0.5 else torch.where(regions, 0.5, share))

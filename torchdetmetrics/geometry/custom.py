@@ -1,0 +1,98 @@
+"""A user's own similarity, for whatever shapes the package does not know."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..devices import budget, move
+from ..indexing import take, where
+from ..inputs.fields import Field, as_numbers, as_tensor
+from ..inputs.instances import Batch
+from ..tables import Edges
+from .base import Conventions, Geometry, Overlaps, reaching, refuse_targets, unmeasurable
+from .pairs import Pairing, all_pairs, candidate_pairs
+
+
+@dataclass(frozen=True)
+class Similarity(Geometry):
+    """A geometry from a function. Its values are compared with ``iou_thresholds``, so they belong in [0, 1].
+
+    Args:
+        function: ``function(detections, objects)``, each holding rows of ``key`` as they were given.
+        key: The key of the per-image dicts that holds the shapes, ``[N, ...]``.
+        paired: If false, the function gets one image's N and M rows and returns ``[N, M]``, once an image in
+            ``update()``. If true, it gets two equally long lists of rows from many images and returns one value a
+            pair, in ``compute()``; that is much faster.
+        name: The prefix of its keys when several geometries are evaluated.
+    """
+
+    function: Callable[[Tensor, Tensor], Any]
+    key: str = "boxes"
+    paired: bool = False
+    name: str = "custom"
+
+    threshold_name = "similarity"
+
+    def __post_init__(self) -> None:
+        if not callable(self.function):
+            raise TypeError(f"Similarity(function): expected a function, found {type(self.function).__name__}.")
+        if self.key in ("masks", "labels", "scores", "area"):
+            raise ValueError(f"Similarity(key): {self.key!r} has a meaning of its own. Store the shapes under another.")
+
+    def default_ranges(self, ranges: Mapping[str, tuple[float, float]]) -> Mapping[str, tuple[float, float]]:
+        return {}
+
+    def fields(self, side: str, keys: set[str]) -> list[Field]:
+        return [Field(self.key, None)]
+
+    def _call(self, found: Tensor, truth: Tensor, expected: tuple[int, ...]) -> Tensor:
+        values = as_tensor(as_numbers(self.function(found, truth), "The similarity function's result"))
+        if values.shape != expected:
+            raise ValueError(
+                f"The similarity function got {len(found)} detections and {len(truth)} objects, so expected shape "
+                f"{list(expected)}, found {list(values.shape)}. See Similarity's option `paired`."
+            )
+        return move(values, found.device).double()
+
+    def reduce(self, batch: Batch, conventions: Conventions) -> Batch:
+        if self.paired:
+            return batch
+        sides = (side.columns[self.key].split(side.counts) for side in (batch.preds, batch.targets))
+        matrices = [self._call(a, b, (len(a), len(b))) for a, b in zip(*sides) if len(a) and len(b)]
+        return with_edges(batch, self.name, matrices, conventions)
+
+    def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
+        found, truth = (side.columns[self.key] for side in (batch.preds, batch.targets))
+        found_columns, marks = (rows.reshape(len(rows), math.prod(rows.shape[1:])).T for rows in (found, truth))
+        refuse_targets(
+            unmeasurable(marks.double()), batch.targets, self.key, "finite values", "Correct the annotation."
+        )
+        broken = unmeasurable(found_columns.double())
+
+        def edges() -> Iterator[Edges]:
+            step = budget(batch.device).cells // 4
+            for detection, target in candidate_pairs(pairing, None):
+                sound = where(~take(broken, detection))
+                if len(sound):
+                    detection, target = take(detection, sound), take(target, sound)
+                    parts = zip(detection.split(step), target.split(step))
+                    values = [self._call(take(found, a), take(truth, b), (len(a),)) for a, b in parts]
+                    yield reaching(detection, target, torch.cat(values), conventions.floor)
+
+        return Overlaps(edges() if self.paired else [batch.edges[self.name]], marks, None, None, broken)
+
+
+def with_edges(batch: Batch, name: str, matrices: Sequence[Tensor], conventions: Conventions) -> Batch:
+    """Store the edges of ``[N, M]`` similarity matrices, one for each image that has both detections and objects."""
+    edges = Edges.empty(batch.device)
+    if matrices:
+        detection, target, allowed = all_pairs(batch, conventions.across_classes)
+        similarity = move(torch.cat([matrix.flatten() for matrix in matrices]), batch.device)
+        edges = Edges(detection, target, similarity).select(where(allowed & (similarity >= conventions.floor)))
+    return replace(batch, edges=batch.edges | {name: edges})

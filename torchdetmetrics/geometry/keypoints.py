@@ -1,0 +1,162 @@
+"""Poses, by COCO's object keypoint similarity (OKS)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ..devices import budget, upload
+from ..indexing import take, where
+from ..inputs.fields import Field
+from ..inputs.instances import Batch, Instances
+from ..protocols import COCO
+from ..tables import Edges
+from .base import LARGEST, Conventions, Geometry, Overlaps, reaching, refuse_targets, unmeasurable
+from .pairs import Pairing, Windows, candidate_pairs
+
+# Nose, then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle. Divided here to get COCO's bits.
+COCO_SIGMAS = tuple(
+    sigma / 10 for sigma in (0.26, *np.repeat([0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2).tolist())
+)
+
+
+@dataclass(frozen=True)
+class Keypoints(Geometry):
+    """``iou_type="keypoints"``: ``keypoints [N, K, 3]`` as x, y and visibility in pixels, or ``[N, K, 2]``.
+
+    An object's scale is its ``area``, else that of its box, else that of its labelled points.
+
+    Args:
+        sigmas: The spread of each of the K keypoints, relative to the object's scale. The default is COCO's 17.
+    """
+
+    sigmas: Sequence[float] = COCO_SIGMAS
+
+    name = "keypoints"
+    box_formats = UPRIGHT_FORMATS
+    threshold_name = "OKS"
+
+    def __post_init__(self) -> None:
+        sigmas = tuple(map(float, self.sigmas))
+        if not sigmas or not all(0 < sigma < math.inf for sigma in sigmas):
+            raise ValueError(f"Keypoints(sigmas): expected one positive number a keypoint, found {sigmas}.")
+        object.__setattr__(self, "sigmas", sigmas)
+
+    def default_caps(self, caps: Sequence[int]) -> Sequence[int]:
+        return (20,) if caps == COCO.max_detections else caps
+
+    def default_ranges(self, ranges: Mapping[str, tuple[float, float]]) -> Mapping[str, tuple[float, float]]:
+        """COCO labels no pose on small people."""
+        return {name: ranges[name] for name in ("medium", "large")} if ranges == COCO.area_ranges else ranges
+
+    def fields(self, side: str, keys: set[str]) -> list[Field]:
+        count = len(self.sigmas)
+        fix = "For another number of keypoints, pass iou_type=Keypoints(sigmas) with one sigma each."
+        points = Field("keypoints", ((count, 3), (count, 2)), fix=fix)
+        return [points] if side == "preds" else [points, Field("boxes", required=False)]
+
+    def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
+        found = self._points(batch.preds)
+        low, high = found.amin(2).double(), found.amax(2).double()  # [2, D]
+        broken = unmeasurable(torch.cat([low, high]))
+        low, high = low.masked_fill_(broken, 0), high.masked_fill_(broken, 0)
+        truth = _Poses.of(batch.targets, self._points(batch.targets).double(), pairing)
+        variances = upload(np.square(np.array(self.sigmas) * 2), batch.device)
+
+        # OKS is a mean, so reaching the floor takes one keypoint that does, which bounds how far away it can be.
+        spread = 8 * max(self.sigmas) ** 2 * -math.log(conventions.floor) if conventions.floor > 0 else math.inf
+        margin = (truth.scale * spread).sqrt_().mul_(1.001).clamp_(max=LARGEST)
+        near_low, near_high = truth.low.amin(2) - margin, truth.high.amax(2) + margin
+
+        def oks(detection: Tensor, target: Tensor) -> Tensor:
+            distances = []
+            for axis in (0, 1):
+                points = take(found[axis], detection).double()
+                nearest = points.clamp(take(truth.low[axis], target), take(truth.high[axis], target))
+                distances.append(points.sub_(nearest).square_())
+            exponent = distances[0].add_(distances[1]).div_(variances).div_(take(truth.scale, target).unsqueeze(1))
+            judged = take(truth.judged, target)
+            return exponent.mul_(-0.5).clamp_(min=-700).exp_().mul_(judged).sum(1).div_(judged.sum(1))
+
+        def edges() -> Iterator[Edges]:
+            step = budget(batch.device).cells // (2 * len(self.sigmas))
+            for detection, target in candidate_pairs(
+                pairing, Windows.touching(pairing, low, high, near_low, near_high)
+            ):
+                touching = torch.ones_like(detection, dtype=torch.bool)
+                for axis in (0, 1):
+                    touching &= take(low[axis], detection) <= take(near_high[axis], target)
+                    touching &= take(high[axis], detection) >= take(near_low[axis], target)
+                rows = where(touching)
+                detection, target = take(detection, rows), take(target, rows)
+                similarity = torch.cat([oks(*part) for part in zip(detection.split(step), target.split(step))])
+                yield reaching(detection, target, similarity, conventions.floor)
+
+        marks = truth.low.transpose(1, 2).flatten(0, 1)
+        return Overlaps(edges(), marks, (high - low).prod(0), truth.area, broken, truth.unlabelled)
+
+    def _points(self, side: Instances) -> Tensor:
+        """``[2, N, K]`` x and y, in their own dtype."""
+        if not side.rows:
+            return torch.zeros(2, 0, len(self.sigmas), device=side.device)
+        return side.columns["keypoints"][:, :, :2].permute(2, 0, 1).contiguous()
+
+
+@dataclass(frozen=True, eq=False)
+class _Poses:
+    """Each keypoint as the rectangle ``low`` to ``high`` that a detected point is measured to.
+
+    That is the labelled point itself. An object without any is ignored, and excuses detections near its box: there
+    the rectangle is the box, grown by its own size on each side.
+    """
+
+    low: Tensor  # [2, G, K]
+    high: Tensor
+    judged: Tensor  # [G, K] 1.0 for the keypoints that enter the mean
+    unlabelled: Tensor  # [G]
+    area: Tensor  # [G]
+
+    @property
+    def scale(self) -> Tensor:
+        return self.area + np.spacing(1)
+
+    @staticmethod
+    def of(targets: Instances, points: Tensor, pairing: Pairing) -> _Poses:
+        given = targets.columns["keypoints"]
+        visible = given[:, :, 2] > 0 if given.shape[2:] == (3,) and targets.rows else torch.ones_like(points[0]).bool()
+        unlabelled = ~visible.any(1)
+        low, high = points.masked_fill(~visible, math.inf).amin(2), points.masked_fill(~visible, -math.inf).amax(2)
+        bad = unmeasurable(torch.cat([low, high])) & ~unlabelled
+        refuse_targets(bad, targets, "keypoints", "finite coordinates where visible", "Correct the annotation.")
+        box = torch.cat([low, high - low]).masked_fill_(unlabelled, 0)
+        boxless = torch.ones_like(unlabelled)
+        supplied = targets.columns.get("area", torch.full_like(low[0], math.inf)).double()
+        if targets.rows and "boxes" in targets.columns:
+            stated = _pixel_boxes(targets, pairing, supplied.isinf())
+            boxless = stated.isnan().all(0)
+            box = torch.where(boxless, box, stated)
+
+        stand_in = torch.where(unlabelled, box[:2] - box[2:], low), torch.where(unlabelled, box[:2] + box[2:] * 2, low)
+        low, high = (torch.where(visible, points, corner.unsqueeze(2)) for corner in stand_in)
+        area = torch.where(supplied.isinf(), box[2] * box[3], supplied)
+        return _Poses(low, high, (visible | unlabelled.unsqueeze(1)).double(), unlabelled, area)
+
+
+def _pixel_boxes(targets: Instances, pairing: Pairing, needed: Tensor) -> Tensor:
+    """The targets' ``[4, G]`` xywh boxes, all NaN where there is none."""
+    assert targets.box_format is not None
+    boxes = to_xywh(targets.columns["boxes"], targets.box_format)
+    absent = boxes.isnan().all(0)
+    bad = (unmeasurable(boxes) | (boxes[2:] < 0).any(0)) & ~absent
+    refuse_targets(bad, targets, "boxes", f"a finite {targets.box_format} box of no negative size", "Check box_format.")
+    if is_relative(targets.box_format):
+        boxes *= take(targets.sizes(), pairing.object_image).flip(1).T.repeat(2, 1)
+        unsized = boxes.isnan().any(0) & ~absent & needed
+        refuse_targets(unsized, targets, "boxes", "a size in pixels, as OKS needs", "Add 'image_size' or 'area'.")
+    return boxes

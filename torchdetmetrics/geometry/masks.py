@@ -1,0 +1,170 @@
+"""Instance masks. They are reduced to areas and edges in ``update()``, so no pixel stays in the state.
+
+One pass counts each mask's pixels tile by tile. Those counts bound every intersection from above, which rules out
+most pairs; the rest are intersected only in the tiles where both masks have pixels.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..devices import budget, slices_within, upload
+from ..indexing import positions, take, where
+from ..inputs.fields import Field
+from ..inputs.instances import Batch, Instances
+from ..tables import Edges
+from . import run_lengths
+from .base import Conventions, Geometry, Overlaps, overlap_ratio
+from .custom import with_edges
+from .pairs import Pairing, all_pairs
+from .pixels import Tiles, count_pixels
+
+
+@dataclass(frozen=True)
+class Masks(Geometry):
+    """``iou_type="segm"``.
+
+    Args:
+        threshold: Pixels of float masks above it are set.
+    """
+
+    threshold: float = 0.5
+
+    name = "segm"
+
+    def fields(self, side: str, keys: set[str]) -> list[Field]:
+        return [Field("masks")]
+
+    def reduce(self, batch: Batch, conventions: Conventions) -> Batch:
+        found, truth = batch.preds.masks or [], batch.targets.masks or []
+        for image, (a, b) in enumerate(zip(found, truth)):
+            if len(a) and len(b) and _size(a) != _size(b):
+                raise ValueError(
+                    f"preds[{image}]['masks']: expected the size of the target masks, {_size(b)}, found {_size(a)}. "
+                    "Resize predictions to the original image (Ultralytics: retina_masks=True)."
+                )
+        encoded = any(isinstance(masks, list) and masks for masks in (*found, *truth))
+        batch = self._reduce_encoded(batch, conventions) if encoded else self._reduce_dense(batch, conventions)
+        return replace(batch, preds=replace(batch.preds, masks=None), targets=replace(batch.targets, masks=None))
+
+    def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
+        areas, truth_areas = (side.columns["mask_area"].double() for side in (batch.preds, batch.targets))
+        marks = torch.stack([truth_areas, batch.targets.columns.get("mask_mark", truth_areas).double()])
+        edges = batch.edges[self.name]
+        return Overlaps([edges.select(where(edges.similarity >= conventions.floor))], marks, areas, truth_areas)
+
+    def _reduce_encoded(self, batch: Batch, conventions: Conventions) -> Batch:
+        found, truth = (
+            run_lengths.Encoded(name, side.masks or [], self.threshold)
+            for name, side in (("preds", batch.preds), ("targets", batch.targets))
+        )
+        matrices = found.iou(truth, conventions.regions(batch.targets).cpu().numpy())
+        preds = batch.preds.with_columns(mask_area=upload(found.areas, batch.device))
+        targets = batch.targets.with_columns(
+            mask_area=upload(truth.areas, batch.device), mask_mark=upload(truth.marks, batch.device)
+        )
+        return with_edges(Batch(preds, targets, batch.edges), self.name, matrices, conventions)
+
+    def _reduce_dense(self, batch: Batch, conventions: Conventions) -> Batch:
+        found, truth = (
+            [Tiles(masks, self.threshold, clean, batch.device) if len(masks) else None for masks in side.masks or []]
+            for side, clean in ((batch.preds, True), (batch.targets, False))
+        )
+        width = max((tiles.per_mask for tiles in (*found, *truth) if tiles), default=0)
+        sides = _Counted.of(batch.preds, found, width), _Counted.of(batch.targets, truth, width)
+        targets = batch.targets.with_columns(mask_area=sides[1].areas)
+        if targets.image_ids is not None:
+            targets = targets.with_columns(mask_mark=sides[1].marks())
+        edges = _edges(batch, *sides, conventions)
+        return Batch(batch.preds.with_columns(mask_area=sides[0].areas), targets, batch.edges | {self.name: edges})
+
+
+def _size(masks: Any) -> str:
+    height, width = masks.shape[1:] if isinstance(masks, Tensor) else run_lengths.size_of(masks[0])
+    return f"{height}x{width}"
+
+
+@dataclass(frozen=True, eq=False)
+class _Counted:
+    """One side's masks after the first pass."""
+
+    tiles: Sequence[Tiles | None]  # for each image
+    counts: Tensor  # [N, tiles] set pixels, 0 beyond an image's own tiles
+    areas: Tensor  # [N] int64
+    first_tile: Tensor  # [N] the number, within its image, of each mask's first tile
+
+    @staticmethod
+    def of(side: Instances, tiles: Sequence[Tiles | None], width: int) -> _Counted:
+        parts = [image.counts() for image in tiles if image]
+        parts = [
+            part if part.shape[1] == width else torch.nn.functional.pad(part, (0, width - part.shape[1]))
+            for part in parts
+        ]
+        counts = torch.cat(parts) if parts else torch.zeros(0, width, dtype=torch.int32, device=side.device)
+        first = [np.arange(count) * image.per_mask for count, image in zip(side.counts, tiles) if image]
+        first_tile = upload(np.concatenate(first) if first else [], side.device, np.int64)
+        return _Counted(tiles, counts, counts.sum(1), first_tile)
+
+    def marks(self) -> Tensor:
+        """A number that changes when a mask moves."""
+        across = [image.columns() for image in self.tiles if image]
+        sums = [(columns * positions(columns.shape[1], columns)).sum(1) for columns in across]
+        down = (self.counts * positions(self.counts.shape[1], self.counts)).sum(1)
+        return down.mul_(8191).add_(torch.cat(sums)) if sums else down
+
+
+def _edges(batch: Batch, found: _Counted, truth: _Counted, conventions: Conventions) -> Edges:
+    """Waits for the device twice. Some of the edges fall short of the floor: dropping them would be a third wait."""
+    if not np.dot(batch.preds.counts, batch.targets.counts):
+        return Edges.empty(batch.device)
+    limit, width = budget(batch.device).pixels, found.counts.shape[1]
+    regions = conventions.regions(batch.targets)
+
+    def ratio(intersection: Tensor, detection: Tensor, target: Tensor) -> Tensor:
+        areas = take(found.areas, detection).double(), take(truth.areas, target).double()
+        return overlap_ratio(intersection.double(), *areas, take(regions, target))
+
+    def shared(detection: Tensor, target: Tensor) -> Tensor:
+        return torch.minimum(take(found.counts, detection), take(truth.counts, target))
+
+    detection, target, allowed = all_pairs(batch, conventions.across_classes)
+    smaller = torch.minimum(take(found.areas, detection), take(truth.areas, target))
+    rows = where(allowed & (ratio(smaller, detection, target) >= conventions.floor))
+    detection, target = take(detection, rows), take(target, rows)
+
+    step = max(limit // (4 * width), 1)
+    bounds = map(shared, detection.split(step), target.split(step))
+    bound, busy = torch.cat([torch.stack([part.sum(1), part.count_nonzero(1)]) for part in bounds], 1)
+    hopeful = ratio(bound, detection, target) >= conventions.floor
+    work = torch.zeros(2, len(batch), dtype=torch.int64, device=batch.device)
+    work.index_add_(1, take(batch.preds.image_of_rows(), detection), torch.stack([hopeful.long(), busy * hopeful]))
+    pair_counts, tile_counts = work.cpu().numpy()
+    rows = hopeful.nonzero_static(size=int(pair_counts.sum())).squeeze(1)
+    detection, target = take(detection, rows), take(target, rows)
+
+    intersection = torch.zeros_like(detection)
+    pair_ends = np.cumsum(pair_counts).tolist()
+    for images in slices_within(pair_counts, step):
+        pairs = slice(pair_ends[images.start] - int(pair_counts[images.start]), pair_ends[images.stop - 1])
+        sizes = tile_counts[images].tolist()
+        if not sum(sizes):
+            continue
+        pair, tile = shared(detection[pairs], target[pairs]).nonzero_static(size=sum(sizes)).unbind(1)
+        own = take(take(found.first_tile, detection[pairs]), pair).add_(tile).split(sizes)
+        other = take(take(truth.first_tile, target[pairs]), pair).add_(tile).split(sizes)
+        pixels = [
+            count_pixels(a.select(mine).bitwise_and_(b.select(theirs)))
+            for a, b, own_tiles, other_tiles in zip(found.tiles[images], truth.tiles[images], own, other)
+            if a and b and len(own_tiles)
+            for mine, theirs in zip(
+                *(numbers.split(max(limit // (4 * a.length), 1)) for numbers in (own_tiles, other_tiles))
+            )
+        ]
+        intersection[pairs].scatter_add_(0, pair, torch.cat(pixels).long())
+    return Edges(detection, target, ratio(intersection, detection, target))

@@ -1,0 +1,88 @@
+"""Counting mask pixels at the speed of memory.
+
+Eight pixels of 0 or 1 are one int64, and up to 255 such words add up without a byte overflowing into the next. So
+one vectorised sum reads a mask, and only the eight bytes of each total remain to be added.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from ..devices import budget, move
+from ..indexing import take
+
+_RUN = 255 * 8  # the most pixels that one sum of words can count
+
+
+def _runs(length: int) -> int:
+    return -(-length // _RUN)
+
+
+@lru_cache(maxsize=4096)
+def rows_per_tile(height: int, width: int) -> int:
+    """Masks are cut into tiles of whole rows: as many as one sum can count, and if possible whole words."""
+    fitting = [rows for rows in range(1, max(_RUN // width, 1) + 1) if height % rows == 0]
+    return max(fitting, key=lambda rows: (rows * width % 8 == 0, rows))
+
+
+def count_pixels(bits: Tensor) -> Tensor:
+    """The int32 sums of the rows of ``bits [N, L]``, uint8 zeros and ones."""
+    count, length = bits.shape
+    runs = _runs(length)
+    if length % (8 * runs) or bits.storage_offset() % 8 or not bits.is_contiguous():
+        padded = bits.new_empty(count, length + -length % (8 * runs))
+        padded[:, length:].zero_()
+        padded[:, :length].copy_(bits)
+        bits = padded
+    words = bits.view(-1).view(torch.int64).view(count * runs, -1).sum(1)
+    return words.view(torch.uint8).view(count, -1).sum(1, dtype=torch.int32)
+
+
+class Tiles:
+    """One image's ``masks [N, H, W]`` of any dtype and layout, read as tiles without ever being copied whole.
+
+    Args:
+        threshold: Float pixels above it are set. Other pixels are set unless they are 0.
+        clean: Whether bool pixels are sure to be stored as 0 and 1. Those that come from Pillow are 0 and 255.
+        device: Where the results are wanted.
+    """
+
+    def __init__(self, masks: Tensor, threshold: float, clean: bool, device: torch.device) -> None:
+        count, height, width = masks.shape
+        rows = rows_per_tile(height, width)
+        self.per_mask, self.length = height // rows, rows * width
+        self._threshold, self._clean, self._device = threshold, clean, device
+        self._tiles = masks.view(count, self.per_mask, rows, width)
+        self._flat = masks.view(count * self.per_mask, self.length) if masks.is_contiguous() else None
+
+    def bits(self, pixels: Tensor) -> Tensor:
+        """Some of these masks' pixels as uint8 zeros and ones."""
+        pixels = move(pixels, self._device)
+        if pixels.dtype == torch.bool and self._clean:
+            return pixels.view(torch.uint8)
+        if pixels.dtype in (torch.bool, torch.uint8):
+            return pixels.view(torch.uint8).clamp(max=1)
+        return (pixels > self._threshold if pixels.is_floating_point() else pixels != 0).view(torch.uint8)
+
+    def counts(self) -> Tensor:
+        """``[N, tiles]`` the number of set pixels in each tile."""
+        tiles = self._tiles
+        in_place = self._clean and tiles.dtype == torch.bool and self._flat is not None and self.length % 8 == 0
+        step = len(tiles) if in_place else max(budget(self._device).pixels // (self.per_mask * self.length), 1)
+        parts = [count_pixels(self.bits(part).reshape(-1, self.length)) for part in tiles.split(step)]
+        return (parts[0] if len(parts) == 1 else torch.cat(parts)).view(len(tiles), self.per_mask)
+
+    def select(self, numbers: Tensor) -> Tensor:
+        """``[len(numbers), L]`` bits of the tiles numbered ``mask * per_mask + tile``."""
+        numbers = move(numbers, self._tiles.device)
+        if self._flat is not None:
+            return self.bits(take(self._flat, numbers))
+        return self.bits(self._tiles[numbers // self.per_mask, numbers % self.per_mask].reshape(-1, self.length))
+
+    def columns(self) -> Tensor:
+        """``[N, W]`` bits: the columns in which each mask has a pixel."""
+        tiles = self._tiles
+        return self.bits((tiles.view(torch.uint8) if tiles.dtype == torch.bool else tiles).amax((1, 2)))

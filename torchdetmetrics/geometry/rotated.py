@@ -1,0 +1,133 @@
+"""Rotated boxes, and any other quadrilaterals, by exact polygon IoU.
+
+torchvision's op is not used: it measures all N x M pairs of a call, and fits a rectangle to four corners.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..box_formats import ROTATED_FORMATS, to_corners
+from ..devices import budget
+from ..indexing import take, where
+from ..inputs.fields import Field
+from ..inputs.instances import Batch, Instances
+from ..tables import Edges
+from .base import LARGEST, Conventions, Geometry, Overlaps, overlap_ratio, reaching, refuse_targets, unmeasurable
+from .pairs import Pairing, Windows, candidate_pairs
+from .units import Frame, into_pixels
+
+
+def signed_areas(corners: Tensor) -> Tensor:
+    """Of ``corners [2, 4, N]``: half the cross product of the diagonals."""
+    x, y = corners[:, 2:] - corners[:, :2]
+    return (x[0] * y[1] - x[1] * y[0]) / 2
+
+
+def paired_intersection(a: Tensor, b: Tensor) -> Tensor:
+    """The area that quadrilaterals ``[2, 4, N]`` share, pair by pair.
+
+    A polygon is a signed sum of the regions under its sides, so the shared area is a signed sum, over pairs of sides,
+    of the integral of min(f, g) = (f + g - |f - g|) / 2. The f and g terms cancel, since above any x a polygon has as
+    many sides running left as right. What remains is continuous in the corners: coincident sides need no tolerance,
+    and neither shape need be convex.
+    """
+    origin = a[:, :1]
+    (ax, ay, a_low, a_high, a_slope, a_sign) = (part.unsqueeze(1) for part in _sides(a - origin))  # [4, 1, N]
+    (bx, by, b_low, b_high, b_slope, b_sign) = _sides(b - origin)  # [4, N]
+    left, right = torch.maximum(a_low, b_low), torch.minimum(a_high, b_high)  # [4, 4, N]
+    width = (right - left).clamp_(min=0)
+    first = (ay - by).addcmul_(left - ax, a_slope).addcmul_(left - bx, b_slope, value=-1)  # f - g at the left end
+    last = first.addcmul(width, a_slope).addcmul_(width, b_slope, value=-1)
+    crossing = (first * last).clamp_(max=0)  # below 0 where the sides cross
+    ends = first.abs_().add_(last.abs_()).clamp_(min=1e-300)
+    between = ends.addcdiv_(crossing, ends.clone(), value=2).mul_(width)  # twice the integral of |f - g|
+    return between.mul_(a_sign).mul_(b_sign).sum((0, 1)).abs_().div_(4)
+
+
+def _sides(corners: Tensor) -> tuple[Tensor, ...]:
+    """Each side's starting x and y, its range of x, its slope and its direction. A vertical side has no weight."""
+    x, y = corners
+    x_next, y_next = corners.roll(-1, 1)
+    run = x_next - x
+    slope = ((y_next - y) / run).nan_to_num_(0.0, 0.0, 0.0)
+    return x, y, torch.minimum(x, x_next), torch.maximum(x, x_next), slope, run.sign_()
+
+
+def _corners(side: Instances) -> Tensor:
+    if not side.rows:
+        return torch.zeros(2, 4, 0, dtype=torch.float64, device=side.device)
+    assert side.box_format is not None
+    return to_corners(side.columns["boxes"], side.box_format)
+
+
+def _broken(corners: Tensor, side: Instances) -> Tensor:
+    """Not finite, or with sides that cross: a simple quadrilateral turns one way at three corners or more."""
+    broken = unmeasurable(corners.flatten(0, 1))
+    if side.box_format is None or not side.box_format.endswith("xyxyxyxy"):
+        return broken
+    x, y = corners.roll(-1, 1) - corners
+    turns = x * y.roll(-1, 0) - y * x.roll(-1, 0)
+    noise = 1e-6 * (x * x + y * y).amax(0)
+    return broken | (((turns > noise).sum(0) == 2) & ((turns < -noise).sum(0) == 2))
+
+
+def checked_corners(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tensor, Frame]:
+    """Both sides as ``[2, 4, N]`` corners in one frame, and which predictions were broken and are now points."""
+    found, truth = _corners(batch.preds), _corners(batch.targets)
+    refuse_targets(
+        _broken(truth, batch.targets),
+        batch.targets,
+        "boxes",
+        f"a finite box of no negative size, its corners in order around it, in the format {batch.targets.box_format!r}",
+        "Check box_format, or correct the annotation.",
+    )
+    broken = _broken(found, batch.preds)
+    found.masked_fill_(broken, 0)
+    peaks = torch.stack([side.max() if side.numel() else side.new_zeros(()) for side in (found, truth)]).tolist()
+    return found, truth, broken, into_pixels(batch, pairing, found, truth, (peaks[0], peaks[1]), int(broken.sum()))
+
+
+def _take_columns(columns: Tensor, rows: Tensor) -> Tensor:
+    return torch.stack([take(column, rows) for column in columns.flatten(0, -2)]).view(*columns.shape[:-1], len(rows))
+
+
+@dataclass(frozen=True)
+class RotatedBoxes(Geometry):
+    """``iou_type="rotated"``."""
+
+    name = "rotated"
+    box_formats = ROTATED_FORMATS
+
+    def fields(self, side: str, keys: set[str]) -> list[Field]:
+        return [Field("boxes")]
+
+    def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
+        found, truth, broken, frame = checked_corners(batch, pairing)
+        areas, truth_areas = signed_areas(found).abs_(), signed_areas(truth).abs_()
+        regions, floor = conventions.regions(batch.targets), conventions.floor
+        extent, truth_extent = (torch.stack([side.amin(1), side.amax(1)]) for side in (found, truth))  # [2, 2, N]
+        margin = 0.0 if floor > 0 else LARGEST
+        windows = Windows.touching(pairing, extent[0], extent[1], truth_extent[0] - margin, truth_extent[1] + margin)
+
+        def ratio(intersection: Tensor, detection: Tensor, target: Tensor) -> Tensor:
+            own, other = take(areas, detection), take(truth_areas, target)
+            intersection = torch.minimum(intersection, torch.minimum(own, other))
+            return overlap_ratio(intersection, own, other, take(regions, target))
+
+        def edges() -> Iterator[Edges]:
+            step = budget(found.device).cells // 32
+            for detection, target in candidate_pairs(pairing, windows):
+                a, b = _take_columns(extent, detection), _take_columns(truth_extent, target)
+                bound = (torch.minimum(a[1], b[1]) - torch.maximum(a[0], b[0])).clamp_(min=0)
+                hopeful = where(ratio(bound[0] * bound[1], detection, target) >= floor - 1e-9)
+                detection, target = take(detection, hopeful), take(target, hopeful)
+                a, b = _take_columns(found, detection), _take_columns(truth, target)
+                shared = torch.cat([paired_intersection(*part) for part in zip(a.split(step, 2), b.split(step, 2))])
+                yield reaching(detection, target, ratio(shared, detection, target), floor)
+
+        return Overlaps(edges(), truth.flatten(0, 1), areas, truth_areas, broken, scale=frame.evidence)

@@ -1,0 +1,116 @@
+"""Index arithmetic on flat columns: gathers, ragged ranges and sorts, each in its fastest torch spelling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+_RADIX_FROM = 1 << 15  # torch sorts integers on a CPU by radix from this length, which is 8 times as fast
+_TABLE = 32  # entries a query up to which a table of all keys beats a binary search
+
+
+def take(values: Tensor, index: Tensor) -> Tensor:
+    """``values[index]``, several times as fast on a CPU."""
+    if values.ndim == 2 and values.shape[1] == 1:
+        return values.squeeze(1).index_select(0, index).unsqueeze(1)
+    return values.index_select(0, index)
+
+
+def where(flags: Tensor) -> Tensor:
+    """The positions of the non-zero elements of a 1-D tensor. Waits for the device."""
+    return flags.nonzero().squeeze(1)
+
+
+def positions(size: int, like: Tensor) -> Tensor:
+    return torch.arange(size, device=like.device)
+
+
+def starts(counts: Tensor) -> Tensor:
+    """Where each of consecutive runs with these lengths begins."""
+    return counts.cumsum(0) - counts
+
+
+def tally(index: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
+    """The integer sum of ``weights`` (default 1) for each index value: ``bincount`` without its waits."""
+    weights = index.new_ones(1).expand(len(index)) if weights is None else weights.long()
+    return index.new_zeros(size).scatter_add_(0, index, weights)
+
+
+def owners(counts: Tensor, total: int) -> Tensor:
+    """For each of ``total`` elements in consecutive runs with these lengths, the number of its run."""
+    return tally(counts.cumsum(0), total + 1)[:total].cumsum_(0)
+
+
+def spans(first: Tensor, counts: Tensor, total: int) -> tuple[Tensor, Tensor]:
+    """The ranges ``first[i] .. first[i] + counts[i]`` laid end to end: each element's ``i``, and its value."""
+    owner = owners(counts, total)
+    return owner, take(first - starts(counts), owner).add_(positions(total, owner))
+
+
+def renumbering(rows: Tensor, size: int) -> Tensor:
+    """For each of ``size`` old rows, its place in ``rows``, or -1."""
+    return rows.new_full((size,), -1).scatter_(0, rows, positions(len(rows), rows))
+
+
+def narrowest(bound: int) -> torch.dtype:
+    """The smallest integer dtype that holds 0 .. ``bound - 1``."""
+    for dtype, limit in ((torch.uint8, 1 << 8), (torch.int16, 1 << 15), (torch.int32, 1 << 31)):
+        if bound <= limit:
+            return dtype
+    return torch.int64
+
+
+def stable_sort(keys: Tensor, bound: int | None = None) -> tuple[Tensor, Tensor]:
+    """Integer keys in ascending order, and that order. A radix sort takes one pass a byte, so give a ``bound``."""
+    if bound is not None:
+        keys = keys.to(narrowest(bound))
+    size = len(keys)
+    if _RADIX_FROM // 5 < size < _RADIX_FROM:
+        filler = keys.new_full((_RADIX_FROM - size,), torch.iinfo(keys.dtype).max)
+        ordered, order = torch.cat([keys, filler]).sort(stable=True)
+        return ordered[:size], order[:size]
+    return keys.sort(stable=True)
+
+
+def stable_order(keys: Tensor, bound: int | None = None) -> Tensor:
+    return stable_sort(keys, bound)[1]
+
+
+def descending_keys(values: Tensor) -> Tensor:
+    """Integers that ascend as the floats ``values`` descend, so that sorting them is a radix sort."""
+    wide = values.dtype == torch.float64
+    values = (values if wide else values.float()) + 0.0  # makes -0.0 equal to 0.0
+    bits = values.view(torch.int64 if wide else torch.int32)
+    flips = (bits >> (63 if wide else 31)).bitwise_and_(torch.iinfo(bits.dtype).max)
+    return bits.bitwise_xor_(flips).bitwise_not_()
+
+
+def compact(columns: Sequence[Tensor], bound: int) -> tuple[Tensor, list[Tensor]]:
+    """The distinct values of columns of integers below ``bound``, and each column as places among them."""
+    sizes = [len(column) for column in columns]
+    if bound > max(1 << 16, 16 * sum(sizes)):
+        values, dense = torch.cat([column.long() for column in columns]).unique(return_inverse=True)
+        return values, list(dense.to(narrowest(len(values))).split(sizes))
+    present = sum(torch.bincount(column, minlength=bound) for column in columns)
+    assert isinstance(present, Tensor)
+    values = where(present)
+    if len(values) == bound:
+        return values, [column.to(narrowest(bound)) for column in columns]
+    table = renumbering(values, bound).to(narrowest(len(values)))
+    return values, [take(table, column.int()) for column in columns]
+
+
+def lookup(queries: Tensor, keys: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:
+    """A join on integers below ``bound``: the order of ``keys``, and each query's first place in it and count."""
+    ordered, order = stable_sort(keys, bound)
+    if bound > _TABLE * len(queries):
+        ordered = ordered.long()
+        first = torch.searchsorted(ordered, queries)
+        return order, first, torch.searchsorted(ordered, queries, right=True) - first
+    ends = torch.zeros(bound + 1, dtype=torch.int32, device=keys.device)
+    ends[1:].scatter_add_(0, keys, ends.new_ones(1).expand(len(keys)))
+    ends.cumsum_(0)
+    first = take(ends, queries)
+    return order, first.long(), take(ends[1:], queries).sub_(first).long()

@@ -1,0 +1,1 @@
+"""Turns every accepted form of predictions and targets into flat columns, once."""

@@ -1,0 +1,176 @@
+"""From the arguments of ``update()`` to a :class:`Batch` that shares no memory with them, but for its masks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..box_formats import is_relative
+from ..devices import CPU, move, working_device
+from .fields import Field
+from .foreign import as_dict
+from .image_facts import read_class_list, read_ids, read_sizes
+from .instances import CLASS_LISTS, Batch, Instances
+from .sources import Padded, Samples, Source
+
+_LABELS, _SCORES, _AREA = Field("labels"), Field("scores"), Field("area", required=False)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a metric reads from its inputs."""
+
+    fields: Callable[[str, set[str]], list[Field]]  # the geometries' fields, given a side and the keys that it has
+    box_format: str
+    target_box_format: str | None
+    rotated: bool
+    masks: bool
+    class_agnostic: bool
+    flags: tuple[str, ...]  # keys that mark objects, such as "iscrowd"
+    federated: bool
+
+
+def read_batch(preds: Any, targets: Any, needs: Needs) -> Batch:
+    """Check and flatten both sides, and put them on one device: an accelerator, if any input is on one."""
+    found = _read("preds", preds, needs)
+    truth = _read("targets", targets, needs, sized=found.box_format is not None and is_relative(found.box_format))
+    if len(found) != len(truth):
+        raise ValueError(
+            f"Expected predictions and targets for the same images, found {len(found)} and {len(truth)}. "
+            "Give an image without detections or objects an empty dict."
+        )
+    tensors = [*found.columns.values(), *truth.columns.values()]
+    if needs.masks:
+        tensors += [masks for side in (found, truth) for masks in side.masks or () if isinstance(masks, Tensor)]
+    elsewhere = [tensor.device for tensor in tensors if not tensor.is_cpu]
+    if not elsewhere and truth.image_sizes is None and not truth.class_lists:
+        return Batch(found, truth)
+    device = working_device(elsewhere[0]) if elsewhere else CPU
+    return Batch(*(side.map(lambda tensor: move(tensor, device)) for side in (found, truth)))  # type: ignore[arg-type]
+
+
+def _read(side: str, given: Any, needs: Needs, sized: bool = False) -> Instances:
+    if isinstance(given, Instances):
+        instances = _from_instances(side, given, needs)
+    else:
+        instances = _from_source(_source(side, given, needs), needs, sized)
+    labels = instances.columns["labels"]
+    if needs.class_agnostic:  # all labels become 0, and -1 still marks padding
+        instances.columns["labels"] = labels.long().clamp(max=0)
+    if side == "preds" and "scores" not in instances.columns:
+        instances.columns["scores"] = torch.ones_like(labels, dtype=torch.float32)
+    return instances
+
+
+def _source(side: str, given: Any, needs: Needs) -> Source:
+    if isinstance(given, Mapping):
+        return Padded(side, given)
+    if not isinstance(given, Sequence) or isinstance(given, (str, bytes)):
+        raise TypeError(
+            f"{side}: expected a list with one dict an image, or one dict of padded tensors, "
+            f"found {type(given).__name__}. For a single image, wrap it in a list."
+        )
+    if set(map(type, given)) != {dict}:
+        given = [as_dict(sample, f"{side}[{i}]", needs.rotated, needs.masks) for i, sample in enumerate(given)]
+    return Samples(side, given)
+
+
+def _optional(side: str, needs: Needs) -> list[Field]:
+    return [_SCORES, _AREA] if side == "preds" else [_AREA, *(Field(key, required=False) for key in needs.flags)]
+
+
+def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
+    side, keys = source.side, source.keys
+    fields = needs.fields(side, keys)
+    label_field = Field("class_labels") if "class_labels" in keys and "labels" not in keys else _LABELS
+    labelled = not needs.class_agnostic or _has_numbers(source, label_field.key)
+    source.count_rows(label_field.key if labelled else fields[0].key)
+    hugging_face = side == "targets" and "class_labels" in keys and "orig_size" in keys
+
+    columns: dict[str, Tensor] = {}
+    box_format = masks = None
+    for field in fields:
+        if field.key == "masks":
+            masks = source.masks()
+        elif field.key == "boxes" and field.shapes is not None:
+            stated = needs.box_format if side == "preds" else needs.target_box_format
+            default = stated or ("rel_cxcywh" if hugging_face else needs.box_format)
+            if field.required or "boxes" in keys:
+                columns["boxes"], box_format = source.boxes(default, field.required)
+        elif field.required or field.key in keys:
+            columns[field.key] = source.column(field)
+    for field in _optional(side, needs):
+        if field.key in keys:
+            columns[field.key] = source.column(field)
+
+    labels = source.column(label_field) if labelled else torch.zeros(sum(source.counts), dtype=torch.int64)
+    if isinstance(source, Padded) and box_format is not None:
+        labels = move(labels, columns["boxes"].device)
+        labels = torch.where(columns["boxes"].any(1), labels if labels.is_signed() else labels.long(), -1)
+    columns["labels"] = labels
+    if side == "preds":
+        return Instances(columns, source.counts, box_format, masks)
+
+    sizes = None
+    if sized or hugging_face or (box_format is not None and is_relative(box_format)):
+        sizes = read_sizes(source, "orig_size" if "orig_size" in keys and "image_size" not in keys else "image_size")
+    lists = {key: read_class_list(source, key) for key in CLASS_LISTS} if needs.federated else {}
+    instances = Instances(columns, source.counts, box_format, masks, read_ids(source), sizes, lists)
+    return _with_original_areas(instances, source) if hugging_face else instances
+
+
+def _has_numbers(source: Source, key: str) -> bool:
+    """Whether labels that are to be ignored can still mark padding: every image has them, and not as names."""
+    if key not in source.keys:
+        return False
+    if isinstance(source, Padded):
+        return True
+    return all(
+        value is not None and not (isinstance(value, (list, tuple)) and value and isinstance(value[0], str))
+        for value in source.per_image(key)
+    )
+
+
+def _with_original_areas(targets: Instances, source: Source) -> Instances:
+    """Hugging Face's ``area`` is in the pixels of the resized image, whose shape is ``size``."""
+    resized = read_sizes(source, "size")
+    if resized is None or "area" not in targets.columns:
+        return targets
+    area = targets.columns["area"]
+    scale = (move(targets.sizes(), area.device) / move(resized, area.device)).prod(1)
+    counts = move(torch.tensor(targets.counts, device=CPU), area.device)
+    return targets.with_columns(area=area * scale.repeat_interleave(counts, output_size=targets.rows))
+
+
+def _from_instances(side: str, given: Instances, needs: Needs) -> Instances:
+    available = {*given.columns, *(["masks"] if given.masks is not None else [])}
+    fields = [_LABELS, *needs.fields(side, available)]
+    absent = [field.key for field in fields if field.required and field.key not in available]
+    if side == "targets" and needs.federated:
+        absent += [key for key in CLASS_LISTS if key not in given.class_lists]
+    if absent:
+        raise ValueError(
+            f"{side}: this iou_type and protocol need {absent[0]!r}, found {sorted(available)}. "
+            "Read the files with the iou_type that the metric has."
+        )
+    columns = {}
+    for field in (*fields, *_optional(side, needs)):
+        if (column := given.columns.get(field.key)) is not None:
+            shape_free = field.shapes is None or field.key == "boxes" or not len(column)
+            if len(column) != sum(given.counts) or not (shape_free or column.shape[1:] in (field.shapes or ())):
+                expected = field.describe(sum(given.counts))
+                raise ValueError(f"{side}[{field.key!r}]: expected shape {expected}, found {list(column.shape)}.")
+            columns[field.key] = column
+    stated = needs.target_box_format if side == "targets" else None
+    return replace(
+        given,
+        columns=columns,
+        counts=list(given.counts),
+        box_format=(given.box_format or stated or needs.box_format) if "boxes" in columns else None,
+        masks=given.masks if needs.masks else None,
+        class_lists=given.class_lists if needs.federated else {},
+    ).map(torch.clone)

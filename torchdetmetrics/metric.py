@@ -1,0 +1,107 @@
+"""``DetectionMetrics``, the stateful metric."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from .accumulator import Accumulator
+from .evaluation.evaluation import Evaluation, summarise
+from .geometry import Geometry
+from .protocols import Protocol
+from .settings import Settings
+from .shell import MetricShell
+
+
+class DetectionMetrics(MetricShell):
+    """AP, AR, precision, recall and F1 of a detector, on the device of its inputs and across ranks.
+
+    Args:
+        iou_type: ``"bbox"``, ``"segm"``, ``"keypoints"``, ``"rotated"``, ``"center"``, an object from
+            :mod:`torchdetmetrics.geometry`, or a tuple of these, whose keys then begin with ``bbox_``, ``segm_``, ...
+        box_format: ``"xyxy"`` (the default), ``"xywh"`` or ``"cxcywh"``, each also with ``rel_`` in front for 0..1
+            coordinates; or ``"xywhr"``, ``"cxcywhr"``, ``"xyxyxyxy"``, ``"rel_xyxyxyxy"``. A
+            ``tv_tensors.BoundingBoxes`` brings its own.
+        target_box_format: Where that of the targets differs.
+        protocol: ``"coco"``, ``"voc07"``, ``"voc12"``, ``"lvis"``, ``"ultralytics"``, or a
+            :class:`~torchdetmetrics.protocols.Protocol`. It supplies the defaults of the next three.
+        iou_thresholds: Any number of values in [0, 1].
+        max_detections: Any number of caps. AP uses the largest; ``()`` is no cap.
+        area_ranges: ``{"tiny": (0, 64)}`` gives ``map_tiny`` and ``mar_tiny``. Both bounds are inclusive.
+        score_threshold: Where precision, recall and F1 are read; by default where F1 is best. It never touches AP.
+        class_agnostic: Ignore labels, which may then be absent.
+        class_names: A list, or ``{id: name}``.
+        per_class: Add ``map/<name>``, ``map_50/<name>``, ``precision/<name>``, ``recall/<name>`` and ``f1/<name>``.
+        nms_threshold: First suppress predictions that overlap a better one of their class by more than this IoU.
+            This makes ``update()`` wait for the device.
+        mask_threshold: Pixels of float masks above it are set.
+        diagnostics: Also keep what the confusion matrix and the error breakdown need.
+        dataset_size: ``len(dataset)``. Lets a plain distributed loop drop ``DistributedSampler``'s padding without ids.
+        process_group: The ranks to reduce over; by default all.
+        sync_on_compute: If false, ``compute()`` and ``evaluate()`` see this rank's images only.
+    """
+
+    def __init__(
+        self,
+        *,
+        iou_type: str | Geometry | Sequence[str | Geometry] = "bbox",
+        box_format: str | None = None,
+        target_box_format: str | None = None,
+        protocol: str | Protocol = "coco",
+        iou_thresholds: float | Iterable[float] | None = None,
+        max_detections: int | Iterable[int] | None = None,
+        area_ranges: Mapping[str, tuple[float, float]] | None = None,
+        score_threshold: float | None = None,
+        class_agnostic: bool = False,
+        class_names: Sequence[str] | Mapping[int, str] | None = None,
+        per_class: bool = False,
+        nms_threshold: float | None = None,
+        mask_threshold: float = 0.5,
+        diagnostics: bool = False,
+        dataset_size: int | None = None,
+        process_group: Any = None,
+        sync_on_compute: bool = True,
+    ) -> None:
+        settings = Settings(
+            iou_type=iou_type,
+            box_format=box_format,
+            target_box_format=target_box_format,
+            protocol=protocol,
+            iou_thresholds=iou_thresholds,
+            max_detections=max_detections,
+            area_ranges=area_ranges,
+            score_threshold=score_threshold,
+            class_agnostic=class_agnostic,
+            class_names=class_names,
+            per_class=per_class,
+            nms_threshold=nms_threshold,
+            mask_threshold=mask_threshold,
+            diagnostics=diagnostics,
+            dataset_size=dataset_size,
+        )
+        super().__init__(settings, process_group=process_group, sync_on_compute=sync_on_compute)
+
+    def update(self, preds: Any, targets: Any) -> None:
+        """Add a batch: each side a list with one dict an image, one dict of padded tensors, or what a reader returned.
+
+        Keys, shapes and dtypes are checked here, and the state is unchanged if that raises. Values are checked in
+        ``compute()``, so that this call need not wait for the device.
+        """
+        self._update(preds, targets)
+
+    def forward(self, preds: Any, targets: Any) -> dict[str, Tensor]:
+        """``update()``, and return the result of this batch alone, on this rank alone."""
+        return self._forward(preds, targets)
+
+    def evaluate(self, iou_type: str | Geometry | None = None) -> Evaluation:
+        """Everything beyond ``compute()``'s numbers, for one geometry (by default the first). A collective call too."""
+        names = [plan.geometry.name for plan in self._accumulator.settings.plans]
+        name = iou_type.name if isinstance(iou_type, Geometry) else iou_type or names[0]
+        if name not in names:
+            raise ValueError(f"evaluate(iou_type): expected one of the metric's own, {names}, found {name!r}.")
+        return self._evaluate(self._accumulator, self.sync_on_compute)[names.index(name)]
+
+    def _result(self, evaluations: list[Evaluation], accumulator: Accumulator) -> dict[str, Tensor]:
+        return summarise(evaluations)

@@ -1,0 +1,34 @@
+"""How the package tells users that something is wrong."""
+
+from __future__ import annotations
+
+import warnings
+from importlib import import_module
+from types import ModuleType
+
+
+class DetectionWarning(UserWarning):
+    """The numbers follow the rules, but the input looks like a mistake."""
+
+
+class BadRow(Exception):
+    """A bad value in one row of a batch. Whoever knows the row's image turns it into a ``ValueError``."""
+
+    def __init__(self, side: str, row: int, key: str, problem: str) -> None:
+        super().__init__(side, row, key, problem)
+        self.side, self.row, self.key, self.problem = side, row, key, problem
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DetectionWarning, stacklevel=2)
+
+
+def require(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{purpose} needs {module.split('.')[0]}, which is not installed. "
+            f"Install it, or reinstall torchdetmetrics with its [{extra}] or [all] extra."
+        ) from error

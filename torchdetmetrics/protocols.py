@@ -1,0 +1,133 @@
+"""Each evaluation protocol as frozen data. Derive your own with :meth:`Protocol.replace`."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+__all__ = ["COCO", "LVIS", "PRESETS", "ULTRALYTICS", "VOC07", "VOC12", "Protocol"]
+
+_CHOICES: dict[str, tuple[str | None, ...]] = {
+    "cap_per": ("class", "image"),
+    "matching": ("next_best", "best_only"),
+    "ties": ("last", "first"),
+    "crowds": ("regions", "ignored", "dropped", "ordinary"),
+    "ignore_key": (None, "difficult", "ignore"),
+    "ap": ("points", "area", "trapezoid"),
+}
+FREQUENCY_GROUPS = {"r": "rare", "c": "common", "f": "frequent"}
+
+
+def _grid(first: float, last: float, points: int) -> tuple[float, ...]:
+    """NumPy's grid to the bit: references compare with 0.8999999999999999, not with 0.9."""
+    return tuple(np.linspace(first, last, points).tolist())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """The rules that turn overlaps into AP. The defaults are COCO's.
+
+    Attributes:
+        name: Shown in tables and reports.
+        iou_thresholds: The default for the option of that name.
+        max_detections: The default for the option of that name. Empty means no cap.
+        area_ranges: The default for the option of that name. Both bounds are inclusive.
+        largest_area: Anything larger is ignored.
+        cap_per: Whether a cap counts the detections of one ``"class"`` in an image, or of the whole ``"image"``.
+        matching: If its best object is taken, a detection tries the ``"next_best"``, or (``"best_only"``) is false.
+        ties: Of objects that overlap a detection equally, the ``"last"`` or the ``"first"`` is preferred.
+        crowds: What ``iscrowd`` objects are: ``"regions"`` that excuse any detection lying mostly inside them,
+            ``"ignored"`` like VOC's difficult objects, ``"dropped"``, or ``"ordinary"`` objects.
+        ignore_key: The target key that flags objects which count neither way. A ``"difficult"`` object excuses any
+            number of detections, an ``"ignore"`` object one.
+        ap: The precision envelope is averaged at the ``"points"`` of ``recall_grid``, integrated over them by the
+            ``"trapezoid"`` rule, or integrated exactly (``"area"``).
+        recall_grid: Ascending recall values.
+        inclusive_pixels: Add 1 to the width and height of boxes in a pixel format.
+        single_precision: Measure IoU, and compare it with thresholds, in float32.
+        smoothed_f1: Read ``macro_*`` where the smoothed class-mean F1 curve peaks, as Ultralytics does.
+        federated: Judge a class only in images that were checked for it, and drop anything of zero area.
+        class_frequencies: ``{class id: "r" | "c" | "f"}`` adds ``map_rare``, ``map_common`` and ``map_frequent``.
+    """
+
+    name: str = "coco"
+    iou_thresholds: Sequence[float] = _grid(0.5, 0.95, 10)
+    max_detections: Sequence[int] = (1, 10, 100)
+    area_ranges: Mapping[str, tuple[float, float]] = field(
+        default_factory=lambda: {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
+    )
+    largest_area: float = 1e10
+    cap_per: Literal["class", "image"] = "class"
+    matching: Literal["next_best", "best_only"] = "next_best"
+    ties: Literal["last", "first"] = "last"
+    crowds: Literal["regions", "ignored", "dropped", "ordinary"] = "regions"
+    ignore_key: Literal["difficult", "ignore"] | None = None
+    ap: Literal["points", "area", "trapezoid"] = "points"
+    recall_grid: Sequence[float] = field(default=_grid(0, 1, 101), repr=False)
+    inclusive_pixels: bool = False
+    single_precision: bool = False
+    smoothed_f1: bool = False
+    federated: bool = False
+    class_frequencies: Mapping[int, str] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"Protocol.{name}: expected one of {choices}, found {getattr(self, name)!r}.")
+        grid = tuple(map(float, self.recall_grid))
+        fewest = 2 if self.ap == "trapezoid" else 1
+        if len(grid) < fewest or list(grid) != sorted(grid) or not all(0 <= point <= 1 for point in grid):
+            raise ValueError(
+                f"Protocol.recall_grid: expected at least {fewest} ascending values in [0, 1], found {grid[:12]}."
+            )
+        object.__setattr__(self, "recall_grid", grid)
+        if unknown := set((self.class_frequencies or {}).values()) - set(FREQUENCY_GROUPS):
+            raise ValueError(f"Protocol.class_frequencies: expected 'r', 'c' or 'f', found {unknown.pop()!r}.")
+
+    def replace(self, **changes: Any) -> Protocol:
+        """A copy with these fields changed."""
+        return dataclasses.replace(self, **changes)
+
+
+COCO = Protocol()
+
+VOC12 = Protocol(
+    name="voc12",
+    iou_thresholds=(0.5,),
+    max_detections=(),
+    area_ranges={},
+    largest_area=math.inf,
+    matching="best_only",
+    ties="first",
+    crowds="ignored",
+    ignore_key="difficult",
+    ap="area",
+    inclusive_pixels=True,
+)
+
+VOC07 = VOC12.replace(name="voc07", ap="points", recall_grid=_grid(0, 1, 11))
+
+LVIS = Protocol(
+    name="lvis", max_detections=(300,), cap_per="image", crowds="ordinary", ignore_key="ignore", federated=True
+)
+
+# As in Ultralytics 8.4.190. Releases up to August 2026 matched by another rule.
+ULTRALYTICS = Protocol(
+    name="ultralytics",
+    max_detections=(300,),
+    area_ranges={},
+    largest_area=math.inf,
+    cap_per="image",
+    ties="first",
+    crowds="dropped",
+    ap="trapezoid",
+    single_precision=True,
+    smoothed_f1=True,
+)
+
+PRESETS = {protocol.name: protocol for protocol in (COCO, VOC07, VOC12, LVIS, ULTRALYTICS)}

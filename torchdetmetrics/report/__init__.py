@@ -1,0 +1,1 @@
+"""Tables, plots, pictures and the HTML report. Nothing here knows how the numbers were made."""

@@ -1,0 +1,70 @@
+"""The stored form of pickled metrics and evaluations: plain containers, tensors and public option objects.
+
+No internal class appears in it, so those can change freely. A change to the layout, or to what a stored number means
+(lanes, bands, tiers), takes a new version and a migration here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .devices import CPU
+from .inputs.instances import Batch, Instances
+from .matches import Matches
+from .settings import Settings
+from .tables import Edges
+
+VERSION = 1
+
+
+def check_version(stored: Mapping[str, Any], what: str) -> None:
+    if stored.get("version") != VERSION:
+        raise ValueError(
+            f"This {what} was stored in format {stored.get('version')}, and this torchdetmetrics reads format "
+            f"{VERSION}. Upgrade torchdetmetrics."
+        )
+
+
+def _side_to_stored(side: Instances) -> dict[str, Any]:
+    return vars(side) | {"class_lists": {key: _side_to_stored(lists) for key, lists in side.class_lists.items()}}
+
+
+def _side_from_stored(stored: dict[str, Any]) -> Instances:
+    lists = {key: _side_from_stored(value) for key, value in stored["class_lists"].items()}
+    return Instances(**stored | {"class_lists": lists})
+
+
+def state_to_stored(batches: Sequence[Batch], settings: Settings) -> dict[str, Any]:
+    stored = [
+        (_side_to_stored(batch.preds), _side_to_stored(batch.targets), {k: v.columns() for k, v in batch.edges.items()})
+        for batch in batches
+    ]
+    return {"version": VERSION, "options": settings.options(), "batches": stored}
+
+
+def state_from_stored(stored: Mapping[str, Any]) -> tuple[list[Batch], Settings]:
+    check_version(stored, "metric")
+    batches = [
+        Batch(_side_from_stored(preds), _side_from_stored(targets), {k: Edges(**v) for k, v in edges.items()})
+        for preds, targets, edges in stored["batches"]
+    ]
+    return batches, Settings(**stored["options"])
+
+
+def evaluation_to_stored(matches: Matches, settings: Settings, geometry: int) -> dict[str, Any]:
+    """On the CPU, so that it opens on any machine."""
+    tensors, values = matches.flatten()
+    tensors = {name: tensor.to(CPU, copy=True) for name, tensor in tensors.items()}
+    return {
+        "version": VERSION,
+        "options": settings.options(),
+        "geometry": geometry,
+        "tensors": tensors,
+        "values": values,
+    }
+
+
+def evaluation_from_stored(stored: Mapping[str, Any]) -> tuple[Matches, Settings, int]:
+    check_version(stored, "evaluation")
+    return Matches.unflatten(stored["tensors"], stored["values"]), Settings(**stored["options"]), stored["geometry"]
