@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 CPU = torch.device("cpu")
+_AUTOCAST = ("cpu", "cuda")
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Budget:
 # A CPU is fastest on chunks that stay in the cache and whose memory the allocator hands out again without page
 # faults. An accelerator pays for each launch and each wait instead, so it gets as much as fits comfortably.
 BUDGETS = {
-    "cpu": Budget(rows=1 << 17, pairs=1 << 19, edges=1 << 20, window=1 << 13, cells=1 << 18, pixels=1 << 22),
+    "cpu": Budget(rows=3 << 16, pairs=1 << 19, edges=1 << 20, window=1 << 13, cells=1 << 18, pixels=1 << 22),
     "accelerator": Budget(rows=1 << 21, pairs=1 << 22, edges=1 << 22, window=1 << 18, cells=1 << 23, pixels=1 << 27),
 }
 
@@ -64,11 +65,27 @@ def upload(values: Any, device: torch.device, dtype: Any = None) -> Tensor:
     return move(torch.from_numpy(np.array(values, dtype=dtype, order="C")), device)
 
 
-@contextmanager
-def plain_arithmetic() -> Iterator[None]:
-    """No autograd graph and no autocast, whatever the training loop has switched on."""
-    with torch.no_grad(), ExitStack() as stack:
-        for kind in ("cpu", "cuda"):
-            if torch.is_autocast_enabled(kind):
-                stack.enter_context(torch.autocast(kind, enabled=False))
-        yield
+@cache
+def keep_heap() -> None:
+    """Stop glibc from handing each chunk's temporaries back to the system, only to fault them in again for the next.
+
+    It raises its own thresholds for that once it has freed a large block. This one is never touched, so it is free.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device=CPU)
+
+
+class plain_arithmetic:
+    """A context without autograd and autocast, whatever the training loop has switched on."""
+
+    def __enter__(self) -> None:
+        keep_heap()
+        self._contexts: list[Any] = [
+            torch.autocast(k, enabled=False) for k in _AUTOCAST if torch.is_autocast_enabled(k)
+        ]
+        for context in self._contexts:
+            context.__enter__()
+        self._contexts.append(torch.set_grad_enabled(False))
+
+    def __exit__(self, *error: object) -> None:
+        for context in reversed(self._contexts):
+            context.__exit__(*error)

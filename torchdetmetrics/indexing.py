@@ -44,9 +44,16 @@ def owners(counts: Tensor, total: int) -> Tensor:
 
 
 def spans(first: Tensor, counts: Tensor, total: int) -> tuple[Tensor, Tensor]:
-    """The ranges ``first[i] .. first[i] + counts[i]`` laid end to end: each element's ``i``, and its value."""
-    owner = owners(counts, total)
-    return owner, take(first - starts(counts), owner).add_(positions(total, owner))
+    """The ranges ``first[i] .. first[i] + counts[i]`` laid end to end: each element's ``i``, and its value.
+
+    Both are running sums that jump where a range ends, in the dtype of ``first``.
+    """
+    ends = counts[:-1].cumsum(0)
+    owner = first.new_zeros(total + 1).scatter_add_(0, ends, first.new_ones(1).expand(len(ends)))
+    value = first.new_ones(total + 1)
+    value[: min(len(first), 1)].copy_(first[:1])
+    value.scatter_add_(0, ends, first.diff().sub_(counts[:-1]))
+    return owner[:total].cumsum_(0), value[:total].cumsum_(0)
 
 
 def renumbering(rows: Tensor, size: int) -> Tensor:
@@ -103,14 +110,13 @@ def compact(columns: Sequence[Tensor], bound: int) -> tuple[Tensor, list[Tensor]
 
 
 def lookup(queries: Tensor, keys: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:
-    """A join on integers below ``bound``: the order of ``keys``, and each query's first place in it and count."""
+    """A join on integers below ``bound``: the order of ``keys``, and each query's int32 first place and count."""
     ordered, order = stable_sort(keys, bound)
     if bound > _TABLE * len(queries):
-        ordered = ordered.long()
-        first = torch.searchsorted(ordered, queries)
-        return order, first, torch.searchsorted(ordered, queries, right=True) - first
+        first, stop = (torch.searchsorted(ordered.long(), queries, right=end, out_int32=True) for end in (False, True))
+        return order, first, stop.sub_(first)
     ends = torch.zeros(bound + 1, dtype=torch.int32, device=keys.device)
     ends[1:].scatter_add_(0, keys, ends.new_ones(1).expand(len(keys)))
     ends.cumsum_(0)
     first = take(ends, queries)
-    return order, first.long(), take(ends[1:], queries).sub_(first).long()
+    return order, first, take(ends[1:], queries).sub_(first)

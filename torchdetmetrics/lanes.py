@@ -64,9 +64,9 @@ class Lanes:
         return take(upload(self._counted.view(np.int64), bands.device), bands.int())
 
     def within(self, bands: Tensor, area: int) -> Tensor:
-        """Whether each band lies in one area range, whose bands are always consecutive."""
-        members = np.flatnonzero(self.inside[:, area])
-        return (bands >= int(members[0])) & (bands <= int(members[-1]))
+        """uint8 flags: whether each band lies in one area range, whose bands are always consecutive."""
+        members = np.flatnonzero(self.inside[:, area]).tolist()
+        return bands.clamp(members[0], members[-1]).eq_(bands).to(torch.uint8)  # only in place is eq vectorised
 
     def field(self, fields: Tensor, block: int, area: int) -> Tensor:
         """Of ``fields [N, F]``, the one for a block of thresholds in one area range."""

@@ -35,7 +35,8 @@ class _Runs:
     """Bitwise scans within runs of equal neighbouring keys, by pointer doubling."""
 
     def __init__(self, keys: Tensor, longest: int) -> None:
-        self._follows = torch.nn.functional.pad(keys[1:] == keys[:-1], (1, 0)).long().neg_()  # all bits, or none
+        self._follows = torch.zeros_like(keys, dtype=torch.int64)  # all bits where an element continues a run
+        self._follows[1:].copy_(keys[1:]).eq_(keys[:-1]).neg_()
         self._hops = [positions(len(keys), keys).add_(self._follows)]  # 1, 2, 4 ... back, but not past the run's head
         while 1 << (len(self._hops) - 1) < min(longest, len(keys)) - 1:
             self._hops.append(take(self._hops[-1], self._hops[-1]))

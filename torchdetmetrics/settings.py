@@ -14,7 +14,7 @@ import numpy as np
 from .box_formats import FORMATS, UPRIGHT_FORMATS
 from .geometry import Boxes, Centers, Geometry, Keypoints, Masks, RotatedBoxes, Similarity
 from .geometry.base import Conventions
-from .inputs.fields import Field
+from .inputs.fields import BOXES, Field
 from .inputs.reading import Needs
 from .lanes import Lanes
 from .protocols import FREQUENCY_GROUPS, PRESETS, Protocol
@@ -121,7 +121,7 @@ class Settings:
         def geometry_fields(side: str, keys: set[str]) -> list[Field]:
             wanted = [wish for geometry in geometries for wish in geometry.fields(side, keys)]
             if side == "preds" and self.nms_threshold is not None:
-                wanted.append(Field("boxes"))
+                wanted.append(BOXES)
             if len(wanted) == 1:
                 return wanted
             return list({wish.key: wish for wish in sorted(wanted, key=lambda wish: wish.required)}.values())[::-1]

@@ -111,7 +111,7 @@ class Ranking:
         """``[D]`` uint8 ``IGNORED``, ``FALSE`` or ``HIT`` at one threshold, over all areas and with no cap."""
         if lane not in self._verdicts:
             lanes, outcomes = self.plan.lanes, self.matches.outcomes
-            verdicts = lanes.within(self.matches.detections.band, 0).view(torch.uint8)
+            verdicts = lanes.within(self.matches.detections.band, 0)
             unmatched = take(verdicts, self.matched_rows) * ~lanes.lane(outcomes.matched, lane)
             self._verdicts[lane] = verdicts.scatter_(
                 0, self.matched_rows, unmatched.masked_fill_(lanes.lane(outcomes.hit, lane), HIT)

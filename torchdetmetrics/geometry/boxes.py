@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..box_formats import UPRIGHT_FORMATS, to_xywh
 from ..indexing import take
-from ..inputs.fields import Field
+from ..inputs.fields import BOXES, Field
 from ..inputs.instances import Batch, Instances
 from ..tables import Edges
 from .base import LARGEST, Conventions, Geometry, Overlaps, overlap_ratio, reaching, refuse_targets, unmeasurable
@@ -98,7 +98,7 @@ class Boxes(Geometry):
     box_formats = UPRIGHT_FORMATS
 
     def fields(self, side: str, keys: set[str]) -> list[Field]:
-        return [Field("boxes")]
+        return [BOXES]
 
     def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
         found, truth, broken, frame = checked_boxes(batch, pairing)

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..box_formats import ROTATED_FORMATS, columns_of
 from ..indexing import take
-from ..inputs.fields import Field
+from ..inputs.fields import BOXES, Field
 from ..inputs.instances import Batch, Instances
 from ..tables import Edges
 from .base import Conventions, Geometry, Overlaps, reaching, refuse_targets, unmeasurable
@@ -53,7 +53,7 @@ class Centers(Geometry):
         return {}
 
     def fields(self, side: str, keys: set[str]) -> list[Field]:
-        return [Field("boxes") if "boxes" in keys and "points" not in keys else Field("points", ((2,), (3,)))]
+        return [BOXES if "boxes" in keys and "points" not in keys else Field("points", ((2,), (3,)))]
 
     def reduce(self, batch: Batch, conventions: Conventions) -> Batch:
         found, truth = _kind(batch.preds), _kind(batch.targets)

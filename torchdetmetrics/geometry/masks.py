@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..devices import budget, slices_within, upload
 from ..indexing import positions, take, where
@@ -23,7 +24,7 @@ from . import run_lengths
 from .base import Conventions, Geometry, Overlaps, overlap_ratio
 from .custom import with_edges
 from .pairs import Pairing, all_pairs
-from .pixels import Tiles, count_pixels
+from .pixels import Tiles, pixel_counts, word_sums
 
 
 @dataclass(frozen=True)
@@ -101,13 +102,14 @@ class _Counted:
 
     @staticmethod
     def of(side: Instances, tiles: Sequence[Tiles | None], width: int) -> _Counted:
-        parts = [image.counts() for image in tiles if image]
-        parts = [
-            part if part.shape[1] == width else torch.nn.functional.pad(part, (0, width - part.shape[1]))
-            for part in parts
-        ]
-        counts = torch.cat(parts) if parts else torch.zeros(0, width, dtype=torch.int32, device=side.device)
-        first = [np.arange(count) * image.per_mask for count, image in zip(side.counts, tiles) if image]
+        filled = [(count, image) for count, image in zip(side.counts, tiles) if image]
+        sums = [part for _, image in filled for part in image.sums()]
+        counts = pixel_counts(sums).int() if sums else torch.zeros(0, dtype=torch.int32, device=side.device)
+        if any(image.per_mask < width for _, image in filled):
+            parts = zip(counts.split([count * image.per_mask for count, image in filled]), filled)
+            counts = torch.cat([pad(part.view(n, -1), (0, width - image.per_mask)) for part, (n, image) in parts])
+        counts = counts.view(side.rows, width)
+        first = [np.arange(count) * image.per_mask for count, image in filled]
         first_tile = upload(np.concatenate(first) if first else [], side.device, np.int64)
         return _Counted(tiles, counts, counts.sum(1), first_tile)
 
@@ -158,13 +160,13 @@ def _edges(batch: Batch, found: _Counted, truth: _Counted, conventions: Conventi
         pair, tile = shared(detection[pairs], target[pairs]).nonzero_static(size=sum(sizes)).unbind(1)
         own = take(take(found.first_tile, detection[pairs]), pair).add_(tile).split(sizes)
         other = take(take(truth.first_tile, target[pairs]), pair).add_(tile).split(sizes)
-        pixels = [
-            count_pixels(a.select(mine).bitwise_and_(b.select(theirs)))
+        sums = [
+            word_sums(a.select(mine).bitwise_and_(b.select(theirs)))
             for a, b, own_tiles, other_tiles in zip(found.tiles[images], truth.tiles[images], own, other)
             if a and b and len(own_tiles)
             for mine, theirs in zip(
                 *(numbers.split(max(limit // (4 * a.length), 1)) for numbers in (own_tiles, other_tiles))
             )
         ]
-        intersection[pairs].scatter_add_(0, pair, torch.cat(pixels).long())
+        intersection[pairs].scatter_add_(0, pair, pixel_counts(sums))
     return Edges(detection, target, ratio(intersection, detection, target))

@@ -63,11 +63,14 @@ class Windows:
 
 
 def _points(columns: Tensor) -> Tensor:
-    return torch.view_as_real(torch.complex(*columns.float()))
+    points = columns.new_empty(columns.shape[::-1], dtype=torch.float32)
+    for coordinate, column in zip(points.unbind(1), columns):  # several times as fast as one transposing copy
+        coordinate.copy_(column)
+    return points
 
 
 def _take_points(points: Tensor, rows: Tensor) -> Tensor:
-    return take(points.view(torch.int64), rows).view(torch.float32)
+    return take(points.view(torch.int64).view(-1), rows).view(torch.float32).view(-1, 2)
 
 
 def all_pairs(batch: Batch, across_classes: bool) -> tuple[Tensor, Tensor, Tensor]:
@@ -105,7 +108,7 @@ def candidate_pairs(pairing: Pairing, windows: Windows | None) -> Iterator[tuple
         if windows:
             near = where(windows.hold(detection, entry))
             detection, entry = take(detection, near), take(entry, near)
-        yield detection, take(objects, entry)
+        yield detection.long(), take(objects, entry)
 
 
 def _grid(pairing: Pairing, windows: Windows, fan: float) -> tuple[Tensor, Tensor, Tensor, int] | None:

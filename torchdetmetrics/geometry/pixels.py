@@ -6,6 +6,7 @@ one vectorised sum reads a mask, and only the eight bytes of each total remain t
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import torch
@@ -15,6 +16,7 @@ from ..devices import budget, move
 from ..indexing import take
 
 _RUN = 255 * 8  # the most pixels that one sum of words can count
+_EVEN_BYTES = 0x00FF_00FF_00FF_00FF
 
 
 def _runs(length: int) -> int:
@@ -28,8 +30,8 @@ def rows_per_tile(height: int, width: int) -> int:
     return max(fitting, key=lambda rows: (rows * width % 8 == 0, rows))
 
 
-def count_pixels(bits: Tensor) -> Tensor:
-    """The int32 sums of the rows of ``bits [N, L]``, uint8 zeros and ones."""
+def word_sums(bits: Tensor) -> Tensor:
+    """The rows of ``bits [N, L]``, uint8 zeros and ones, summed as words: ``[N, runs]``, for :func:`pixel_counts`."""
     count, length = bits.shape
     runs = _runs(length)
     if length % (8 * runs) or bits.storage_offset() % 8 or not bits.is_contiguous():
@@ -37,8 +39,18 @@ def count_pixels(bits: Tensor) -> Tensor:
         padded[:, length:].zero_()
         padded[:, :length].copy_(bits)
         bits = padded
-    words = bits.view(-1).view(torch.int64).view(count * runs, -1).sum(1)
-    return words.view(torch.uint8).view(count, -1).sum(1, dtype=torch.int32)
+    return bits.view(-1).view(torch.int64).view(count, runs, -1).sum(2)
+
+
+def pixel_counts(sums: Sequence[Tensor]) -> Tensor:
+    """One int64 count for each row of each of these word sums. Adding up their bytes is done for all at once."""
+    words = torch.cat([part.view(-1) for part in sums])
+    pairs = (words & _EVEN_BYTES).add_(words.bitwise_right_shift_(8).bitwise_and_(_EVEN_BYTES))
+    counts = pairs.mul_(0x0001_0001_0001_0001).bitwise_right_shift_(48)  # the top 16 bits collect all four pairs
+    if all(part.shape[1] == 1 for part in sums):
+        return counts
+    flat = counts.split([part.numel() for part in sums])
+    return torch.cat([runs.view_as(part).sum(1) for runs, part in zip(flat, sums)])
 
 
 class Tiles:
@@ -63,17 +75,18 @@ class Tiles:
         pixels = move(pixels, self._device)
         if pixels.dtype == torch.bool and self._clean:
             return pixels.view(torch.uint8)
-        if pixels.dtype in (torch.bool, torch.uint8):
-            return pixels.view(torch.uint8).clamp(max=1)
+        if pixels.dtype == torch.bool:
+            return pixels.view(torch.uint8) & 1
+        if pixels.dtype == torch.uint8:
+            return pixels.sign()
         return (pixels > self._threshold if pixels.is_floating_point() else pixels != 0).view(torch.uint8)
 
-    def counts(self) -> Tensor:
-        """``[N, tiles]`` the number of set pixels in each tile."""
+    def sums(self) -> list[Tensor]:
+        """The word sums of all tiles, mask after mask."""
         tiles = self._tiles
         in_place = self._clean and tiles.dtype == torch.bool and self._flat is not None and self.length % 8 == 0
         step = len(tiles) if in_place else max(budget(self._device).pixels // (self.per_mask * self.length), 1)
-        parts = [count_pixels(self.bits(part).reshape(-1, self.length)) for part in tiles.split(step)]
-        return (parts[0] if len(parts) == 1 else torch.cat(parts)).view(len(tiles), self.per_mask)
+        return [word_sums(self.bits(part).reshape(-1, self.length)) for part in tiles.split(step)]
 
     def select(self, numbers: Tensor) -> Tensor:
         """``[len(numbers), L]`` bits of the tiles numbered ``mask * per_mask + tile``."""

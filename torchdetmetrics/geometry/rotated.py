@@ -14,7 +14,7 @@ from torch import Tensor
 from ..box_formats import ROTATED_FORMATS, to_corners
 from ..devices import budget
 from ..indexing import take, where
-from ..inputs.fields import Field
+from ..inputs.fields import BOXES, Field
 from ..inputs.instances import Batch, Instances
 from ..tables import Edges
 from .base import LARGEST, Conventions, Geometry, Overlaps, overlap_ratio, reaching, refuse_targets, unmeasurable
@@ -104,7 +104,7 @@ class RotatedBoxes(Geometry):
     box_formats = ROTATED_FORMATS
 
     def fields(self, side: str, keys: set[str]) -> list[Field]:
-        return [Field("boxes")]
+        return [BOXES]
 
     def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
         found, truth, broken, frame = checked_corners(batch, pairing)

@@ -38,6 +38,9 @@ class Field:
         return next((shape for shape in fitting if min(len(shape), len(found)) <= 1), None)
 
 
+BOXES = Field("boxes")
+
+
 def as_numbers(value: Any, place: str) -> Array:
     """A plain tensor or a NumPy array of real numbers. Python floats stay float64."""
     if isinstance(value, Tensor):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -32,6 +33,11 @@ class Needs:
     class_agnostic: bool
     flags: tuple[str, ...]  # keys that mark objects, such as "iscrowd"
     federated: bool
+
+    @cached_property
+    def optional(self) -> dict[str, list[Field]]:
+        """By side, the fields that are read if some image has them."""
+        return {"preds": [_SCORES, _AREA], "targets": [_AREA, *(Field(key, required=False) for key in self.flags)]}
 
 
 def read_batch(preds: Any, targets: Any, needs: Needs) -> Batch:
@@ -67,6 +73,8 @@ def _read(side: str, given: Any, needs: Needs, sized: bool = False) -> Instances
 
 
 def _source(side: str, given: Any, needs: Needs) -> Source:
+    if type(given) in (list, tuple) and set(map(type, given)) == {dict}:
+        return Samples(side, given)
     if isinstance(given, Mapping):
         return Padded(side, given)
     if not isinstance(given, Sequence) or isinstance(given, (str, bytes)):
@@ -74,13 +82,9 @@ def _source(side: str, given: Any, needs: Needs) -> Source:
             f"{side}: expected a list with one dict an image, or one dict of padded tensors, "
             f"found {type(given).__name__}. For a single image, wrap it in a list."
         )
-    if set(map(type, given)) != {dict}:
-        given = [as_dict(sample, f"{side}[{i}]", needs.rotated, needs.masks) for i, sample in enumerate(given)]
-    return Samples(side, given)
-
-
-def _optional(side: str, needs: Needs) -> list[Field]:
-    return [_SCORES, _AREA] if side == "preds" else [_AREA, *(Field(key, required=False) for key in needs.flags)]
+    return Samples(
+        side, [as_dict(sample, f"{side}[{i}]", needs.rotated, needs.masks) for i, sample in enumerate(given)]
+    )
 
 
 def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
@@ -88,7 +92,11 @@ def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
     fields = needs.fields(side, keys)
     label_field = Field("class_labels") if "class_labels" in keys and "labels" not in keys else _LABELS
     labelled = not needs.class_agnostic or _has_numbers(source, label_field.key)
-    source.count_rows(label_field.key if labelled else fields[0].key)
+    if labelled:
+        labels = source.labels(label_field)
+    else:
+        source.count_rows(fields[0].key)
+        labels = torch.zeros(sum(source.counts), dtype=torch.int64, device=CPU)
     hugging_face = side == "targets" and "class_labels" in keys and "orig_size" in keys
 
     columns: dict[str, Tensor] = {}
@@ -103,12 +111,11 @@ def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
                 columns["boxes"], box_format = source.boxes(default, field.required)
         elif field.required or field.key in keys:
             columns[field.key] = source.column(field)
-    for field in _optional(side, needs):
+    for field in needs.optional[side]:
         if field.key in keys:
             columns[field.key] = source.column(field)
 
-    labels = source.column(label_field) if labelled else torch.zeros(sum(source.counts), dtype=torch.int64)
-    if isinstance(source, Padded) and box_format is not None:
+    if type(source) is Padded and box_format is not None:
         labels = move(labels, columns["boxes"].device)
         labels = torch.where(columns["boxes"].any(1), labels if labels.is_signed() else labels.long(), -1)
     columns["labels"] = labels
@@ -158,7 +165,7 @@ def _from_instances(side: str, given: Instances, needs: Needs) -> Instances:
             "Read the files with the iou_type that the metric has."
         )
     columns = {}
-    for field in (*fields, *_optional(side, needs)):
+    for field in (*fields, *needs.optional[side]):
         if (column := given.columns.get(field.key)) is not None:
             shape_free = field.shapes is None or field.key == "boxes" or not len(column)
             if len(column) != sum(given.counts) or not (shape_free or column.shape[1:] in (field.shapes or ())):

@@ -9,6 +9,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,11 @@ class Source(ABC):
     @abstractmethod
     def count_rows(self, key: str) -> None:
         """Let ``key`` decide how many instances each image has."""
+
+    def labels(self, field: Field) -> Tensor:
+        """:meth:`count_rows` by the labels, and their column."""
+        self.count_rows(field.key)
+        return self.column(field)
 
     @abstractmethod
     def column(self, field: Field) -> Tensor: ...
@@ -104,10 +110,18 @@ class Samples(Source):
         return self._missing(f"{self.side}[{image}]", key, self._samples[image])
 
     def count_rows(self, key: str) -> None:
+        self.counts = [self._count(image, key) for image in range(len(self._samples))]
+
+    def labels(self, field: Field) -> Tensor:
+        values = self.per_image(field.key)
         try:
-            self.counts = [sample[key].shape[0] for sample in self._samples]
-        except (KeyError, AttributeError, IndexError):
-            self.counts = [self._count(image, key) for image in range(len(self._samples))]
+            self.counts = list(map(_numel, values))
+            column = torch.cat(values)
+            if column.ndim == 1 and column.dtype == torch.int64:
+                return column
+        except (TypeError, RuntimeError, ValueError):
+            pass
+        return super().labels(field)
 
     def _count(self, image: int, key: str) -> int:
         sample = self._samples[image]
@@ -129,17 +143,17 @@ class Samples(Source):
         """The usual case, checked at the cost of one ``numel`` an image. ``None`` if anything is unusual."""
         try:
             sizes = list(map(_numel, values))
-            filled = [value for value, size in zip(values, sizes) if size] if 0 in sizes else values
+            filled = list(compress(values, sizes)) if 0 in sizes else values  # empties have no say in the dtype
             column = torch.cat(filled)
         except (TypeError, RuntimeError, ValueError):
             return None
-        row = column.shape[1:]
+        row = tuple(column.shape)[1:]
         if field.shapes is not None and row not in field.shapes:
             return None
-        width = row.numel()
+        width = math.prod(row)
         if sizes != (self.counts if width == 1 else [count * width for count in self.counts]):
             return None
-        exact = column.dtype == torch.int64 if field.key.endswith("labels") else column.dtype in _EXACT
+        exact = column.dtype in _EXACT and not field.key.endswith("labels")
         if not exact and (column.is_complex() or len({value.dtype for value in filled}) > 1):
             return None
         return column if exact else as_tensor(as_numbers(column, self.side))
