@@ -15,14 +15,14 @@ import torch
 from .devices import CPU, budget, plain_arithmetic, slices_within
 from .distributed import Parcel, exchange, rank_and_size
 from .evaluation.evaluation import Evaluation
-from .geometry.units import judge_units
 from .inputs.instances import Batch
 from .inputs.reading import read_batch
 from .inputs.settling import settle
 from .inputs.suppression import suppress
 from .judging import judge
 from .matches import Matches
-from .problems import BadRow, warn
+from .problems import BadRow
+from .review import reviewed
 from .settings import Settings
 from .sharding import Shard, image_order
 from .storage import state_from_stored, state_to_stored
@@ -65,6 +65,10 @@ class Accumulator:
 
     def evaluate(self, *, sync: bool = False, group: Any = None, shard: Shard | None = None) -> list[Evaluation]:
         """One evaluation for each geometry. With ``sync`` in a distributed run, a collective call."""
+        return reviewed(self.matches(sync=sync, group=group, shard=shard), self.settings)
+
+    def matches(self, *, sync: bool = False, group: Any = None, shard: Shard | None = None) -> list[Matches]:
+        """For each geometry, the matches of all ranks' images in the order of the data set."""
         rank, world = rank_and_size(group) if sync else (0, 1)
         with plain_arithmetic():
             if world > 1:
@@ -74,10 +78,7 @@ class Accumulator:
                 by_rank, shards = [self._match(fingerprints=False)], [None]
             merged = [Matches.concat(parts) for parts in zip(*by_rank)]
             order = image_order(merged[0], [len(matches[0].images) for matches in by_rank], shards)
-            merged = [matches.select_images(order) for matches in merged]
-            evaluations = [Evaluation(matches, self.settings, index) for index, matches in enumerate(merged)]
-            _check(merged, evaluations)
-        return evaluations
+            return [matches.select_images(order) for matches in merged]
 
     def _check_formats(self, batch: Batch) -> None:
         for name, side in (("preds", batch.preds), ("targets", batch.targets)):
@@ -153,7 +154,8 @@ def _pieces(batch: Batch) -> list[Batch]:
 def _chunks(batches: Sequence[Batch], limit: int) -> Iterator[list[Batch]]:
     """Runs of batches that can be concatenated, and are matched together."""
     chunk: list[Batch] = []
-    rows, layouts = 0, [None, None]
+    layouts: list[Any] = [None, None]
+    rows = 0
     for batch in batches:
         size, own = batch.preds.rows + batch.targets.rows, [batch.preds.layout(), batch.targets.layout()]
         clash = own != layouts and any(a and b and a != b for a, b in zip(own, layouts))
@@ -177,17 +179,3 @@ def _naming_images(batch: Batch, first: int) -> Iterator[None]:
         if batch.targets.image_ids is not None:
             name = f"image_id {batch.targets.host_ids()[image].item()!r} ({name})"
         raise ValueError(f"{bad.side}[{bad.key!r}] of {name}: {bad.problem}") from None
-
-
-def _check(merged: Sequence[Matches], evaluations: Sequence[Evaluation]) -> None:
-    """Judge the whole data set, so that every rank raises or warns alike."""
-    judge_units(next((matches.evidence for matches in merged if matches.evidence["targets"]), merged[0].evidence))
-    broken = max(int(matches.images.broken.sum()) for matches in merged)
-    if broken:
-        warn(
-            f"{broken} of {len(merged[0].detections)} predictions are broken (NaN, infinite, or of negative size) and "
-            "count as false positives. If the model has not diverged, check box_format."
-        )
-    for message in filter(None, (evaluation.cap_warning() for evaluation in evaluations)):
-        warn(message)
-        break

@@ -61,6 +61,8 @@ def judge(settled: Settled, plan: Plan, fingerprints: bool) -> Matches:
     outcomes = Outcomes(matched, hit).select(where(has_match)).map(lambda words: words.view(torch.int16))
 
     longest = int(counts[0].max(initial=0))
+    evidence["broken"] += broken is not None
+    evidence["beyond cap"] += bool(plan.caps) and longest > plan.caps[-1]
     tier = _tiers([cap for cap in plan.caps if cap < longest], plan, turn, numbers, classes, group)
     on_device = upload(counts, batch.device)
     broken_counts = torch.zeros_like(on_device[0]) if broken is None else tally(image, len(batch), broken).int()

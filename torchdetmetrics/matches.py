@@ -73,7 +73,7 @@ class Matches:
     outcomes: Outcomes
     edges: Edges | None  # with diagnostics: all near pairs, of any two classes, in greedy order
     ids: np.ndarray | None  # of the images, int64 or str, if each has one
-    evidence: Counter[str]  # on the units; see geometry/units.py
+    evidence: Counter[str]  # on the units (see geometry/units.py), and on what review.py need look into
 
     @property
     def device(self) -> torch.device:

@@ -101,7 +101,7 @@ class DetectionMetrics(MetricShell):
         name = iou_type.name if isinstance(iou_type, Geometry) else iou_type or names[0]
         if name not in names:
             raise ValueError(f"evaluate(iou_type): expected one of the metric's own, {names}, found {name!r}.")
-        return self._evaluate(self._accumulator, self.sync_on_compute)[names.index(name)]
+        return self._accumulator.evaluate(sync=self.sync_on_compute, group=self.process_group)[names.index(name)]
 
-    def _result(self, evaluations: list[Evaluation], accumulator: Accumulator) -> dict[str, Tensor]:
-        return summarise(evaluations)
+    def _result(self, accumulator: Accumulator, sync: bool) -> dict[str, Tensor]:
+        return summarise(accumulator.evaluate(sync=sync, group=self.process_group))

@@ -71,6 +71,7 @@ class Settings:
     mask_threshold: float = 0.5
     diagnostics: bool = False
     dataset_size: int | None = None
+    all_overlaps: bool = False  # with diagnostics, keep every pair that overlaps at all; for MeanAveragePrecision
 
     plans: tuple[Plan, ...] = field(init=False, repr=False)
 
@@ -140,7 +141,7 @@ class Settings:
 
     def matching_signature(self) -> str:
         """Equal for settings whose matches can be merged, in whichever process they were made."""
-        parts: list[Any] = [self.class_agnostic, self.diagnostics, self.nms_threshold, self.rules]
+        parts: list[Any] = [self.class_agnostic, self.diagnostics, self.all_overlaps, self.nms_threshold, self.rules]
         for plan in self.plans:
             geometry = plan.geometry.name if isinstance(plan.geometry, Similarity) else plan.geometry
             parts += [geometry, plan.thresholds, plan.caps, plan.area_names, self.area_ranges]
@@ -204,8 +205,9 @@ class Settings:
             geometry.default_caps(rules.max_detections) if self.max_detections is None else self.max_detections
         )
         ranges = _ranges(geometry.default_ranges(rules.area_ranges) if self.area_ranges is None else self.area_ranges)
+        near = min(floors[0], 1e-300) if self.all_overlaps else geometry.near_floor(floors[0])
         conventions = Conventions(
-            floor=geometry.near_floor(floors[0]) if self.diagnostics else floors[0],
+            floor=near if self.diagnostics else floors[0],
             across_classes=self.diagnostics,
             crowd_regions=rules.crowds == "regions",
             inclusive_pixels=rules.inclusive_pixels,
@@ -244,7 +246,9 @@ def _thresholds(values: Any) -> tuple[float, ...]:
 
 def _caps(values: Any) -> tuple[int, ...]:
     caps = _listed(values)
-    if len(caps) > 255 or not all(isinstance(cap, Integral) and not isinstance(cap, bool) and cap > 0 for cap in caps):
+    if len(caps) > 255 or not all(
+        isinstance(cap, Integral) and not isinstance(cap, bool) and int(cap) > 0 for cap in caps
+    ):
         raise ValueError(f"max_detections: expected up to 255 positive integers, or () for no cap, found {values!r}.")
     return tuple(sorted(set(map(int, caps))))
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from torch.utils.data import BatchSampler, DistributedSampler
 
 from .matches import Matches
 from .problems import warn
@@ -17,6 +18,25 @@ class Shard(NamedTuple):
     rank: int
     replicas: int
     size: int
+
+
+def shard_of_loader(loader: Any) -> Shard | None:
+    """``None`` unless the loader is sure to yield a stock ``DistributedSampler``'s indices in their order."""
+    batches = getattr(loader, "batch_sampler", None)
+    sampler = getattr(loader if batches is None else batches, "sampler", None)
+    if not isinstance(sampler, DistributedSampler) or not getattr(loader, "in_order", True):
+        return None
+    if batches is not None and type(batches).__iter__ is not BatchSampler.__iter__:
+        return None
+    stock = type(sampler).__iter__.__qualname__ in ("DistributedSampler.__iter__", "DistributedSamplerWrapper.__iter__")
+    ours = type(sampler).__iter__.__module__.split(".")[0] in (
+        "torch",
+        "lightning",
+        "pytorch_lightning",
+        "lightning_fabric",
+    )
+    dataset: Any = sampler.dataset
+    return Shard(sampler.rank, sampler.num_replicas, len(dataset)) if stock and ours else None
 
 
 def image_order(merged: Matches, counts: Sequence[int], shards: Sequence[Shard | None]) -> np.ndarray:

@@ -16,7 +16,6 @@ from torchmetrics import Metric
 
 from .accumulator import Accumulator
 from .devices import working_device
-from .evaluation.evaluation import Evaluation
 from .settings import Settings
 
 
@@ -31,11 +30,8 @@ class MetricShell(Metric):
         super().__init__(**base_options)
         self._accumulator = Accumulator(settings)
 
-    def _result(self, evaluations: list[Evaluation], accumulator: Accumulator) -> dict[str, Any]:
+    def _result(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
         raise NotImplementedError
-
-    def _evaluate(self, accumulator: Accumulator, sync: bool) -> list[Evaluation]:
-        return accumulator.evaluate(sync=sync, group=self.process_group)
 
     @torch.compiler.disable
     def _update(self, preds: Any, targets: Any) -> None:
@@ -46,7 +42,7 @@ class MetricShell(Metric):
     def _forward(self, preds: Any, targets: Any) -> dict[str, Any]:
         batch = Accumulator(self._accumulator.settings)
         batch.extend(batch.read(preds, targets))
-        result = self._result(self._evaluate(batch, self.dist_sync_on_step), batch)
+        result = self._result(batch, self.dist_sync_on_step)
         self._accumulator.extend(batch.batches)
         vars(self)["_update_count"] += 1
         return result
@@ -54,7 +50,7 @@ class MetricShell(Metric):
     @torch.compiler.disable
     def compute(self) -> dict[str, Any]:
         """The result so far. In a distributed run every rank must call it, and gets the same."""
-        return self._result(self._evaluate(self._accumulator, self.sync_on_compute), self._accumulator)
+        return self._result(self._accumulator, self.sync_on_compute)
 
     def reset(self) -> None:
         """Forget all images."""

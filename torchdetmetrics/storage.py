@@ -7,6 +7,7 @@ No internal class appears in it, so those can change freely. A change to the lay
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from .devices import CPU
@@ -32,7 +33,7 @@ def _side_to_stored(side: Instances) -> dict[str, Any]:
 
 def _side_from_stored(stored: dict[str, Any]) -> Instances:
     lists = {key: _side_from_stored(value) for key, value in stored["class_lists"].items()}
-    return Instances(**stored | {"class_lists": lists})
+    return replace(Instances(**stored), class_lists=lists)
 
 
 def state_to_stored(batches: Sequence[Batch], settings: Settings) -> dict[str, Any]:

@@ -50,7 +50,7 @@ class Resampling:
 def resample(
     scores: ClassScores, keys: Sequence[str], lane: int, score: float | Tensor, resampling: Resampling
 ) -> dict[str, np.ndarray]:
-    """Each key's value in every resample, with counts read at a fixed threshold. Only what the keys need is computed."""
+    """Each key's value in every resample, with counts at a fixed threshold. Only what the keys need is computed."""
     ranking = scores.ranking
     per_class = any("/" in key for key in keys)
     readers = [_reader(scores, group, lane, score, per_class) for group in {_group(ranking, key) for key in keys}]

@@ -102,7 +102,7 @@ def calibration(ranking: Ranking, lane: int, bins: int, min_score: float) -> Cal
     grid = score_grid(ranking, 2)
     if grid[0] < 0 or grid[1] > 1:
         raise ValueError(
-            f"Calibration needs scores in [0, 1], found some from {grid[0]:.4g} to {grid[1]:.4g}. Apply a sigmoid first."
+            f"Calibration needs scores in [0, 1], found some from {grid[0]:.4g} to {grid[1]:.4g}. Apply a sigmoid."
         )
     kept = Kept(ranking, lane, min_score)
     scores = take(ranking.matches.detections.score, kept.rows)

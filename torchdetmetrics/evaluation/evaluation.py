@@ -27,7 +27,7 @@ from .counts import Kept
 from .curves import Calibration, Curve, ScoreCurves
 from .errors import Errors, errors
 from .operating_point import OperatingPoint, operating_point
-from .ranking import HIT, Ranking
+from .ranking import Ranking
 from .smoothed_f1 import smoothed_rates
 from .thresholds import Candidates, Goal, best_f1_threshold, best_thresholds, candidates
 
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 
 ClassKey = str | int
 Score = float | Mapping[ClassKey, float] | None
-_CAP_SHARE = 0.01  # of the objects: finding more than this beyond the cap deserves a warning
 
 
 class Evaluation(ShownAsTable):
@@ -81,6 +80,11 @@ class Evaluation(ShownAsTable):
         """The targets' ids, ascending; or, unless each image had one, their positions in the data set."""
         return self._ids.tolist()
 
+    @property
+    def scores_are_probabilities(self) -> bool:
+        """Whether all scores lie in [0, 1], as :meth:`calibration` needs."""
+        return curves.score_grid(self.ranking, 2).tolist() == [0, 1]
+
     @cached_property
     def score_threshold(self) -> float:
         """Where ``compute()`` reads P, R and F1: the metric's ``score_threshold``, or else that with the best F1."""
@@ -92,10 +96,25 @@ class Evaluation(ShownAsTable):
         with plain_arithmetic():
             return self._values(self.settings.per_class)
 
+    def averages(self, per_class: bool = False) -> dict[str, Tensor]:
+        """The AP and AR keys of :meth:`summary`, each of shape ``[1]``."""
+        ranking, (ap, recall), areas = self.ranking, self.scores, range(self.ranking.plan.lanes.areas)
+        values = summary.precision_values(ranking, ap, areas, per_class)
+        return (
+            values
+            | summary.capped_values(ranking, capped_recall(ranking))
+            | summary.recall_values(ranking, recall, areas)
+        )
+
+    def with_threshold(self, score_threshold: float) -> Evaluation:
+        """The same matches with another :attr:`score_threshold`, such as one chosen on other data."""
+        settings = replace(self.settings, score_threshold=score_threshold)
+        return Evaluation(self.ranking.matches, settings, self._geometry)
+
     def table(self) -> Table:
         """Objects, P, R, F1, AP50 and AP of each class that has objects or detections, below those of all."""
         ranking, plan = self.ranking, self.ranking.plan
-        ap, lane = self._precision_and_recall[0][:, 0, 0], self._lane(None)
+        ap, lane = self.scores[0][:, 0, 0], self._lane(None)
         counts = Kept(ranking, lane, self.score_threshold).by_class()
         shown = where((ranking.objects[0] > 0) | (ranking.by_class.bounds.diff() > 0))
         total = counts.pooled()
@@ -161,7 +180,7 @@ class Evaluation(ShownAsTable):
         return curves.score_curves(self.ranking, self._lane(iou), grid)
 
     def calibration(self, bins: int = 10, min_score: float = 0.0, iou: float | None = None) -> Calibration:
-        """The share of hits in equal bins of score, each including its lower edge, and the expected calibration error."""
+        """The share of hits in equal bins of score, each with its lower edge, and the expected calibration error."""
         return curves.calibration(self.ranking, self._lane(iou), bins, min_score)
 
     def per_image(self, score: Score = None, iou: float | None = None) -> Table:
@@ -191,7 +210,7 @@ class Evaluation(ShownAsTable):
             )
             matches = matches.select_rows(rows, object_rows, images)
             named = {ranking.class_ids[n]: key for n in numbers if isinstance(key := ranking.class_keys[n], str)}
-            settings = Settings(**settings.options() | {"class_names": named})
+            settings = replace(settings, class_names=named)
         if image_ids is not None:
             wanted = np.array([image_ids] if isinstance(image_ids, (str, int)) else list(image_ids))
             wanted = wanted.astype(str) if self._ids.dtype.kind == "U" else wanted
@@ -305,20 +324,6 @@ class Evaluation(ShownAsTable):
             raise ValueError(f"score: expected a threshold for each class with detections, found none for {key!r}.")
         return upload(thresholds, self.ranking.device)
 
-    def cap_warning(self) -> str | None:
-        """What to tell a user whose ``max_detections`` holds AP down."""
-        ranking, caps = self.ranking, self.ranking.plan.caps
-        beyond = take(ranking.matches.detections.tier, ranking.matched_rows) == len(caps)
-        hits = take(ranking.verdicts(self._lane(None)), ranking.matched_rows) == HIT
-        lost, objects = torch.stack([(beyond & hits).sum(), ranking.objects[0].sum()]).tolist()
-        if not caps or lost <= _CAP_SHARE * objects:
-            return None
-        scope = "of a class in an image" if ranking.plan.protocol.cap_per == "class" else "in an image"
-        return (
-            f"{lost} of {objects} objects were found only by detections beyond the best {caps[-1]} {scope}, which AP "
-            "and AR leave out, as the protocol says. If your scenes are this dense, raise max_detections."
-        )
-
     @cached_property
     def _ids(self) -> np.ndarray:
         matches = self.ranking.matches
@@ -332,7 +337,8 @@ class Evaluation(ShownAsTable):
         return ClassScores(self.ranking)
 
     @cached_property
-    def _precision_and_recall(self) -> tuple[Tensor, Tensor]:
+    def scores(self) -> tuple[Tensor, Tensor]:
+        """AP and recall ``[thresholds, areas, 1, classes]``."""
         return self._class_scores.precision_and_recall(range(self.ranking.plan.lanes.areas))
 
     @cached_property
@@ -341,14 +347,11 @@ class Evaluation(ShownAsTable):
         return smoothed_rates(self.ranking, self._lane(None)) if applies else None
 
     def _values(self, per_class: bool) -> dict[str, Tensor]:
-        ranking, areas = self.ranking, range(self.ranking.plan.lanes.areas)
-        ap, recall = self._precision_and_recall
+        ranking, values = self.ranking, self.averages(per_class)
         counts = Kept(ranking, self._lane(None), self.score_threshold).by_class()
-        threshold = ap.new_full((1,), self.score_threshold)
+        threshold = torch.full_like(values["map"], self.score_threshold)
         if self.settings.score_threshold is None:
             threshold.masked_fill_(counts.objects.sum(1) == 0, math.nan)
-        values = summary.precision_values(ranking, ap, areas, per_class)
-        values |= summary.capped_values(ranking, capped_recall(ranking)) | summary.recall_values(ranking, recall, areas)
         values |= summary.count_values(ranking, counts, per_class) | {"score_threshold": threshold}
         if self._smoothed is not None:
             values |= dict(zip(summary.MACRO_KEYS, self._smoothed[0].clone()))

@@ -119,7 +119,7 @@ class Ranking:
         return self._verdicts[lane]
 
     def reaching(self, score: float | Tensor) -> Tensor:
-        """``[D]`` bool: the score is at least this threshold, or its class's of ``[K]``, in the scores' own precision."""
+        """``[D]`` bool: the score reaches this threshold, or its class's of ``[K]``, in the scores' own precision."""
         scores = self.matches.detections.score
         limit = (score if isinstance(score, Tensor) else upload(score, self.device, np.float64)).to(scores.dtype)
         return scores >= (take(limit, self.detection_class.int()) if limit.ndim else limit)

@@ -101,6 +101,14 @@ def _decode(text: bytes, lengths: np.ndarray, pixels: np.ndarray) -> tuple[np.nd
     return np.where(first % 2, sums[0], sums[1]), sound & (sums[0] + sums[1] + leading == pixels)
 
 
+class CheckedMasks(list):
+    """One image's compressed masks with their ``areas``, from a reader that has checked them already."""
+
+    def __init__(self, masks: Sequence[dict[str, Any]], areas: np.ndarray) -> None:
+        super().__init__(masks)
+        self.areas = areas
+
+
 class Encoded:
     """One side's masks, all as checked RLE. Dense masks that stand beside encoded ones are encoded too."""
 
@@ -112,15 +120,18 @@ class Encoded:
             except ValueError as error:
                 raise ValueError(f"{side}[{image}]['masks']: {error}") from None
         self._ends = list(accumulate(map(len, self._images)))
-        self._flat = list(chain.from_iterable(self._images))
-        self.areas = checked_areas(
-            self._flat, lambda row: f"{side}[{np.searchsorted(self._ends, row, side='right')}]['masks']"
-        )
+        self.flat = list(chain.from_iterable(self._images))
+        if masks and all(isinstance(given, CheckedMasks) for given in masks):
+            self.areas = np.concatenate([given.areas for given in masks])
+        else:
+            self.areas = checked_areas(
+                self.flat, lambda row: f"{side}[{np.searchsorted(self._ends, row, side='right')}]['masks']"
+            )
 
     @property
     def marks(self) -> np.ndarray:
         """A number that changes when a mask moves."""
-        return np.array([int.from_bytes(mask["counts"][:6], "big") for mask in self._flat], dtype=np.int64)
+        return np.array([int.from_bytes(mask["counts"][:6], "big") for mask in self.flat], dtype=np.int64)
 
     def iou(self, truth: Encoded, regions: np.ndarray) -> list[Tensor]:
         """``[N, M]`` for each image that has masks on both sides."""
@@ -132,7 +143,7 @@ class Encoded:
 
 
 def _alike(masks: Sequence[Any]) -> list[dict[str, Any]]:
-    result = list(map(compressed, masks))
+    result = masks if isinstance(masks, CheckedMasks) else list(map(compressed, masks))
     if other := [mask["size"] for mask in result if mask["size"] != result[0]["size"]]:
         raise ValueError(f"expected the masks of an image to have one size, found {result[0]['size']} and {other[0]}.")
     return result

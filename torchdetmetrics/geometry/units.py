@@ -95,6 +95,11 @@ def has_pixel_sizes(evidence: Counter[str]) -> bool:
     return not evidence["unsized"] and not _looks_relative(evidence)
 
 
+def taken_as_pixels(evidence: Counter[str]) -> Counter[str]:
+    """The evidence with boxes in 0..1 on both sides counting as tiny pixel boxes, which they are to pycocotools."""
+    return evidence if evidence["preds in pixels"] > evidence["preds"] / 2 else evidence + Counter({"pixel targets": 1})
+
+
 def judge_units(evidence: Counter[str]) -> None:
     """Raise or warn if predictions and targets seem to be in other units than their formats say."""
     most = evidence["preds"] / 2

@@ -40,7 +40,7 @@ def _from_ultralytics(result: Any, rotated: bool) -> dict[str, Any]:
 
 def _from_supervision(detections: Any, rotated: bool, masks: bool) -> dict[str, Any]:
     corners = rotated and "xyxyxyxy" in detections.data
-    mask = detections.mask if masks else None
+    mask: Any = detections.mask if masks else None
     return {
         "boxes": detections.data["xyxyxyxy"] if corners else detections.xyxy,
         "box_format": "xyxyxyxy" if corners else "xyxy",

@@ -98,6 +98,10 @@ class Instances:
             class_lists={key: lists.map(function) for key, lists in self.class_lists.items()},
         )
 
+    def to(self, device: torch.device | str) -> Instances:
+        """The same instances on another device. Masks stay where they are."""
+        return self.map(lambda tensor: move(tensor, torch.device(device)))
+
     def layout(self) -> tuple[Any, ...] | None:
         """What two sets of instances must share to be concatenated. ``None`` goes with anything."""
         if not self.rows:
@@ -162,12 +166,8 @@ class Batch:
     def to(self, device: torch.device) -> Batch:
         if self.device == device:
             return self
-
-        def moved(tensor: Tensor) -> Tensor:
-            return move(tensor, device)
-
-        edges = {name: edges.map(moved) for name, edges in self.edges.items()}
-        return Batch(self.preds.map(moved), self.targets.map(moved), edges)
+        edges = {name: edges.map(lambda column: move(column, device)) for name, edges in self.edges.items()}
+        return Batch(self.preds.to(device), self.targets.to(device), edges)
 
     @staticmethod
     def concat(parts: Sequence[Batch]) -> Batch:

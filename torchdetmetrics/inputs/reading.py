@@ -42,8 +42,8 @@ class Needs:
 
 def read_batch(preds: Any, targets: Any, needs: Needs) -> Batch:
     """Check and flatten both sides, and put them on one device: an accelerator, if any input is on one."""
-    found = _read("preds", preds, needs)
-    truth = _read("targets", targets, needs, sized=found.box_format is not None and is_relative(found.box_format))
+    found = read_side("preds", preds, needs)
+    truth = read_side("targets", targets, needs, sized=found.box_format is not None and is_relative(found.box_format))
     if len(found) != len(truth):
         raise ValueError(
             f"Expected predictions and targets for the same images, found {len(found)} and {len(truth)}. "
@@ -56,10 +56,11 @@ def read_batch(preds: Any, targets: Any, needs: Needs) -> Batch:
     if not elsewhere and truth.image_sizes is None and not truth.class_lists:
         return Batch(found, truth)
     device = working_device(elsewhere[0]) if elsewhere else CPU
-    return Batch(*(side.map(lambda tensor: move(tensor, device)) for side in (found, truth)))  # type: ignore[arg-type]
+    return Batch(found.to(device), truth.to(device))
 
 
-def _read(side: str, given: Any, needs: Needs, sized: bool = False) -> Instances:
+def read_side(side: str, given: Any, needs: Needs, sized: bool = False) -> Instances:
+    """``"preds"`` or ``"targets"``. With ``sized``, image sizes are read even if these boxes are in pixels."""
     if isinstance(given, Instances):
         instances = _from_instances(side, given, needs)
     else:

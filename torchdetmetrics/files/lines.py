@@ -1,0 +1,79 @@
+"""Text files with one instance a line and blanks between its values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain, compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .disk import files_in, read_text, with_progress
+
+_NOT_LABELS = ("classes.txt", "readme.")
+
+
+def label_files(path: Path) -> list[Path]:
+    """The text files of a folder but its list of classes and its notes, or the one file that ``path`` is."""
+    if not path.is_dir():
+        return [path]
+    return [file for file in files_in(path, ".txt") if not file.name.lower().startswith(_NOT_LABELS)]
+
+
+class Lines:
+    """The lines of some files that are not blank. ``words`` holds all their words, from ``first[line]`` on."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.paths = paths
+        words: list[str] = []
+        widths: list[int] = []
+        counts = []
+        for path in with_progress(paths):
+            rows = list(map(str.split, read_text(path, "text").splitlines()))
+            words += chain.from_iterable(rows)
+            widths += map(len, rows)
+            counts.append(len(rows))
+        file = np.repeat(np.arange(len(paths)), counts)
+        number = np.arange(len(file)) - (np.cumsum(counts, dtype=np.int64) - counts)[file] + 1
+        filled = np.flatnonzero(widths)
+        self.file, self._number, self.widths = file[filled], number[filled], np.array(widths, dtype=np.int64)[filled]
+        self.words, self.first = words, np.cumsum(self.widths) - self.widths
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    def place(self, line: int) -> str:
+        return f"{self.paths[self.file[line]]}, line {self._number[line]}"
+
+    def refuse(self, bad: Any, expected: str, fix: str = "") -> None:
+        """Raise for the first line that is flagged, if any is."""
+        if bad.any():
+            line = int(bad.argmax())
+            found = " ".join(self.words[self.first[line] : self.first[line] + self.widths[line]])
+            shown = found if len(found) < 70 else f"{found[:70]}..."
+            raise ValueError(f"{self.place(line)}: expected {expected}, found {shown!r}. {fix}".strip())
+
+    def numbers(self, wanted: np.ndarray | None = None) -> np.ndarray:
+        """All words as finite floats, or only those that are ``wanted`` and 0 for the others."""
+        wanted = np.ones(len(self.words), dtype=bool) if wanted is None else wanted
+        values, words = np.zeros(len(self.words)), list(compress(self.words, wanted.tolist()))
+        try:
+            values[wanted] = np.fromiter(map(float, words), np.float64, len(words))
+        except ValueError:
+            values[wanted] = [_number(word) for word in words]
+        if len(self):
+            bad = np.logical_or.reduceat(~np.isfinite(values), self.first)
+            self.refuse(bad, "finite numbers with a decimal point, and blanks between them")
+        return values
+
+    def class_ids(self, values: np.ndarray) -> np.ndarray:
+        self.refuse((values < 0) | (values % 1 != 0) | (values >= 1 << 53), "a whole class number from 0 up")
+        return values.astype(np.int64)
+
+
+def _number(word: str) -> float:
+    try:
+        return float(word)
+    except ValueError:
+        return np.nan

@@ -1,0 +1,89 @@
+"""Polygons and run-length encodings from files, checked and then rasterised by pycocotools as the reference is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from ..geometry.run_lengths import MAX_PIXELS, checked_areas, codec, compressed
+
+MAX_OUTLINE = 10_000_000  # pixels around the polygons of one mask, and from the origin; pycocotools walks each of them
+Place = Callable[[int], str]
+
+
+def encode_shapes(
+    shapes: Sequence[Any], sizes: np.ndarray, relative: bool, place: Place
+) -> tuple[list[Any], np.ndarray]:
+    """Each shape as checked RLE, and its area. ``sizes [N, 2]`` are those of the rows' images, NaN if unknown."""
+    masks, library = [], codec()
+    rough = _beyond_limit(shapes, sizes.max(1, initial=1) if relative else np.ones(len(shapes)))
+    for row, (shape, (height, width)) in enumerate(zip(shapes, sizes.tolist())):
+        try:
+            if isinstance(shape, dict):
+                mask = compressed(shape)
+                if mask["size"] != [height, width] and not math.isnan(height + width):
+                    found = "x".join(map(str, mask["size"]))
+                    raise ValueError(f"expected a mask of the image's size, {height:g}x{width:g}, found {found}.")
+            else:
+                mask = _rasterised(library, shape, height, width, relative, row in rough)
+        except ValueError as error:
+            raise ValueError(f"{place(row)}: {error}") from None
+        masks.append(mask)
+    return masks, checked_areas(masks, place)
+
+
+def _beyond_limit(shapes: Sequence[Any], scales: np.ndarray) -> set[int]:
+    """The rows whose polygons are not finite, or too long or too far out to be drawn."""
+    rows = [row for row, shape in enumerate(shapes) if isinstance(shape, list) and any(shape)]
+    lengths = np.array([sum(map(len, shapes[row])) for row in rows], dtype=np.int64)
+    flat = np.fromiter(chain.from_iterable(chain.from_iterable(shapes[row] for row in rows)), float, lengths.sum())
+    with np.errstate(invalid="ignore", over="ignore"):
+        first, steps = np.cumsum(lengths) - lengths, np.abs(flat - np.roll(flat, 2))
+        steps[first], steps[np.minimum(first + 1, len(flat) - 1)] = 0, 0
+        extent = np.maximum(np.add.reduceat(steps, first), np.maximum.reduceat(np.abs(flat), first))
+        return set(np.array(rows)[~(extent * scales[rows] <= MAX_OUTLINE)].tolist())
+
+
+def _rasterised(library: Any, polygons: Any, height: float, width: float, relative: bool, rough: bool) -> Any:
+    if not polygons:
+        raise ValueError("expected a 'segmentation' to evaluate masks on, found none. For boxes, use iou_type 'bbox'.")
+    if math.isnan(height + width):
+        raise ValueError(
+            "drawing a polygon needs the image's size, found none. Give image_sizes "
+            "(--image-size WIDTHxHEIGHT, or --images FOLDER)."
+        )
+    if min(height, width) < 1 or height * width > MAX_PIXELS:
+        raise ValueError(f"expected an image of 1 to {MAX_PIXELS:,} pixels, found {height:g}x{width:g}.")
+    if rough:
+        raise ValueError(f"expected finite polygons of at most {MAX_OUTLINE:,} pixels around, found others.")
+    if any(len(polygon) % 2 for polygon in polygons):
+        raise ValueError("expected polygons of x, y pairs, found an odd count of numbers.")
+    # Fewer than three points enclose nothing, and pycocotools would take two for a box.
+    polygons = [polygon for polygon in polygons if len(polygon) > 4] or [[0.0] * 6]
+    if relative:
+        polygons = [(np.reshape(polygon, (-1, 2)) * (width, height)).ravel().tolist() for polygon in polygons]
+    parts = library.frPyObjects(polygons, int(height), int(width))
+    return parts[0] if len(parts) == 1 else library.merge(parts)
+
+
+def boxes_of_shapes(shapes: Sequence[Any], place: Place) -> tuple[np.ndarray, np.ndarray]:
+    """The xywh box around each shape, and its area: a mask's own, and infinite (the box's) for polygons."""
+    boxes, areas = np.zeros((len(shapes), 4)), np.full(len(shapes), math.inf)
+    encoded = [row for row, shape in enumerate(shapes) if isinstance(shape, dict)]
+    if encoded:
+        unknown = np.full((len(encoded), 2), math.nan)
+        masks, areas[encoded] = encode_shapes(
+            [shapes[row] for row in encoded], unknown, False, lambda n: place(encoded[n])
+        )
+        boxes[encoded] = codec().toBbox(masks)
+    for row, shape in enumerate(shapes):
+        if not isinstance(shape, dict):
+            if not any(shape or ()) or any(len(polygon) % 2 for polygon in shape):
+                raise ValueError(f"{place(row)}: expected a 'bbox', or a whole shape to take one from, found neither.")
+            points = np.concatenate(shape).reshape(-1, 2)
+            boxes[row] = *points.min(0), *np.ptp(points, axis=0)
+    return boxes, areas

@@ -1,0 +1,109 @@
+"""COCO's results format, for an evaluation server or another tool."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from ..box_formats import is_relative, to_xywh
+from ..devices import CPU, plain_arithmetic
+from ..geometry import Geometry
+from ..geometry.run_lengths import Encoded
+from ..inputs.instances import Instances
+from ..inputs.reading import read_side
+from ..settings import Settings
+
+_TOGETHER = 8  # images; their masks are all that is held at a time
+
+
+def write_coco_results(
+    path: str | PathLike[str],
+    preds: Any,
+    image_ids: Iterable[int | str],
+    *,
+    iou_type: str | Geometry | Sequence[str | Geometry] = "bbox",
+    box_format: str = "xyxy",
+    category_ids: Sequence[int] | Mapping[int, int] | None = None,
+    mask_threshold: float = 0.5,
+) -> None:
+    """Write predictions as one JSON list. If anything is wrong with them, no file is touched.
+
+    Args:
+        preds: In any form that ``update()`` takes, or a generator of per-image dicts, so that masks need not pile up.
+        image_ids: One for each image.
+        iou_type: What to write: ``"bbox"``, ``"segm"``, ``"keypoints"`` or several. COCO takes a mask's area from its
+            box if both are there.
+        box_format: A pixel format.
+        category_ids: The COCO id of each label, if they differ.
+    """
+    settings = Settings(iou_type=iou_type, box_format=box_format, mask_threshold=mask_threshold)
+    if others := {plan.geometry.name for plan in settings.plans} - {"bbox", "segm", "keypoints"}:
+        raise ValueError(f"iou_type: COCO's results hold 'bbox', 'segm' and 'keypoints', found {others.pop()!r}.")
+    ids = [each.item() if hasattr(each, "item") else each for each in image_ids]
+    mapping = (
+        None
+        if category_ids is None
+        else dict(category_ids.items() if isinstance(category_ids, Mapping) else enumerate(category_ids))
+    )
+    parts, seen = [], 0
+    with plain_arithmetic():
+        for batch in _batches(preds):
+            found = read_side("preds", batch, settings.needs).to(CPU)
+            if seen + len(found) <= len(ids) and (
+                records := _records(found, ids[seen:][: len(found)], mapping, mask_threshold)
+            ):
+                parts.append(msgspec.json.encode(records)[1:-1])
+            seen += len(found)
+    if seen != len(ids):
+        raise ValueError(f"image_ids: expected one for each of the {seen} images, found {len(ids)}.")
+    Path(path).write_bytes(b"[" + b",".join(parts) + b"]")
+
+
+def _batches(preds: Any) -> Iterator[Any]:
+    if isinstance(preds, (Instances, Mapping)):
+        yield preds
+        return
+    images = iter(preds)
+    while batch := list(islice(images, _TOGETHER)):
+        yield batch
+
+
+def _records(
+    found: Instances, ids: list[Any], mapping: dict[int, int] | None, threshold: float
+) -> list[dict[str, Any]]:
+    if not found.rows:
+        return []
+    image, labels = found.image_of_rows(), found.columns["labels"].long()
+    numbers = {"score": found.columns["scores"].double()}
+    if "boxes" in found.columns and found.box_format is not None:
+        if is_relative(found.box_format):
+            raise ValueError(
+                f"COCO's results are in pixels, found {found.box_format} boxes. Scale them by the image size."
+            )
+        numbers["bbox"] = to_xywh(found.columns["boxes"], found.box_format).T
+    if "keypoints" in found.columns:
+        points = found.columns["keypoints"].double()
+        numbers["keypoints"] = torch.nn.functional.pad(points, (0, 3 - points.shape[2]), value=1).flatten(1)
+    for key, values in numbers.items():
+        if len(bad := image[~values.reshape(len(values), -1).isfinite().all(1) & (labels >= 0)]):
+            raise ValueError(
+                f"preds of image {ids[bad[0]]!r}: JSON cannot hold the NaN or infinite {key!r}. Drop that row."
+            )
+    if mapping is not None and (unknown := set(labels.tolist()) - {-1, *mapping}):
+        raise ValueError(f"category_ids: expected an id for every label, found none for {min(unknown)}.")
+
+    columns = {
+        "image_id": [ids[number] for number in image.tolist()],
+        "category_id": [label if mapping is None or label < 0 else int(mapping[label]) for label in labels.tolist()],
+        **{key: values.tolist() for key, values in numbers.items()},
+    }
+    if found.masks is not None:
+        masks = Encoded("preds", found.masks, threshold).flat
+        columns["segmentation"] = [{"size": mask["size"], "counts": mask["counts"].decode()} for mask in masks]
+    return [dict(zip(columns, row)) for row, label in zip(zip(*columns.values()), labels.tolist()) if label >= 0]

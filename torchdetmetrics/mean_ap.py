@@ -1,0 +1,145 @@
+"""``MeanAveragePrecision``: torchmetrics' signature and result format, on this package's core."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from .accumulator import Accumulator
+from .devices import plain_arithmetic
+from .evaluation.class_scores import ClassScores, capped_recall
+from .evaluation.evaluation import Evaluation
+from .evaluation.grids import coco_grids, overlap_matrices
+from .geometry.units import taken_as_pixels
+from .inputs.instances import Instances
+from .protocols import COCO
+from .review import reviewed
+from .settings import Settings
+from .shell import MetricShell
+
+
+class MeanAveragePrecision(MetricShell):
+    """A stand-in for ``torchmetrics.detection.MeanAveragePrecision``: float32 CPU tensors, -1 where undefined.
+
+    Where that class and pycocotools disagree, this one follows pycocotools; docs/migration.md lists each case.
+    ``backend`` only decides, as it does there, whether ``map`` is read at a cap of 100 that is not the largest.
+    """
+
+    warn_on_many_detections: bool = True
+
+    def __init__(
+        self,
+        box_format: Literal["xyxy", "xywh", "cxcywh"] = "xyxy",
+        iou_type: Literal["bbox", "segm"] | tuple[Literal["bbox", "segm"], ...] = "bbox",
+        iou_thresholds: list[float] | None = None,
+        rec_thresholds: list[float] | None = None,
+        max_detection_thresholds: list[int] | None = None,
+        class_metrics: bool = False,
+        extended_summary: bool = False,
+        average: Literal["macro", "micro"] = "macro",
+        backend: Literal["pycocotools", "faster_coco_eval"] = "pycocotools",
+        **kwargs: Any,
+    ) -> None:
+        kinds = (iou_type,) if isinstance(iou_type, str) else tuple(iou_type)
+        for name, found, choices in (
+            *(("iou_type", kind, ("bbox", "segm")) for kind in kinds),
+            ("class_metrics", class_metrics, (False, True)),
+            ("extended_summary", extended_summary, (False, True)),
+            ("average", average, ("macro", "micro")),
+            ("backend", backend, ("pycocotools", "faster_coco_eval")),
+        ):
+            if found not in choices:
+                raise ValueError(f"{name}: expected one of {choices}, found {found!r}.")
+        if max_detection_thresholds is not None and len(max_detection_thresholds) != 3:
+            raise ValueError(
+                f"max_detection_thresholds: expected three, found {max_detection_thresholds}. "
+                "DetectionMetrics(max_detections=...) takes any number."
+            )
+        thresholds = list(map(float, _given(iou_thresholds, COCO.iou_thresholds)))
+        settings = Settings(
+            iou_type=kinds,
+            box_format=box_format,
+            protocol=COCO.replace(recall_grid=_given(rec_thresholds, COCO.recall_grid)),
+            iou_thresholds=thresholds,
+            max_detections=max_detection_thresholds,
+            diagnostics=extended_summary or average == "micro",  # keeps the overlaps between classes
+            all_overlaps=extended_summary,
+        )
+        super().__init__(settings, **kwargs)
+        self.box_format, self.iou_type, self.backend = box_format, kinds, backend
+        self.iou_thresholds, self.rec_thresholds = thresholds, list(settings.rules.recall_grid)
+        self.max_detection_thresholds = sorted(map(int, _given(max_detection_thresholds, COCO.max_detections)))
+        self.class_metrics, self.extended_summary, self.average = class_metrics, extended_summary, average
+
+    def update(self, preds: Any, target: Any) -> None:
+        """Add a batch. Takes all that ``DetectionMetrics.update`` does."""
+        self._update(preds, target)
+
+    def forward(self, preds: Any, target: Any) -> dict[str, Any]:
+        """``update()``, and return the result of this batch alone."""
+        return self._forward(preds, target)
+
+    def plot(self, val: dict[str, Tensor] | Sequence[dict[str, Tensor]] | None = None, ax: Any = None) -> Any:
+        """The figure and axes of one result, of a list of results, or by default of ``compute()``."""
+        return self._plot(val, ax)
+
+    def _result(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
+        by_class = self._evaluations(accumulator, sync)
+        overall = self._evaluations(_unlabelled(accumulator), sync) if self.average == "micro" else by_class
+        result: dict[str, Any] = {}
+        with plain_arithmetic():
+            for whole, classes in zip(overall, by_class):
+                prefix = f"{whole.iou_type}_" * (len(overall) > 1)
+                result |= {prefix + key: value for key, value in self._of_geometry(whole, classes).items()}
+        return result | {"classes": by_class[0].ranking.classes.int().cpu().squeeze()}
+
+    def _evaluations(self, accumulator: Accumulator, sync: bool) -> list[Evaluation]:
+        merged = accumulator.matches(sync=sync, group=self.process_group)
+        merged = [replace(matches, evidence=taken_as_pixels(matches.evidence)) for matches in merged]
+        return reviewed(merged, accumulator.settings, self.warn_on_many_detections)
+
+    def _of_geometry(self, whole: Evaluation, classes: Evaluation) -> dict[str, Any]:
+        caps, values = self.max_detection_thresholds, whole.averages()
+        at_100 = self.backend == "pycocotools" and 100 in caps and caps[-1] != 100
+
+        def class_ap(evaluation: Evaluation) -> Tensor:
+            scores = ClassScores(evaluation.ranking, 100).precision_and_recall([0]) if at_100 else evaluation.scores
+            return scores[0][:, 0, 0].mean(0)
+
+        if at_100:
+            values["map"] = class_ap(whole).nanmean(0, keepdim=True)
+        sizes = ("small", "medium", "large")
+        keys = ["map", *(f"map_{end}" for end in (50, 75, *sizes)), *(f"mar_{end}" for end in (*caps, *sizes))]
+        undefined = torch.full_like(values["map"], torch.nan)
+        result: dict[str, Any] = dict(zip(keys, _exported(torch.cat([values.get(key, undefined) for key in keys]))))
+        if not len(whole.ranking.matches.images):
+            return result
+        if self.extended_summary:
+            result |= {"ious": overlap_matrices(whole.ranking), **coco_grids(whole.ranking, self.iou_thresholds, caps)}
+        per_class = (
+            (class_ap(classes), capped_recall(classes.ranking)[-1, 0]) if self.class_metrics else (undefined,) * 2
+        )
+        return result | dict(zip(("map_per_class", f"mar_{caps[-1]}_per_class"), map(_exported, per_class)))
+
+
+def _given(values: Any, default: Sequence[float]) -> Any:
+    return default if values is None or not len(values) else values
+
+
+def _exported(values: Tensor) -> Tensor:
+    return values.nan_to_num(-1).float().cpu().squeeze()
+
+
+def _unlabelled(accumulator: Accumulator) -> Accumulator:
+    """The same images with all classes as one, which is what torchmetrics means by ``"micro"``."""
+
+    def merged(side: Instances) -> Instances:
+        return side.with_columns(labels=side.columns["labels"].long().clamp(max=0))
+
+    result = Accumulator(accumulator.settings)
+    result.extend([replace(b, preds=merged(b.preds), targets=merged(b.targets)) for b in accumulator.batches])
+    return result

@@ -1,0 +1,183 @@
+"""Images with their objects, hits, false alarms and misses drawn in."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ..inputs.instances import Instances
+from ..scene import Shapes, judged_scene
+from ..settings import Settings
+from .canvas import Picture, label
+
+# The colour and line style of each role, in the order of drawing. Bright, so as to show on photographs.
+_STYLES: dict[str, tuple[str, Any]] = {
+    "ignored": ("#B0B0B0", ":"),
+    "object": ("#FFFFFF", "-"),
+    "miss": ("#FFD400", "--"),
+    "false alarm": ("#FF4B33", "-"),
+    "hit": ("#1EE0B0", "-"),
+}
+_TINY = 0.035  # of the image's longer side: anything smaller gets a ring, and no outline that would hide it
+_RINGS = {"ignored": 300, "object": 150, "miss": 300, "false alarm": 300, "hit": 300}  # in square points
+_MOST_CAPTIONS = 25
+
+
+def draw_matches(
+    image: Any,
+    pred: Any,
+    target: Any,
+    score_threshold: float = 0.25,
+    iou_threshold: float | None = None,
+    *,
+    title: str = "",
+    **options: Any,
+) -> Picture:
+    """One image as a matplotlib figure, matched exactly as the metric would match it.
+
+    Args:
+        image: A ``[C, H, W]`` or ``[H, W]`` tensor, an ``[H, W, C]`` array, a Pillow image or a path.
+        pred: One image's predictions, in any form that the metric takes.
+        target: Its target.
+        iou_threshold: By default 0.5, or the loosest distance for centres.
+        options: Those of ``DetectionMetrics``, such as ``iou_type``, ``box_format`` and ``class_names``.
+    """
+    return draw_grid([image], [pred], [target], score_threshold, iou_threshold, titles=[title], **options)
+
+
+def draw_grid(
+    images: Sequence[Any],
+    preds: Sequence[Any],
+    targets: Sequence[Any],
+    score_threshold: float = 0.25,
+    iou_threshold: float | None = None,
+    *,
+    titles: Sequence[object] | None = None,
+    columns: int | None = None,
+    **options: Any,
+) -> Picture:
+    """Several images side by side, each as in :func:`draw_matches` and with its counts."""
+    from matplotlib.lines import Line2D
+
+    titles = [""] * len(images) if titles is None else titles
+    if not len(images) or len({len(images), len(preds), len(targets), len(titles)}) > 1:
+        raise ValueError(
+            "Expected one or more images, each with its predictions, target and title; found "
+            f"{len(images)}, {len(preds)}, {len(targets)} and {len(titles)}."
+        )
+    if iou_threshold is not None:
+        options["iou_thresholds"] = [iou_threshold]
+    settings = replace(Settings(**options), diagnostics=True)
+    if len(settings.plans) > 1:
+        raise ValueError("A drawing shows one iou_type, found several. Draw each by itself.")
+    pixels = [_pixels(image) for image in images]
+    columns = columns or min(math.ceil(math.sqrt(len(images))), 4)
+    rows, width = math.ceil(len(images) / columns), 8 if len(images) == 1 else 3.8
+    aspect = min(max(each.shape[0] / each.shape[1] for each in pixels), 2)
+    figure = Picture(figsize=(max(columns * width, 6), rows * (width * aspect + 0.4) + 0.5), layout="constrained")
+    drawn = set()
+    for index, (picture, title) in enumerate(zip(pixels, titles)):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        scene = judged_scene(_one(preds, index), _one(targets, index), picture.shape[:2], score_threshold, settings)
+        _draw(axes, picture, scene, title, named=len(images) == 1)
+        drawn |= {role for shapes in scene for role in shapes.roles}
+    roles = [role for role in reversed(_STYLES) if role != "ignored" or role in drawn]
+    lines = [Line2D([], [], color=_STYLES[role][0], linestyle=_STYLES[role][1], linewidth=2) for role in roles]
+    names = ["object found" if role == "object" else role for role in roles]
+    figure.legend(
+        lines, names, loc="outside lower center", ncols=len(roles), facecolor="0.15", labelcolor="white", framealpha=1
+    )
+    return figure
+
+
+def _one(side: Any, index: int) -> Any:
+    return side[index : index + 1] if isinstance(side, Instances) else side[index]
+
+
+def _pixels(image: Any) -> np.ndarray:
+    """``[H, W, 3]`` in 0..1. Values beyond that range, as after normalising, are stretched into it."""
+    if isinstance(image, (str, PathLike)):
+        image = Image.open(image)
+    if isinstance(image, Image.Image) and image.mode not in ("I", "I;16", "F"):
+        image = image.convert("RGB")
+    if isinstance(image, torch.Tensor):
+        image = (image.detach().float() if image.is_floating_point() else image).cpu()
+    given = np.asarray(image)
+    if given.ndim == 3 and given.shape[0] in (1, 3, 4) and given.shape[2] not in (1, 3, 4):
+        given = given.transpose(1, 2, 0)
+    if given.ndim != 2 and not (given.ndim == 3 and given.shape[2] in (1, 3, 4)):
+        raise ValueError(f"image: expected shape [C, H, W], [H, W, C] or [H, W], found {list(given.shape)}.")
+    values = np.nan_to_num(np.atleast_3d(given)[:, :, :3].astype(np.float32)) / (255 if given.dtype == np.uint8 else 1)
+    if values.min() < 0 or values.max() > 1:
+        values = (values - values.min()) / max(np.ptp(values), 1e-12)
+    return np.broadcast_to(values, (*values.shape[:2], 3))
+
+
+def _draw(axes: Any, picture: np.ndarray, scene: tuple[Shapes, Shapes], title: object, named: bool) -> None:
+    height, width = picture.shape[:2]
+    axes.imshow(picture, extent=(0, width, height, 0))
+    for role in _STYLES:
+        for shapes in scene:
+            _draw_role(axes, shapes, role, (height, width))
+    captioned = [
+        (shapes, row) for shapes in scene for row, role in enumerate(shapes.roles) if role not in ("object", "ignored")
+    ]
+    for shapes, row in captioned if len(captioned) <= _MOST_CAPTIONS else ():
+        text = " ".join(filter(None, (label(shapes.names[row], 16) * named, shapes.scores[row])))
+        low, high = shapes.extents[row]
+        tiny = (high - low).max() < _TINY * max(height, width)
+        axes.annotate(
+            text,
+            (low + high) / 2 if tiny else low.clip(min=0),
+            (11, 4) if tiny else (1, 3),
+            textcoords="offset points",
+            fontsize=8,
+            color=_STYLES[shapes.roles[row]][0],
+            bbox={"facecolor": "black", "alpha": 0.55, "pad": 1, "linewidth": 0},
+        ).set_in_layout(False)
+    roles = [*scene[0].roles, *scene[1].roles]
+    counts = f"hits {roles.count('hit')}, false alarms {roles.count('false alarm')}, misses {roles.count('miss')}"
+    axes.set_title(f"{label(title, 40)}\n{counts}".strip(), fontsize=9, loc="left")
+    axes.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
+
+
+def _draw_role(axes: Any, shapes: Shapes, role: str, size: tuple[int, ...]) -> None:
+    from matplotlib.collections import PolyCollection
+    from matplotlib.colors import to_rgba
+    from matplotlib.patheffects import withStroke
+
+    rows = np.flatnonzero([own == role for own in shapes.roles])
+    if not len(rows):
+        return
+    colour, line = _STYLES[role]
+    weight = 0.9 if role in ("object", "ignored") else 1.6
+    style: dict[str, Any] = {
+        "linestyles": line,
+        "linewidths": weight,
+        "path_effects": [withStroke(linewidth=weight + 1.2, foreground="black", alpha=0.5)],
+    }
+    low, high = shapes.extents[rows].transpose(1, 0, 2)
+    tiny = (high - low).max(1) < _TINY * max(size)
+    axes.scatter(*((low + high) / 2)[tiny].T, s=_RINGS[role], facecolors="none", edgecolors=colour, **style)
+    if shapes.corners is not None:
+        axes.add_collection(
+            PolyCollection(list(shapes.corners[rows[~tiny]]), facecolors="none", edgecolors=colour, **style)
+        )
+    if shapes.points is not None and shapes.points.shape[1] > 1:
+        axes.scatter(*shapes.points[rows].reshape(-1, 2).T, s=9, color=colour, edgecolors="black", linewidths=0.3)
+    if shapes.masks is not None:
+        frame = (0, size[1], size[0], 0)
+        if role not in ("object", "ignored"):
+            covered = np.atleast_3d(shapes.masks[rows].any(0))
+            axes.imshow(
+                covered * np.array(to_rgba(colour, 0.3), dtype=np.float32), extent=frame, interpolation="nearest"
+            )
+        for mask in shapes.masks[rows[~tiny]]:
+            axes.contour(mask, [0.5], colors=colour, linestyles=line, linewidths=weight, extent=frame, origin="upper")

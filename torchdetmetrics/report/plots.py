@@ -1,0 +1,226 @@
+"""The plots. Each shows few classes one by one, and many classes in a form that stays readable."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .canvas import BLUE, GREEN, ORANGE, RED, SERIES, Picture, label, new_axes, styled
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ..evaluation.comparison import Comparison
+    from ..evaluation.curves import Calibration, Curve
+    from ..evaluation.errors import Errors
+    from ..evaluation.evaluation import Evaluation
+    from .table import Table
+
+_MOST_BARS, _MOST_CONFUSED, _MOST_POINTS = 40, 20, 2000
+_UNIT = (-0.01, 1.02)
+
+
+def overview(evaluation: Evaluation) -> dict[str, Picture]:
+    """Every plot that an evaluation has the data for, by name."""
+    figures = {
+        "pr_curves": pr_curves(evaluation, None, None),
+        "score_curves": score_curves(evaluation, None, None),
+        "per_class": per_class(evaluation),
+    }
+    if evaluation.scores_are_probabilities:
+        figures["calibration"] = calibration(evaluation.calibration())
+    if evaluation.settings.diagnostics:
+        figures["confusion_matrix"] = confusion_matrix(evaluation.confusion_matrix(), evaluation.class_names)
+        figures["errors"] = errors(evaluation.errors())
+    return figures | {"worst_images": per_image(evaluation.worst_images(20))}
+
+
+def _rows_high(rows: int) -> tuple[float, float]:
+    return 7, max(1.4 + 0.24 * rows, 2.6)
+
+
+def _name_rows(axes: Any, names: Sequence[object]) -> None:
+    axes.set_yticks(range(len(names)), [label(name) for name in names])
+    axes.set_ylim(max(len(names), 1) - 0.4, -0.6)
+    axes.grid(axis="y", visible=False)
+
+
+def _draw_curve(axes: Any, curve: Curve, **style: Any) -> Any:
+    """Long curves are thinned to the points at which recall has moved on visibly."""
+    recall, precision = curve.recall.numpy(), curve.precision.numpy()
+    rows = np.arange(len(recall))
+    if len(rows) > _MOST_POINTS:
+        rows = np.unique(np.searchsorted(recall, np.linspace(0, recall[-1], _MOST_POINTS)).clip(max=rows[-1]))
+        rows = np.append(rows, len(recall) - 1)
+    return axes.plot(recall[rows], precision[rows], marker="o" if len(rows) == 1 else None, **style)[0]
+
+
+def _classes_with_objects(evaluation: Evaluation) -> list[dict[str, Any]]:
+    return [row for row in evaluation.table().to_dicts()[1:] if row["objects"]]
+
+
+def pr_curves(evaluation: Evaluation, classes: Sequence[str | int] | None, iou: float | None) -> Picture:
+    point, present = evaluation.at(None, iou), _classes_with_objects(evaluation)
+    title = f"Precision against recall at {evaluation.threshold_name} {point.iou_threshold:g}"
+    if classes is None:
+        frequent = sorted(present, key=lambda row: -row["objects"])[: len(SERIES)]
+        classes = [row["class"] for row in frequent] if len(present) > 1 else []
+        title += f"\nthe {len(classes)} most frequent of {len(present)} classes" * (len(present) > len(SERIES))
+    figure, axes = new_axes(title, "recall", "precision")
+    lines = [_draw_curve(axes, evaluation.pr_curve(None, iou), color="black", linewidth=2.2, zorder=3)]
+    lines += axes.plot(point.recall, point.precision, "o", color="black", markerfacecolor="white", zorder=4)
+    for index, key in enumerate(classes):
+        turn, colour = divmod(index, len(SERIES))
+        style = {"color": SERIES[colour], "linestyle": ("-", "--", ":")[turn % 3], "linewidth": 1.2}
+        lines.append(_draw_curve(axes, evaluation.pr_curve(key, iou), **style))
+    names = ["all classes", f"score {evaluation.score_threshold:.3g}", *(label(key, 20) for key in classes)]
+    axes.set(xlim=_UNIT, ylim=_UNIT)
+    # A legend leaves out names that begin with an underscore; a leading space keeps them in.
+    axes.legend(lines, [f" {name}" for name in names], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return figure
+
+
+def score_curves(evaluation: Evaluation, key: str | int | None, iou: float | None) -> Picture:
+    curves = evaluation.score_curves(iou=iou)
+    ranking = evaluation.ranking
+    curve = curves if key is None else curves.per_class[ranking.class_keys[ranking.class_number(key)]]
+    subject = "all classes" if key is None else label(key)
+    figure, axes = new_axes(f"What each score threshold gives: {subject}", "score threshold")
+    kept = (curve.true_positives + curve.false_positives).numpy() > 0
+    axes.plot(curve.score, np.where(kept, curve.precision.numpy(), np.nan), color=BLUE, label="precision")
+    axes.plot(curve.score, curve.recall, color=ORANGE, label="recall")
+    axes.plot(curve.score, curve.f1, color="black", linewidth=2.2, label="F1")
+    axes.axvline(
+        evaluation.score_threshold, color="0.5", linestyle=":", label=f"score {evaluation.score_threshold:.3g}"
+    )
+    axes.set(xlim=(float(curve.score[0]), float(curve.score[-1])), ylim=_UNIT)
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return figure
+
+
+def per_class(evaluation: Evaluation) -> Picture:
+    rows = sorted(_classes_with_objects(evaluation), key=lambda row: -row["AP"])
+    values = [row["AP"] for row in rows]
+    if len(rows) <= _MOST_BARS:
+        figure, axes = new_axes("AP of each class, with its number of objects", "AP", size=_rows_high(len(rows)))
+        bars = axes.barh(range(len(rows)), values, color=BLUE)
+        axes.bar_label(bars, [f"{row['AP']:.2f} ({row['objects']:,})" for row in rows], padding=3, fontsize=8)
+        axes.set(xlim=(0, 1.18), xticks=np.linspace(0, 1, 6))
+        _name_rows(axes, [row["class"] for row in rows])
+        return figure
+    figure, axes = new_axes(f"AP of {len(rows):,} classes; the five that lose the most are named", "objects", "AP")
+    axes.scatter([row["objects"] for row in rows], values, s=14, color=BLUE, alpha=0.5, linewidths=0)
+    axes.set(xscale="log", ylim=(-0.03, 1.03))
+    costly = sorted(sorted(rows, key=lambda row: (row["AP"] - 1) * row["objects"])[:5], key=lambda row: row["AP"])
+    for place, row in enumerate(costly):
+        axes.annotate(
+            label(row["class"], 20),
+            (row["objects"], row["AP"]),
+            (1.04, 0.15 + 0.14 * place),
+            textcoords="axes fraction",
+            fontsize=9,
+            arrowprops={"arrowstyle": "-", "color": "0.6", "relpos": (0, 0.5)},
+        )
+    return figure
+
+
+def per_image(table: Table) -> Picture:
+    title = "The images with the most errors" if len(table) else "No image has an error"
+    figure, axes = new_axes(title, "count", "image", _rows_high(len(table)))
+    left = np.zeros(len(table))
+    for column, name, colour in (
+        ("false_positives", "false alarms", RED),
+        ("false_negatives", "misses", ORANGE),
+        ("true_positives", "hits", GREEN),
+    ):
+        axes.barh(range(len(table)), table[column], left=left, color=colour, label=name)
+        left = left + table[column]
+    _name_rows(axes, table["image_id"])
+    axes.locator_params(axis="x", integer=True)
+    if len(table):
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return figure
+
+
+def confusion_matrix(matrix: Tensor, names: Sequence[str]) -> Picture:
+    counts = matrix.numpy()
+    shown: Any = np.flatnonzero((counts.sum(0) + counts.sum(1))[:-1])
+    title, labels = "Confusion matrix", [label(names[number], 20) for number in shown]
+    groups = [[number] for number in shown]
+    if len(shown) > _MOST_CONFUSED:
+        between = counts[:-1, :-1]
+        order = np.argsort(-(between.sum(0) + between.sum(1) - 2 * between.diagonal())[shown], kind="stable")
+        chosen = np.sort(order[:_MOST_CONFUSED])
+        title += f": the {_MOST_CONFUSED} most confused of {len(shown):,} classes"
+        labels = [*(labels[place] for place in chosen), "other classes"]
+        groups = [*(groups[place] for place in chosen), list(shown[order[_MOST_CONFUSED:]])]
+    labels, groups = [*labels, "background"], [*groups, [len(counts) - 1]]
+    for _ in range(2):
+        counts = np.stack([counts[group].sum(0) for group in groups], 1)
+
+    side = max(2.6 + 0.3 * len(labels), 4.6)
+    figure, axes = new_axes(title, "predicted", "true", (side + 0.9, side))
+    shares = counts / counts.sum(1, keepdims=True).clip(min=1)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    figure.colorbar(image, label="share of the row", shrink=0.6)
+    for row, column in zip(*np.nonzero(counts)):
+        count, colour = counts[row, column], "white" if shares[row, column] > 0.6 else "black"
+        text = f"{count / 1000:.0f}k" if count >= 10_000 and len(labels) > 8 else str(count)
+        axes.text(column, row, text, color=colour, ha="center", va="center", fontsize=6.5 if len(labels) > 8 else 10)
+    axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=9)
+    axes.set_yticks(range(len(labels)), labels, fontsize=9)
+    axes.grid(False)
+    return figure
+
+
+def errors(found: Errors) -> Picture:
+    title = f"What fixing each kind of error alone would add to an AP of {found.ap:.3f}"
+    figure, axes = new_axes(title, "AP lost", size=(7, 3.2))
+    lost = np.nan_to_num(list(found.ap_lost.values()))
+    bars = axes.barh(range(len(lost)), lost, color=RED)
+    axes.bar_label(
+        bars, [f"{ap:.3f} ({n:,} errors)" for ap, n in zip(lost, found.counts.values())], padding=3, fontsize=9
+    )
+    axes.set_xlim(0, 1.4 * max(lost.max(), 0.01))
+    _name_rows(axes, list(found.ap_lost))
+    return figure
+
+
+def calibration(found: Calibration) -> Picture:
+    figure = Picture(figsize=(7, 4.4), layout="constrained")
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
+    styled(top, f"Calibration: expected error {found.ece:.3f}", y="share of hits")
+    filled = found.detections > 0
+    top.plot((0, 1), (0, 1), color="0.6", linestyle=":", label="calibrated")
+    top.plot(found.mean_score[filled], found.precision[filled], "o-", color=BLUE, label="model")
+    top.set(xlim=(0, 1), ylim=(-0.03, 1.03))
+    top.legend(loc="upper left", frameon=False)
+    styled(bottom, "", "score", "detections")
+    bottom.bar(found.edges[:-1], found.detections, found.edges.diff(), align="edge", color="0.7", edgecolor="white")
+    if found.detections.max() > 30 * found.detections.double().median().clamp(min=1):
+        bottom.set_yscale("log")
+    return figure
+
+
+def comparison(found: Comparison) -> Picture:
+    first, keys = next((name, list(row)) for name, row in found.estimates.items())
+    blocks = [rows for rows in (found.estimates, found.differences) if rows]
+    height = 0.9 + sum(0.9 + 0.3 * len(rows) for rows in blocks)
+    figure = Picture(figsize=(2 + 2.1 * len(keys), height), layout="constrained")
+    figure.suptitle(
+        f"{100 * found.confidence:g}% intervals; below, paired differences from {label(first)}", fontsize=11
+    )
+    grid = figure.subplots(len(blocks), len(keys), sharey="row", squeeze=False)
+    for rows, panels in zip(blocks, grid):
+        for key, axes in zip(keys, panels):
+            styled(axes, label(key) + " difference" * (rows is found.differences))
+            value, low, high = np.array([row[key] for row in rows.values()]).T
+            axes.hlines(range(len(rows)), low, high, color=BLUE, linewidth=2)
+            axes.plot(value, range(len(rows)), "o", color=BLUE)
+            if rows is found.differences:
+                axes.axvline(0, color="0.3", linewidth=1)
+            axes.locator_params(axis="x", nbins=4)
+            _name_rows(axes, list(rows))
+    return figure
