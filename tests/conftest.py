@@ -6,6 +6,7 @@ import torch
 
 from torchdetmetrics import devices
 
+pytest.register_assert_rewrite("tests.scenes")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 

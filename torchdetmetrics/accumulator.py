@@ -47,7 +47,7 @@ class Accumulator:
     def read(self, preds: Any, targets: Any) -> list[Batch]:
         """The arguments of ``update()`` as batches to store, none larger than a chunk."""
         settings = self.settings
-        with plain_arithmetic():
+        with plain_arithmetic(inference=True):
             batch = read_batch(preds, targets, settings.needs)
             self._check_formats(batch)
             if settings.nms_threshold is not None:
@@ -70,7 +70,7 @@ class Accumulator:
     def matches(self, *, sync: bool = False, group: Any = None, shard: Shard | None = None) -> list[Matches]:
         """For each geometry, the matches of all ranks' images in the order of the data set."""
         rank, world = rank_and_size(group) if sync else (0, 1)
-        with plain_arithmetic():
+        with plain_arithmetic(inference=True):
             if world > 1:
                 size = self.settings.dataset_size
                 by_rank, shards = self._gather(group, rank, shard or (Shard(rank, world, size) if size else None))

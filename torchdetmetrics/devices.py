@@ -75,16 +75,20 @@ def keep_heap() -> None:
 
 
 class plain_arithmetic:
-    """A context without autograd and autocast, whatever the training loop has switched on."""
+    """A context without autograd and autocast, whatever the training loop has switched on.
+
+    With ``inference``, each op is a little cheaper, but the tensors made cannot be changed in place afterwards and so
+    must not be handed to users.
+    """
+
+    def __init__(self, inference: bool = False) -> None:
+        self._contexts: list[Any] = [torch.inference_mode() if inference else torch.no_grad()]
+        self._contexts += [torch.autocast(kind, enabled=False) for kind in _AUTOCAST if torch.is_autocast_enabled(kind)]
 
     def __enter__(self) -> None:
         keep_heap()
-        self._contexts: list[Any] = [
-            torch.autocast(k, enabled=False) for k in _AUTOCAST if torch.is_autocast_enabled(k)
-        ]
         for context in self._contexts:
             context.__enter__()
-        self._contexts.append(torch.set_grad_enabled(False))
 
     def __exit__(self, *error: object) -> None:
         for context in reversed(self._contexts):

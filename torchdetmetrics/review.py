@@ -21,7 +21,7 @@ _CAP_SHARE = 0.01  # of the objects: finding more than this beyond the cap deser
 def reviewed(merged: Sequence[Matches], settings: Settings, mind_caps: bool = True) -> list[Evaluation]:
     """The evaluation of each geometry's matches."""
     judge_units(next((matches.evidence for matches in merged if matches.evidence["targets"]), merged[0].evidence))
-    with plain_arithmetic():
+    with plain_arithmetic(inference=True):
         evaluations = [Evaluation(matches, settings, index) for index, matches in enumerate(merged)]
         broken = max(int(matches.images.broken.sum()) if matches.evidence["broken"] else 0 for matches in merged)
         if broken:

@@ -93,8 +93,13 @@ class Evaluation(ShownAsTable):
 
     def summary(self) -> dict[str, Tensor]:
         """What ``compute()`` returns for this geometry."""
-        with plain_arithmetic():
-            return self._values(self.settings.per_class)
+        with plain_arithmetic(inference=True):
+            values = self._values(self.settings.per_class)
+        result = dict.fromkeys(sorted(values, key=lambda key: "/" in key), values["map"])
+        for dtype in (torch.float64, torch.int64):  # fresh tensors, which the caller may change
+            own = {key: value for key, value in values.items() if value.dtype == dtype}
+            result.update(zip(own, torch.cat(list(own.values())).unbind()))
+        return result
 
     def averages(self, per_class: bool = False) -> dict[str, Tensor]:
         """The AP and AR keys of :meth:`summary`, each of shape ``[1]``."""
@@ -354,8 +359,8 @@ class Evaluation(ShownAsTable):
             threshold.masked_fill_(counts.objects.sum(1) == 0, math.nan)
         values |= summary.count_values(ranking, counts, per_class) | {"score_threshold": threshold}
         if self._smoothed is not None:
-            values |= dict(zip(summary.MACRO_KEYS, self._smoothed[0].clone()))
-        return {key: values[key].view(()) for key in sorted(values, key=lambda key: "/" in key)}
+            values |= dict(zip(summary.MACRO_KEYS, self._smoothed[0].unsqueeze(1)))
+        return values
 
     def _images(self, score: Score, iou: float | None, worst: int | None) -> Table:
         counts = Kept(self.ranking, self._lane(iou), self.thresholds_for(score)).by_image()

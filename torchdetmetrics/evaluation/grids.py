@@ -89,7 +89,7 @@ def overlap_matrices(ranking: Ranking) -> dict[tuple[int, int], Tensor | list[fl
     filled = where(rows * columns)
     parts = flat.cpu().split(take(rows * columns, filled).tolist()) if len(filled) else ()
     for number, part, width in zip(filled.tolist(), parts, take(columns, filled).tolist()):
-        result[keys[number]] = part.view(-1, width)
+        result[keys[number]] = part.view(-1, width) if len(part) > 1 else part.squeeze()  # torchmetrics squeezes it
     return result
 
 

@@ -87,7 +87,7 @@ class ClassList:
         """Given, for some objects of class ``true``, the class of the best prediction on each: as written and read."""
         fixes = {
             f"Pass class_offset={offset} (--class-offset {offset}), which is added to each.": written + offset
-            for offset in (0, 1, -1)
+            for offset in (0, 1, -1, 2, -2)
         }
         fixes[f"They count the truth's classes from 0, without its gaps. {_GIVE_NAMES}"] = self._by_position(written)
         fix = max(fixes, key=lambda fix: (fixes[fix] == true).sum())

@@ -20,10 +20,10 @@ class ImageList:
 
     def __init__(self, truth: Records, more: Iterable[str] = ()) -> None:
         self._truth = truth
-        self.ids: list[Any] = list(truth.images)
-        self.file_names: list[str] = list(truth.file_names or map(str, self.ids))
+        self.ids: list[Any] = list(truth.images if truth.file_names else map(plain, truth.images))
+        self.file_names: list[str] = list(truth.file_names or truth.images)
         if not truth.complete:
-            known = set(map(plain, self.ids))
+            known = set(self.ids)
             self._add([name for name in more if name not in known])
 
     @cached_property

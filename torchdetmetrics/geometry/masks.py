@@ -72,18 +72,28 @@ class Masks(Geometry):
         )
         return with_edges(Batch(preds, targets, batch.edges), self.name, matrices, conventions)
 
-    def _reduce_dense(self, batch: Batch, conventions: Conventions) -> Batch:
-        found, truth = (
+    def _reduce_dense(self, batch: Batch, conventions: Conventions, trusting: bool = True) -> Batch:
+        """Waits for the device twice. Predicted bool masks, the bulk of the work, are first read just as they are."""
+        tiles = [
             [Tiles(masks, self.threshold, clean, batch.device) if len(masks) else None for masks in side.masks or []]
-            for side, clean in ((batch.preds, True), (batch.targets, False))
-        )
-        width = max((tiles.per_mask for tiles in (*found, *truth) if tiles), default=0)
-        sides = _Counted.of(batch.preds, found, width), _Counted.of(batch.targets, truth, width)
-        targets = batch.targets.with_columns(mask_area=sides[1].areas)
+            for side, clean in ((batch.preds, trusting), (batch.targets, False))
+        ]
+        width = max((each.per_mask for side in tiles for each in side if each), default=0)
+        found, truth = _Counted.of(batch.preds, tiles[0], width), _Counted.of(batch.targets, tiles[1], width)
+        regions = conventions.regions(batch.targets)
+        detection, target, allowed = all_pairs(batch, conventions.across_classes)
+        areas = take(found.areas, detection).double(), take(truth.areas, target).double()
+        allowed &= overlap_ratio(torch.minimum(*areas), *areas, take(regions, target)) >= conventions.floor
+        size, brightest = torch.stack([allowed.sum(), found.brightest(batch.preds.counts)]).tolist()
+        if brightest > 1:
+            return self._reduce_dense(batch, conventions, trusting=False)
+
+        rows = allowed.nonzero_static(size=size).squeeze(1)
+        edges = _edges(batch, found, truth, take(detection, rows), take(target, rows), regions, conventions.floor)
+        targets = batch.targets.with_columns(mask_area=truth.areas)
         if targets.image_ids is not None:
-            targets = targets.with_columns(mask_mark=sides[1].marks())
-        edges = _edges(batch, *sides, conventions)
-        return Batch(batch.preds.with_columns(mask_area=sides[0].areas), targets, batch.edges | {self.name: edges})
+            targets = targets.with_columns(mask_mark=truth.marks())
+        return Batch(batch.preds.with_columns(mask_area=found.areas), targets, batch.edges | {self.name: edges})
 
 
 def _size(masks: Any) -> str:
@@ -113,6 +123,14 @@ class _Counted:
         first_tile = upload(np.concatenate(first) if first else [], side.device, np.int64)
         return _Counted(tiles, counts, counts.sum(1), first_tile)
 
+    def brightest(self, counts: Sequence[int]) -> Tensor:
+        """The highest byte in a filled tile of each mask that was read as it is. Above 1, its counts are wrong."""
+        if not any(image and image.as_stored for image in self.tiles):
+            return self.areas.new_zeros(())
+        filled = self.counts.argmax(1).add_(self.first_tile).split(list(counts))
+        peaks = [image.select(tiles).max() for image, tiles in zip(self.tiles, filled) if image and image.as_stored]
+        return torch.stack(peaks).max().long()
+
     def marks(self) -> Tensor:
         """A number that changes when a mask moves."""
         across = [image.columns() for image in self.tiles if image]
@@ -121,12 +139,13 @@ class _Counted:
         return down.mul_(8191).add_(torch.cat(sums)) if sums else down
 
 
-def _edges(batch: Batch, found: _Counted, truth: _Counted, conventions: Conventions) -> Edges:
-    """Waits for the device twice. Some of the edges fall short of the floor: dropping them would be a third wait."""
-    if not np.dot(batch.preds.counts, batch.targets.counts):
+def _edges(
+    batch: Batch, found: _Counted, truth: _Counted, detection: Tensor, target: Tensor, regions: Tensor, floor: float
+) -> Edges:
+    """Of these pairs, with one wait. Some of the edges fall short of the floor: dropping them would be another."""
+    if not len(detection):
         return Edges.empty(batch.device)
     limit, width = budget(batch.device).pixels, found.counts.shape[1]
-    regions = conventions.regions(batch.targets)
 
     def ratio(intersection: Tensor, detection: Tensor, target: Tensor) -> Tensor:
         areas = take(found.areas, detection).double(), take(truth.areas, target).double()
@@ -135,15 +154,10 @@ def _edges(batch: Batch, found: _Counted, truth: _Counted, conventions: Conventi
     def shared(detection: Tensor, target: Tensor) -> Tensor:
         return torch.minimum(take(found.counts, detection), take(truth.counts, target))
 
-    detection, target, allowed = all_pairs(batch, conventions.across_classes)
-    smaller = torch.minimum(take(found.areas, detection), take(truth.areas, target))
-    rows = where(allowed & (ratio(smaller, detection, target) >= conventions.floor))
-    detection, target = take(detection, rows), take(target, rows)
-
     step = max(limit // (4 * width), 1)
     bounds = map(shared, detection.split(step), target.split(step))
     bound, busy = torch.cat([torch.stack([part.sum(1), part.count_nonzero(1)]) for part in bounds], 1)
-    hopeful = ratio(bound, detection, target) >= conventions.floor
+    hopeful = ratio(bound, detection, target) >= floor
     work = torch.zeros(2, len(batch), dtype=torch.int64, device=batch.device)
     work.index_add_(1, take(batch.preds.image_of_rows(), detection), torch.stack([hopeful.long(), busy * hopeful]))
     pair_counts, tile_counts = work.cpu().numpy()

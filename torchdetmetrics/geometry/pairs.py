@@ -75,7 +75,7 @@ def _take_points(points: Tensor, rows: Tensor) -> Tensor:
 
 def all_pairs(batch: Batch, across_classes: bool) -> tuple[Tensor, Tensor, Tensor]:
     """Every detection and object row of the same image, and which pairs may meet. Never waits for the device."""
-    found, truth = np.array(batch.preds.counts), np.array(batch.targets.counts)
+    found, truth = (np.array(side.counts, dtype=np.int64) for side in (batch.preds, batch.targets))
     first, fan = upload(np.repeat([np.cumsum(truth) - truth, truth], found, axis=1), batch.device)
     detection, target = spans(first, fan, int(found @ truth))
     own, other = take(batch.preds.columns["labels"], detection), take(batch.targets.columns["labels"], target)

@@ -58,7 +58,7 @@ class Tiles:
 
     Args:
         threshold: Float pixels above it are set. Other pixels are set unless they are 0.
-        clean: Whether bool pixels are sure to be stored as 0 and 1. Those that come from Pillow are 0 and 255.
+        clean: Whether to take bool pixels to be stored as 0 and 1. Those that come from Pillow are 0 and 255.
         device: Where the results are wanted.
     """
 
@@ -66,14 +66,15 @@ class Tiles:
         count, height, width = masks.shape
         rows = rows_per_tile(height, width)
         self.per_mask, self.length = height // rows, rows * width
-        self._threshold, self._clean, self._device = threshold, clean, device
+        self.as_stored = clean and masks.dtype == torch.bool
+        self._threshold, self._device = threshold, device
         self._tiles = masks.view(count, self.per_mask, rows, width)
         self._flat = masks.view(count * self.per_mask, self.length) if masks.is_contiguous() else None
 
     def bits(self, pixels: Tensor) -> Tensor:
         """Some of these masks' pixels as uint8 zeros and ones."""
         pixels = move(pixels, self._device)
-        if pixels.dtype == torch.bool and self._clean:
+        if self.as_stored:
             return pixels.view(torch.uint8)
         if pixels.dtype == torch.bool:
             return pixels.view(torch.uint8) & 1
@@ -84,7 +85,7 @@ class Tiles:
     def sums(self) -> list[Tensor]:
         """The word sums of all tiles, mask after mask."""
         tiles = self._tiles
-        in_place = self._clean and tiles.dtype == torch.bool and self._flat is not None and self.length % 8 == 0
+        in_place = self.as_stored and self._flat is not None and self.length % 8 == 0
         step = len(tiles) if in_place else max(budget(self._device).pixels // (self.per_mask * self.length), 1)
         return [word_sums(self.bits(part).reshape(-1, self.length)) for part in tiles.split(step)]
 

@@ -138,7 +138,9 @@ class Encoded:
         iou = codec().iou
         crowds = np.split(regions.view(np.uint8), truth._ends[:-1])
         return [
-            torch.from_numpy(iou(a, b, crowd)) for a, b, crowd in zip(self._images, truth._images, crowds) if a and b
+            torch.from_numpy(iou([*a], [*b], crowd))
+            for a, b, crowd in zip(self._images, truth._images, crowds)
+            if a and b
         ]
 
 

@@ -88,14 +88,14 @@ def score_curves(evaluation: Evaluation, key: str | int | None, iou: float | Non
     curve = curves if key is None else curves.per_class[ranking.class_keys[ranking.class_number(key)]]
     subject = "all classes" if key is None else label(key)
     figure, axes = new_axes(f"What each score threshold gives: {subject}", "score threshold")
-    kept = (curve.true_positives + curve.false_positives).numpy() > 0
-    axes.plot(curve.score, np.where(kept, curve.precision.numpy(), np.nan), color=BLUE, label="precision")
-    axes.plot(curve.score, curve.recall, color=ORANGE, label="recall")
-    axes.plot(curve.score, curve.f1, color="black", linewidth=2.2, label="F1")
+    scores, kept = curve.score.numpy(), (curve.true_positives + curve.false_positives).numpy() > 0
+    axes.plot(scores, np.where(kept, curve.precision.numpy(), np.nan), color=BLUE, label="precision")
+    axes.plot(scores, curve.recall.numpy(), color=ORANGE, label="recall")
+    axes.plot(scores, curve.f1.numpy(), color="black", linewidth=2.2, label="F1")
     axes.axvline(
         evaluation.score_threshold, color="0.5", linestyle=":", label=f"score {evaluation.score_threshold:.3g}"
     )
-    axes.set(xlim=(float(curve.score[0]), float(curve.score[-1])), ylim=_UNIT)
+    axes.set(xlim=(scores[0], scores[-1]), ylim=_UNIT)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return figure
 
@@ -192,14 +192,14 @@ def calibration(found: Calibration) -> Picture:
     figure = Picture(figsize=(7, 4.4), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
     styled(top, f"Calibration: expected error {found.ece:.3f}", y="share of hits")
-    filled = found.detections > 0
+    edges, counts = found.edges.numpy(), found.detections.numpy()
     top.plot((0, 1), (0, 1), color="0.6", linestyle=":", label="calibrated")
-    top.plot(found.mean_score[filled], found.precision[filled], "o-", color=BLUE, label="model")
+    top.plot(found.mean_score.numpy()[counts > 0], found.precision.numpy()[counts > 0], "o-", color=BLUE, label="model")
     top.set(xlim=(0, 1), ylim=(-0.03, 1.03))
     top.legend(loc="upper left", frameon=False)
     styled(bottom, "", "score", "detections")
-    bottom.bar(found.edges[:-1], found.detections, found.edges.diff(), align="edge", color="0.7", edgecolor="white")
-    if found.detections.max() > 30 * found.detections.double().median().clamp(min=1):
+    bottom.bar(edges[:-1], counts, np.diff(edges), align="edge", color="0.7", edgecolor="white")
+    if counts.max() > 30 * max(np.median(counts), 1):
         bottom.set_yscale("log")
     return figure
 

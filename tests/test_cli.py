@@ -1,0 +1,96 @@
+import json
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pytest
+
+from torchdetmetrics.cli import main
+
+from .scenes import assert_same
+from .test_files import expected, folder, published, write  # noqa: F401
+
+
+@pytest.fixture
+def run(capsys, monkeypatch):
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["torchdetmetrics", *map(str, arguments)])
+        with warnings.catch_warnings(), pytest.raises(SystemExit) as stop:
+            warnings.simplefilter("default")
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return command
+
+
+def parsed(output):
+    return {key: np.nan if value is None else value for key, value in json.loads(output).items()}
+
+
+def test_help_imports_no_torch():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "torchdetmetrics", "eval", "--help"], capture_output=True, text=True
+    )
+    assert done.returncode == 0 and "--iou-type" in done.stdout and " torch\n" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    "name", ["coco_val2014_100", "coco_detr", "coco_maskrcnn", "coco_yolact", "coco_keypoints", "yolo_ppe"]
+)
+def test_public_sets(run, data, name):
+    for results, iou_type, numbers in published(data / name):
+        status, output, _ = run(
+            "eval", data / name / "gt.json", data / name / results, "--iou-type", iou_type, "--json"
+        )
+        assert status == 0
+        assert_same(parsed(output), numbers)
+
+
+def test_raw_yolo_and_voc_sets(run, data):
+    output = run(
+        "eval", data / "yolo_ppe/labels", data / "yolo_ppe/predictions.json", "--image-size", "640x640", "--json"
+    )[1]
+    assert_same(parsed(output), next(published(data / "yolo_ppe"))[2])
+    paths = data / "voc_xml_100/annotations", data / "voc_xml_100/detections"
+    output = run("eval", *paths, "--protocol", "voc12", "--columns", "class score x1 y1 x2 y2", "--json")[1]
+    assert parsed(output)["map"] == pytest.approx(0.613875, abs=5e-7)
+
+
+def test_eval_and_compare(run, folder, expected):  # noqa: F811
+    paths = folder / "gt.json", folder / "results.json"
+    status, output, errors = run("eval", *paths, "--json", "--report", folder / "report.html")
+    assert (status, errors, list(parsed(output))) == (0, "", list(expected))
+    assert_same(parsed(output), expected)
+    assert "café" in (folder / "report.html").read_text("utf-8")
+    output = run("eval", *paths, "--iou", "0.3", "--score", "0.5", "--class-agnostic")[1]
+    assert "at score 0.5 and IoU 0.3" in output and "object " in output
+    output = run("compare", *paths, folder / "yolo", "--resamples", 10)[1]
+    assert "results.json" in output and "+0.000 [+0.000, +0.000]" in output
+
+
+def test_undefined_is_null(run, tmp_path):
+    write(tmp_path / "gt.json", {"images": [{"id": 1}], "annotations": []})
+    write(tmp_path / "results.json", [])
+    assert json.loads(run("eval", tmp_path / "gt.json", tmp_path / "results.json", "--json")[1])["map"] is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "word"),
+    [
+        (["gt.json"], 2, "PREDICTIONS"),
+        (["gt.json", "absent.json"], 1, "absent.json"),
+        (["results.json", "gt.json"], 1, "truth first"),
+        (["gt.json", "results.json", "--iou", "50"], 1, "[0, 1]"),
+        (["gt.json", "results.json", "--iou", "half"], 2, "half"),
+        (["gt.json", "results.json", "--device", "abacus"], 1, "abacus"),
+        (["gt.json", "results.json", "--protocol", "lvis"], 1, "neg_category_ids"),
+        (["gt.json", "results.json", "--iou-type", "segm"], 1, "segmentation"),
+        (["gt.json", "results.json", "--report", "gt.json"], 1, "not overwritten"),
+        (["images", "yolo"], 1, "expected .txt"),
+    ],
+)
+def test_failures_are_one_line(run, folder, monkeypatch, arguments, status, word):  # noqa: F811
+    monkeypatch.chdir(folder)
+    found, output, errors = run("eval", *arguments)
+    assert (found, output, errors.count("\n")) == (status, "", 1) and word in errors

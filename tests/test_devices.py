@@ -1,0 +1,187 @@
+"""Every path gives the CPU's result on an accelerator, within budgets of kernel launches and host waits.
+
+Each comparison runs on the stand-in of shadow.py, and on a real GPU where there is one.
+"""
+
+import contextlib
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.workloads import SHAPES, Shape, box_set, with_masks
+from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, box_iou, mask_iou
+from torchdetmetrics.geometry import Similarity
+
+from .scenes import (
+    HIT,
+    MISS,
+    assert_same,
+    numbers,
+    random_boxes,
+    random_poses,
+    random_rotated,
+    random_set,
+    score,
+    sides,
+    with_ids,
+)
+from .shadow import DEVICE, FakeAccelerator
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*(max_detections|broken)")
+
+
+@pytest.fixture(params=["stand-in", pytest.param("cuda", marks=pytest.mark.cuda)])
+def accelerator(request):
+    """The device, and the context to use it in."""
+    return (torch.device("cuda"), contextlib.nullcontext()) if request.param == "cuda" else (DEVICE, FakeAccelerator())
+
+
+def on(device, samples):
+    return [{k: v.to(device) if torch.is_tensor(v) else v for k, v in sample.items()} for sample in samples]
+
+
+def paths():
+    xywh, (preds, targets) = {"box_format": "xywh"}, random_boxes(0, labels=(0, 1, 10**6))
+    lists = [target | {"neg_category_ids": [1], "not_exhaustive_category_ids": [0]} for target in targets]
+    relative = [t | {"boxes": t["boxes"] / 256, "image_size": torch.tensor([256, 256])} for t in targets]
+    crowded = Shape(images=3, classes=1, objects=150, detections=300, side=28)
+    pile = [{"boxes": torch.tensor([[0.0, 0, 9, 9]] * 60), "labels": torch.zeros(60).long()}]
+    yield from {
+        "boxes": (preds, with_ids(targets, torch.arange(8).flip(0)), xywh),
+        "masks": random_set(1, ("bbox", "segm")),
+        "masks with ids": (
+            random_set(1, "segm")[0],
+            with_ids(random_set(1, "segm")[1], range(8)),
+            {"iou_type": "segm"},
+        ),
+        **{name: (preds, lists, xywh | {"protocol": name}) for name in ("voc07", "voc12", "lvis", "ultralytics")},
+        "relative": (preds, relative, xywh | {"target_box_format": "rel_xywh"}),
+        "broken": ([p | {"scores": p["scores"].log().log()} for p in preds], targets, xywh),
+        "nms": (preds, targets, xywh | {"nms_threshold": 0.5}),
+        "many lanes": (preds, targets, xywh | {"iou_thresholds": np.linspace(0, 1, 21), "class_agnostic": True}),
+        "dense": (*box_set(crowded, 0), {}),
+        "pile": (pile, pile, {}),
+        "keypoints": (*random_poses(0), xywh | {"iou_type": "keypoints"}),
+        "rotated": (*random_rotated(0), {"iou_type": "rotated", "box_format": "cxcywhr"}),
+        "center": (preds, targets, xywh | {"iou_type": "center"}),
+        "similarity": (preds, targets, {"iou_type": Similarity(lambda a, b: box_iou(a, b, "xywh"))}),
+        "paired": (preds, targets, {"iou_type": Similarity(lambda a, b: (a == b).double().mean(1), paired=True)}),
+        "no detections": (*sides([MISS]), {}),
+        "no objects": ([HIT[0]], [MISS[0]], {}),
+        "nothing": ([MISS[0]], [MISS[0]], {}),
+        "no masks": (
+            *[[{"masks": torch.zeros(0, 1, 8, 8), "labels": torch.zeros(0).long()}]] * 2,
+            {"iou_type": "segm"},
+        ),
+    }.items()
+
+
+PATHS = dict(paths())
+
+
+def everything(evaluation):
+    values = [evaluation.best(2, per_class=True).f1, evaluation.errors().ap, *evaluation.errors().ap_lost.values()]
+    values += [*evaluation.confusion_matrix().flatten().tolist(), *evaluation.pr_curve().precision.tolist()]
+    values += [*evaluation.score_curves().f1.tolist(), *evaluation.per_image()["false_positives"]]
+    values += [*evaluation.interval(resamples=4), *evaluation.interval("f1", resamples=4), *evaluation.table()["AP"]]
+    values += [evaluation.calibration().ece] if evaluation.scores_are_probabilities else []
+    return values + evaluation.subset(evaluation.image_ids[:2], evaluation.class_ids[:1]).table()["AP"]
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_the_same_as_on_the_cpu(path, accelerator, chunking):
+    (preds, targets, options), (device, context) = PATHS[path], accelerator
+
+    def run(preds, targets, **more):
+        metric = DetectionMetrics(per_class=True, **options, **more)
+        metric.update(preds[:3], targets[:3])
+        metric.update(preds[3:], targets[3:])
+        return metric
+
+    expected, analyses = (
+        numbers(run(preds, targets).compute()),
+        everything(run(preds, targets, diagnostics=True).evaluate()),
+    )
+    with context:
+        result = run(on(device, preds), targets).compute()  # targets that were left on the CPU follow
+        assert {value.device.type for value in result.values()} == {device.type}
+        assert_same(numbers(result), expected)
+        ours = everything(run(on(device, preds), on(device, targets), diagnostics=True).evaluate())
+    np.testing.assert_allclose(ours, analyses, rtol=0, atol=1e-12)
+
+
+def test_the_adapter_and_the_functions(accelerator):
+    (preds, targets, _), (device, context) = random_set(2, "segm"), accelerator
+
+    def run(preds, targets):
+        metric = MeanAveragePrecision("xywh", ("bbox", "segm"), class_metrics=True, extended_summary=True)
+        pair = max(zip(preds, targets), key=lambda image: len(image[0]["labels"]) * len(image[1]["labels"]))
+        return metric(preds, targets), [
+            f(*(s[k] for s in pair)).cpu() for f, k in ((box_iou, "boxes"), (mask_iou, "masks"))
+        ]
+
+    expected = run(preds, targets)
+    with context:
+        ours = run(on(device, preds), on(device, targets))
+    torch.testing.assert_close(ours, expected)
+
+
+@pytest.mark.cuda
+def test_on_a_gpu_a_box_update_never_waits_and_the_state_follows_a_move():
+    preds, targets = box_set(SHAPES["tiny"], 0)
+    metric, batch = DetectionMetrics(), (on("cuda", preds), on("cuda", with_ids(targets, torch.arange(200))))
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        metric.update(*batch)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert metric.cpu().compute()["map"].device.type == "cpu"
+    assert_same(numbers(metric.compute()), score(preds, targets))
+
+
+def test_the_stand_in_notices_mixing_and_waits():
+    with FakeAccelerator() as counted:
+        values = torch.ones(3, device=DEVICE)
+        assert (values.sum().item(), values.tolist(), len(values[values > 0])) == (3, [1, 1, 1], 3)
+        assert len(counted.waits) == 3
+        with pytest.raises(AssertionError, match="mixes"):
+            values + torch.ones(3)
+
+
+@pytest.mark.parametrize("images", [16, 200])
+@pytest.mark.parametrize("ids", [False, True])
+def test_the_budget_of_a_box_update(images, ids):
+    preds, targets = (side[:images] for side in box_set(SHAPES["tiny"], 0))
+    with FakeAccelerator() as counted:
+        batch = on(DEVICE, preds), on(DEVICE, with_ids(targets, torch.arange(images)) if ids else targets)
+        counted.ops, counted.waits = [], []
+        DetectionMetrics().update(*batch)
+    assert not counted.waits and 0 < len(counted.ops) <= 16
+
+
+@pytest.mark.parametrize("images", [2, 16])
+def test_the_budget_of_a_mask_update(images):
+    shape = Shape(images=images, classes=3, objects=7, detections=20, side=20, height=48, width=64)
+    with FakeAccelerator() as counted:
+        batch = [on(DEVICE, [with_masks(sample, shape) for sample in side]) for side in box_set(shape, 0)]
+        counted.waits = []
+        DetectionMetrics(iou_type="segm").update(*batch)
+    assert 0 < len(counted.waits) <= 2
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [SHAPES["coco"], Shape(images=1000, classes=1203, objects=7.3, detections=100)],
+    ids=["coco", "many classes"],
+)
+def test_the_budget_of_compute(shape):
+    metric, (preds, targets) = DetectionMetrics(), box_set(shape, 0)
+    for first in range(0, shape.images, 16):
+        metric.update(preds[first : first + 16], targets[first : first + 16])
+    with FakeAccelerator() as counted:
+        metric._accumulator.move_to(DEVICE)
+        counted.ops, counted.waits = [], []
+        metric.compute()
+    print(f"{len(counted.ops)} ops and {len(counted.waits)} waits")
+    assert len(counted.ops) <= 1000 and len(counted.waits) <= 30
