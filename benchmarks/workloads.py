@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -97,3 +99,60 @@ def with_masks(sample: Sample, shape: Shape) -> Sample:
     dx = ((torch.arange(shape.width) + 0.5 - (x0 + x1) / 2) / ((x1 - x0) / 2 + 1)) ** 2
     dy = ((torch.arange(shape.height) + 0.5 - (y0 + y1) / 2) / ((y1 - y0) / 2 + 1)) ** 2
     return {**sample, "masks": dx[:, None, :] <= 1 - dy[:, :, None]}
+
+
+def with_poses(sample: Sample) -> Sample:
+    """The sample with 17 keypoints for each box, spread over it by one pattern."""
+    pattern, boxes = torch.rand(17, 2, generator=torch.Generator().manual_seed(0)), sample["boxes"][:, None]
+    points = boxes[..., :2] + pattern * (boxes[..., 2:] - boxes[..., :2])
+    return {**sample, "keypoints": torch.nn.functional.pad(points, (0, 1), value=2)}
+
+
+def rotated(sample: Sample) -> Sample:
+    """The sample with cxcywhr boxes. The angle follows from the position, so that near boxes stay near."""
+    low, high = sample["boxes"].double().split(2, 1)
+    return {**sample, "boxes": torch.cat([(low + high) / 2, high - low, low[:, :1] * 0.2], 1)}
+
+
+def mask_set(images: int, seed: int) -> tuple[list[Sample], list[Sample]]:
+    shape = replace(SHAPES["coco"], images=images)
+    preds, targets = ([with_masks(sample, shape) for sample in side] for side in box_set(shape, seed))
+    return preds, targets
+
+
+def pile_set(images: int, seed: int) -> tuple[list[Sample], list[Sample]]:
+    """300 identical detections on 150 identical objects in each image."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def pile(count: int) -> Sample:
+        return {"boxes": torch.tensor([[10.0, 10, 50, 50]]).repeat(count, 1), "labels": torch.zeros(count).long()}
+
+    preds = [pile(300) | {"scores": torch.rand(300, generator=generator)} for _ in range(images)]
+    return preds, [pile(150) | {"iscrowd": torch.zeros(150).long()} for _ in range(images)]
+
+
+def voc2007_set(folder: Path) -> tuple[list[Sample], list[Sample]]:
+    """Real detections: ``results/`` in VOC's format, and ``gt_voc.json`` as ``{image: [{"name", "bbox"}]}``."""
+    objects = json.loads((folder / "gt_voc.json").read_text())
+    names, rows = sorted({each["name"] for own in objects.values() for each in own}), {image: [] for image in objects}
+    for label, name in enumerate(names):
+        for image, *values in map(str.split, (folder / f"results/comp4_det_test_{name}.txt").read_text().splitlines()):
+            rows[image].append([label, *map(float, values)])
+    tables = [torch.tensor(sorted(own, key=lambda row: -row[1])).reshape(-1, 6) for own in rows.values()]
+    preds = [{"boxes": t[:, 2:].clone(), "scores": t[:, 1].clone(), "labels": t[:, 0].long()} for t in tables]
+    targets = [
+        {
+            "boxes": torch.tensor([each["bbox"] for each in own], dtype=torch.float32),
+            "labels": torch.tensor([names.index(each["name"]) for each in own]),
+            "iscrowd": torch.zeros(len(own)).long(),
+        }
+        for own in objects.values()
+    ]
+    return preds, targets
+
+
+def on(device: str, sides: tuple[list[Sample], list[Sample]]) -> tuple[list[Sample], list[Sample]]:
+    preds, targets = (
+        [{k: v.to(device) if torch.is_tensor(v) else v for k, v in sample.items()} for sample in side] for side in sides
+    )
+    return preds, targets

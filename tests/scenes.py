@@ -33,7 +33,7 @@ def numbers(result):
 
 
 def score(preds, targets, batch=None, **options):
-    metric = DetectionMetrics(**options)
+    metric = DetectionMetrics(sync_on_compute=False, **options)
     batch = batch or max(len(preds), 1)
     for first in range(0, len(preds), batch):
         metric.update(preds[first : first + batch], targets[first : first + batch])
@@ -47,7 +47,7 @@ def assert_same(ours, theirs, tolerance=1e-12):
         for key, value in theirs.items()
         if not np.isclose(ours[key], value, rtol=0, atol=tolerance, equal_nan=True)
     }
-    assert not wrong
+    assert not wrong, wrong
 
 
 def random_boxes(seed, images=8, labels=(0, 1, 2), most=10, crowds=True, ties=True, decimal=False):

@@ -23,6 +23,9 @@ class Shadow(torch.Tensor):
         self.held = values
         return self
 
+    def as_subclass(self, kind):
+        return self
+
     @classmethod
     def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
         raise AssertionError("Shadow tensors work inside FakeAccelerator() only.")

@@ -89,7 +89,11 @@ def everything(evaluation):
     return values + evaluation.subset(evaluation.image_ids[:2], evaluation.class_ids[:1]).table()["AP"]
 
 
-@pytest.mark.parametrize("path", PATHS)
+@pytest.mark.parametrize(
+    ("path", "chunking"),
+    [*((path, "whole") for path in PATHS), ("masks with ids", "chunked"), ("pile", "chunked")],
+    indirect=["chunking"],
+)
 def test_the_same_as_on_the_cpu(path, accelerator, chunking):
     (preds, targets, options), (device, context) = PATHS[path], accelerator
 

@@ -26,7 +26,8 @@ def outcomes(request, tmp_path_factory):
 @pytest.mark.parametrize("case", CASES)
 def test_on_every_rank(outcomes, case):
     for outcome in outcomes:
-        assert outcome[case] == "passed", outcome[case]
+        passed = outcome[case] == "passed"
+        assert passed, outcome[case]
 
 
 def test_tensors_travel_on_the_device_that_the_backend_needs(monkeypatch):

@@ -163,7 +163,9 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
             result = summarise(list(evaluations.values()))
             for key, value in _defined(result).items():
                 # All ranks hold the same value. The two flags together make Lightning neither reduce it nor warn.
-                pl_module.log(f"{before}{key}{after}", value, sync_dist=True, rank_zero_only=True)
+                pl_module.log(
+                    before + key + after, value, sync_dist=True, rank_zero_only=True, add_dataloader_idx=False
+                )
             if not trainer.is_global_zero:
                 continue
             for name, evaluation in evaluations.items():

@@ -22,7 +22,7 @@ def coco_grids(ranking: Ranking, thresholds: Sequence[float], caps: Sequence[int
     """``precision`` and ``scores`` ``[T, R, K, A, M]`` and ``recall [T, K, A, M]``: on the CPU, -1 without objects."""
     lanes = [ranking.plan.thresholds.index(threshold) for threshold in thresholds]
     precision, recall, scores = (
-        torch.stack(parts, -1)[lanes].cpu() for parts in zip(*(_at_cap(ranking, cap) for cap in caps))
+        torch.stack(parts, -1).cpu()[lanes] for parts in zip(*(_at_cap(ranking, cap) for cap in caps))
     )
     return {
         "precision": precision.permute(0, 3, 2, 1, 4).contiguous(),

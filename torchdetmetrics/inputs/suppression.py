@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
-
+import numpy as np
 import torch
 
 from ..box_formats import to_xywh
+from ..devices import upload
 from ..indexing import take, where
 from .instances import Instances
 
@@ -30,7 +30,7 @@ def suppress(preds: Instances, threshold: float) -> Instances:
     corner = xywh[:2] - xywh[:2].min()
     boxes = torch.cat([corner, corner + xywh[2:]]).T.contiguous()
     classes = take(labels, rows).unique(return_inverse=True)[1]
-    ends = torch.searchsorted(rows, rows.new_tensor(list(accumulate(preds.counts))[:-1])).tolist()
+    ends = torch.searchsorted(rows, upload(np.cumsum(preds.counts)[:-1], rows.device, np.int64)).tolist()
     images = zip(*(column.tensor_split(ends) for column in (rows, boxes, take(scores, rows), classes)))
     kept = torch.cat([take(row, batched_nms(box, score, label, threshold)) for row, box, score, label in images])
     suppressed = sound.index_fill_(0, kept, False)
