@@ -1,4 +1,6 @@
 import os
+import sys
+import types
 from pathlib import Path
 
 import pytest
@@ -24,6 +26,12 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set TORCHDETMETRICS_DATA to the folder of public data sets")
     return Path(folder)
+
+
+@pytest.fixture
+def without_opencv(monkeypatch):
+    """lvis and tidecv import OpenCV only to draw, and it does not load on a machine without graphics libraries."""
+    monkeypatch.setitem(sys.modules, "cv2", types.ModuleType("cv2"))
 
 
 @pytest.fixture(params=["whole", "chunked"])

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*max_detections")
 @pytest.fixture(params=[("bbox", 0), ("bbox", 1), ("bbox", 2), ("segm", 3), ("segm", 4)], ids=str)
 def case(request):
     iou_type, seed = request.param
-    preds, targets, options = random_set(seed, iou_type, ties=seed % 2 == 0)
+    preds, targets, options = random_set(seed, iou_type, ties=seed % 2 == 0, decimal=seed == 2)
     return evaluate(preds, targets, diagnostics=True, **options), preds, targets, options
 
 
@@ -32,6 +32,7 @@ def test_operating_points_and_curves(case, iou):
     judged = verdicts(preds, targets, options["iou_type"], iou)
     grid = [0, 0.125, 0.375, 0.5, 0.875, 1]
     curves = evaluation.score_curves(grid, iou)
+    assert curves.score.tolist() == grid
     for index, threshold in enumerate(grid):
         point = evaluation.at(threshold, iou)
         assert counts(point) == counts_at(*judged, threshold)
@@ -160,7 +161,7 @@ def test_same_class_matches_come_first():
 
 
 @pytest.mark.parametrize(("iou_type", "seed"), [("bbox", 0), ("bbox", 1), ("bbox", 2), ("bbox", 3), ("segm", 4)])
-def test_errors_equal_tidecv(iou_type, seed, chunking):
+def test_errors_equal_tidecv(iou_type, seed, chunking, without_opencv):
     import tidecv
 
     preds, targets, options = random_set(seed, iou_type, images=25, ties=False, crowds=False, most=5)

@@ -228,7 +228,7 @@ def test_hugging_face_output_and_labels():
 
 
 def test_supervision_detections():
-    supervision = pytest.importorskip("supervision")
+    supervision = pytest.importorskip("supervision", exc_type=ImportError)
     preds, targets, _ = random_set(3, "segm", crowds=False)
     preds, targets, options = as_xyxy(preds), as_xyxy(targets), {"iou_type": ("bbox", "segm")}
 

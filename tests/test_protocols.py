@@ -94,7 +94,7 @@ def lvis_numbers(dataset, results, iou_type, folder, monkeypatch):
 
 
 @pytest.mark.parametrize("iou_type", ["bbox", "segm"])
-def test_lvis_100(data, iou_type, tmp_path, monkeypatch):
+def test_lvis_100(data, iou_type, tmp_path, monkeypatch, without_opencv):
     from pycocotools import mask as codec
 
     dataset, rng = json.loads((data / "lvis_100/gt.json").read_text()), np.random.default_rng(0)
@@ -121,7 +121,7 @@ def test_lvis_100(data, iou_type, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_lvis_on_random_sets(seed, chunking, tmp_path, monkeypatch):
+def test_lvis_on_random_sets(seed, chunking, tmp_path, monkeypatch, without_opencv):
     preds, targets = random_boxes(seed, labels=(1, 2, 3, 4), most=5)
     rng, frequencies = np.random.default_rng(seed), {1: "r", 2: "c", 3: "f", 4: "f"}
     images = []

@@ -66,7 +66,7 @@ def score_curves(ranking: Ranking, lane: int, grid: np.ndarray) -> ScoreCurves:
     ordered, rows = ranking.by_score
     # Scores are sorted already, so finding the few thresholds among them beats looking each score up.
     ascending = take(scores, rows).neg_().double()
-    kept = torch.searchsorted(ascending, thresholds.to(scores.dtype).double().neg_(), right=True)
+    kept = torch.searchsorted(ascending, -thresholds.to(scores.dtype).double(), right=True)
     step = tally(kept, len(ordered) + 1)[: len(ordered)].cumsum_(0)  # how many thresholds, from the top, leave each out
     cell = take(ranking.detection_class, rows).long().mul_(3).add_(take(ranking.verdicts(lane), rows))
     totals = tally(step.add_(cell, alpha=len(grid) + 1), ranking.size * 3 * (len(grid) + 1))

@@ -136,7 +136,7 @@ def _draw(axes: Any, picture: np.ndarray, scene: tuple[Shapes, Shapes], title: o
         axes.annotate(
             text,
             (low + high) / 2 if tiny else low.clip(min=0),
-            (11, 4) if tiny else (1, 3),
+            (11, 4) if tiny else (2, -9),
             textcoords="offset points",
             fontsize=8,
             color=_STYLES[shapes.roles[row]][0],
