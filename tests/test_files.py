@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from torchdetmetrics import DetectionWarning
-from torchdetmetrics.files import disk, read, write_coco_results
+from torchdetmetrics.files import coco_json, disk, read, write_coco_results
 
 from .references import annotations
 from .scenes import as_xyxy, assert_same, random_boxes, random_poses, random_set, score, with_ids
@@ -201,6 +201,17 @@ def test_sparse_coco_files(folder, expected):
     assert_same(scored(folder / "GT.JSON", folder / "results.json"), expected)
     write(folder / "results.json", [])
     assert_same(scored(folder / "GT.JSON", folder / "results.json"), {"map": 0, "false_positives": 0})
+
+
+@pytest.mark.parametrize("extra", [{}, {"note": "},{"}, {"parts": [{}, {}]}])
+def test_results_that_are_decoded_in_pieces(folder, expected, monkeypatch, extra):
+    monkeypatch.setattr(coco_json, "_PIECE", 200)
+    for name in ("results.json", "predictions.json"):
+        edit(folder / name, lambda rows: [row | extra for row in rows])
+        assert_same(scored(folder / "gt.json", folder / name), expected)
+    edit(folder / "results.json", lambda rows: [*rows[:50], ROW | {"bbox": [1]}])
+    with pytest.raises(ValueError, match="record 51: "):
+        read(folder / "gt.json", folder / "results.json")
 
 
 def test_voc_result_files(folder, expected):

@@ -2,138 +2,44 @@
 
 from __future__ import annotations
 
-import codecs
-import gc
 import math
-import re
+import struct
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import chain, starmap
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypedDict, TypeVar
+from typing import Any
 
-import msgspec
 import numpy as np
-from msgspec import Struct
 
 from ..inputs.instances import CLASS_LISTS
-from .disk import read_bytes
+from .coco_json import Category, collector_paused, contents, decode, pieces
+from .disk import with_progress
 from .polygons import boxes_of_shapes
 from .records import Records, distinct, some
 
-Id = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
-ImageId = Annotated[int, msgspec.Meta(gt=-(1 << 62), lt=1 << 62)] | str
 _NO_BOX = (math.nan,) * 4
 
 
-class _Rle(TypedDict):
-    size: tuple[int, int]
-    counts: str | list[int]
-
-
-class _Row(Struct, gc=False):
-    """An annotation or a result. Its subclass also decodes the bulky fields, which boxes do not need."""
-
-    image_id: ImageId
-    category_id: Id
-    bbox: tuple[float, ...] | None = None
-    score: float = math.nan
-    area: float | None = None
-    iscrowd: int | bool | None = None
-    ignore: int | bool | None = None
-    file_name: str | None = None
-
-
-class _FullRow(_Row, gc=False):
-    segmentation: list[list[float]] | _Rle | None = None
-    keypoints: tuple[float, ...] | None = None
-    poly: tuple[float, ...] | None = None
-
-
-class _Image(Struct):
-    id: ImageId
-    file_name: str | None = None
-    coco_url: str | None = None
-    height: float | None = None
-    width: float | None = None
-    neg_category_ids: list[Id] | None = None
-    not_exhaustive_category_ids: list[Id] | None = None
-
-
-class _Category(Struct):
-    id: Id
-    name: str | int | None = None
-    frequency: str | None = None
-
-
-R = TypeVar("R")
-
-
-class _Document(Struct, Generic[R]):
-    annotations: list[R]
-    images: list[_Image] | None = None
-    categories: list[_Category] | None = None
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Decoding makes millions of tuples and no cycle. Collecting all along would double its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-def _decode(path: Path, data: bytes, row: Any) -> Any:
-    try:
-        return msgspec.json.decode(data, type=list[row] | _Document[row], strict=False)
-    except msgspec.ValidationError as error:
-        raise ValueError(f"{path}: not COCO annotations or results as they should be. {error}.") from None
-    except msgspec.DecodeError as error:
-        at = re.search(r"byte (\d+)", str(error))
-        end = int(at[1]) if at else len(data)
-        line, near = data.count(b"\n", 0, end) + 1, data[max(end - 20, 0) : end + 20].decode(errors="replace")
-        raise ValueError(f"{path}, line {line}: expected JSON in UTF-8, found {near!r} ({error}).") from None
-    except UnicodeDecodeError:
-        raise ValueError(f"{path}: expected UTF-8 text, found another encoding. Save it as UTF-8.") from None
-    except RecursionError:
-        raise ValueError(f"{path}: expected COCO JSON, found values nested hundreds of levels deep.") from None
-
-
-def _load(path: Path, kind: str) -> tuple[Any, list[Any]]:
-    data = read_bytes(path, "JSON").removeprefix(codecs.BOM_UTF8)
-
-    def decoded(row: type) -> tuple[Any, list[Any]]:
-        document = _decode(path, data, row)
-        return document, document if isinstance(document, list) else document.annotations
-
-    if kind in ("bbox", "center"):
-        document, rows = decoded(_Row)
-        if all(map(attrgetter("bbox"), rows)):
-            return document, rows
-    return decoded(_FullRow)
-
-
-def _column(rows: Sequence[Any], key: str, dtype: Any) -> np.ndarray:
-    return np.fromiter(map(attrgetter(key), rows), dtype, len(rows))
-
-
 def _matrix(values: Sequence[Any], width: int, key: str, place: Callable[[int], str]) -> np.ndarray:
-    if set(map(len, values)) - {width}:
+    try:
+        packed = bytearray().join(starmap(struct.Struct(f"{width}d").pack, values))  # faster than any way of NumPy's
+    except struct.error:
         row = next(row for row, value in enumerate(values) if len(value) != width)
-        raise ValueError(f"{place(row)}: expected {width} numbers as {key!r}, found {len(values[row]) or 'none'}.")
-    return np.fromiter(chain.from_iterable(values), np.float64, len(values) * width).reshape(len(values), width)
+        raise ValueError(
+            f"{place(row)}: expected {width} numbers as {key!r}, found {len(values[row]) or 'none'}."
+        ) from None
+    return np.frombuffer(packed).reshape(len(values), width)
 
 
 def _records(path: Path, rows: list[Any], kind: str, place: Callable[[int], str]) -> Records:
     """The images and geometry of either kind of row. ``boxes`` are NaN for rows that have none."""
-    images, image = distinct(map(attrgetter("image_id"), rows))
-    records = Records(path, place, images, image, _column(rows, "category_id", np.int64), {}, "xywh")
+    images, image = distinct([row.image_id for row in rows])
+    records = Records(
+        path, place, images, image, np.fromiter([row.category_id for row in rows], np.int64, len(rows)), {}, "xywh"
+    )
     if kind == "rotated":
         corners = [row.poly or _only_polygon(row.segmentation) for row in rows]
         records.columns["boxes"], records.box_format = _matrix(corners, 8, "poly' or 'segmentation", place), "xyxyxyxy"
@@ -145,7 +51,7 @@ def _records(path: Path, rows: list[Any], kind: str, place: Callable[[int], str]
         points = [row.keypoints or () for row in rows]
         count = max(Counter(map(len, points)).most_common(1)[0][0] // 3, 1) if rows else 1
         records.columns["keypoints"] = _matrix(points, 3 * count, "keypoints", place).reshape(len(rows), count, 3)
-    elif len(boxless := np.flatnonzero(np.isnan(records.columns["boxes"][:, 0]))) and isinstance(rows[0], _FullRow):
+    elif len(boxless := np.flatnonzero(np.isnan(records.columns["boxes"][:, 0]))):
         shapes = [rows[row].segmentation or _outline(rows[row].keypoints) for row in boxless]
         boxes, areas = boxes_of_shapes(shapes, lambda index: place(int(boxless[index])))
         records.columns["boxes"][boxless] = boxes
@@ -162,9 +68,9 @@ def _outline(keypoints: Sequence[float] | None) -> list[list[float]] | None:
     return [[value for index, value in enumerate(keypoints) if index % 3 < 2]] if keypoints else None
 
 
-@_collector_paused()
+@collector_paused()
 def read_annotations(path: Path, kind: str) -> Records:
-    document, rows = _load(path, kind)
+    document, rows = decode(path, contents(path), kind)
     if isinstance(document, list) or document.images is None:
         raise ValueError(
             f"{path}: expected COCO annotations, with 'images' and 'annotations', found "
@@ -189,7 +95,7 @@ def read_annotations(path: Path, kind: str) -> Records:
     area = np.array([row.area for row in rows], dtype=np.float64)
     records.refuse(area < 0, lambda row: f"expected an 'area' from 0 up, found {area[row]:g}.")
     records.columns["area"] = np.where(np.isnan(area), records.columns.get("area", math.inf), area)
-    records.columns |= {flag: _column(rows, flag, bool) for flag in ("iscrowd", "ignore")}
+    records.columns |= {key: np.fromiter(map(attrgetter(key), rows), bool, len(rows)) for key in ("iscrowd", "ignore")}
     if document.categories:
         _declare(records, document.categories)
     if any(image.neg_category_ids is not None for image in document.images):
@@ -197,7 +103,7 @@ def read_annotations(path: Path, kind: str) -> Records:
     return records
 
 
-def _declare(records: Records, categories: list[_Category]) -> None:
+def _declare(records: Records, categories: list[Category]) -> None:
     records.categories = {
         c.id: str(c.id if c.name is None else c.name) for c in sorted(categories, key=attrgetter("id"))
     }
@@ -210,17 +116,28 @@ def _declare(records: Records, categories: list[_Category]) -> None:
     )
 
 
-@_collector_paused()
+@collector_paused()
 def read_results(path: Path, kind: str) -> Records:
-    document, rows = _load(path, kind)
+    data = contents(path)
+    try:
+        records = _joined([_results(path, piece, kind) for piece in with_progress(pieces(data), "pieces")])
+    except ValueError:  # a bad cut, or a fault, which only the whole file can give the place of
+        records = _results(path, data, kind)
+    unscored = np.isnan(records.columns["scores"])
+    if unscored.all():
+        del records.columns["scores"]
+    else:
+        records.refuse(unscored, lambda row: "expected a 'score', as other records have, found none.")
+    return records
+
+
+def _results(path: Path, data: bytes, kind: str) -> Records:
+    document, rows = decode(path, data, kind)
     listed = isinstance(document, list)
     records = _records(
         path, rows, kind, lambda row: f"{path}, record {row + 1}" if listed else f"{path}, annotations[{row}]"
     )
-    scores = _column(rows, "score", np.float64)
-    if not np.isnan(scores).all():
-        records.refuse(np.isnan(scores), lambda row: "expected a 'score', as other records have, found none.")
-        records.columns["scores"] = scores
+    records.columns["scores"] = np.fromiter([row.score for row in rows], np.float64, len(rows))
     if kind in ("segm", "keypoints"):  # like pycocotools, take the area from the box if there is one
         boxes = records.columns.pop("boxes")
         records.columns["area"] = np.nan_to_num(boxes[:, 2] * boxes[:, 3], nan=math.inf, posinf=math.inf)
@@ -229,8 +146,31 @@ def read_results(path: Path, kind: str) -> Records:
         names = {str(image.id): image.file_name for image in document.images}
         file_names = [names.get(str(image_id)) for image_id in records.images]
     else:
-        first = np.zeros(len(records.images), dtype=np.int64)
-        first[records.image] = np.arange(len(rows))
-        file_names = [rows[row].file_name for row in first.tolist()]
-    records.file_names = [name for name in file_names if name] if all(file_names) else None
+        row_of_image = np.zeros(len(records.images), dtype=np.int64)
+        row_of_image[records.image] = np.arange(len(rows))
+        file_names = [rows[row].file_name for row in row_of_image.tolist()]
+    records.file_names = list(filter(None, file_names)) if all(file_names) else None
     return records
+
+
+def _joined(parts: list[Records]) -> Records:
+    if len(parts) == 1:
+        return parts[0]
+    ids = [image_id for part in parts for image_id in part.images]
+    images, numbers = distinct(ids)
+    own_numbers = np.split(numbers, np.cumsum([len(part.images) for part in parts]))
+    names = dict(zip(ids, chain.from_iterable(part.file_names or () for part in parts)))
+    return replace(
+        parts[0],
+        images=images,
+        image=np.concatenate([own[part.image] for own, part in zip(own_numbers, parts)]),
+        labels=np.concatenate([part.labels for part in parts]),
+        columns={  # only an area can be missing from some parts
+            key: np.concatenate(
+                [p.columns[key] if key in p.columns else np.full(len(p.image), math.inf) for p in parts]
+            )
+            for key in dict.fromkeys(key for part in parts for key in part.columns)
+        },
+        shapes=parts[0].shapes and [shape for part in parts for shape in part.shapes or ()],
+        file_names=list(names.values()) if all(part.file_names for part in parts) else None,
+    )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar
 
 from tqdm import tqdm
 
+T = TypeVar("T")
 LIMITS = {"JSON": 16 << 30, "text": 2 << 30, "XML": 64 << 20, "class name": 4 << 20}  # bytes in one file
 
 
@@ -33,6 +35,6 @@ def files_in(folder: Path, *suffixes: str) -> list[Path]:
     return sorted(found, key=lambda path: path.name)
 
 
-def with_progress(paths: Sequence[Path]) -> Iterable[Path]:
+def with_progress(parts: Iterable[T], unit: str = "files") -> Iterable[T]:
     """The bar shows only in a terminal, and only once a second has passed."""
-    return tqdm(paths, "reading", unit=" files", delay=1, leave=False, disable=None)
+    return tqdm(parts, "reading", unit=f" {unit}", delay=1, leave=False, disable=None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -43,9 +44,9 @@ class Records:
 
 def distinct(values: Iterable[Hashable]) -> tuple[list[Any], np.ndarray]:
     """The different values in order of appearance, and each value's index among them."""
-    values = list(values)
-    numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
-    return list(numbers), np.fromiter(map(numbers.__getitem__, values), np.int64, len(values))
+    numbers: dict[Hashable, int] = {}
+    runs = [(numbers.setdefault(value, len(numbers)), len(list(run))) for value, run in groupby(values)]
+    return list(numbers), np.repeat(*np.array(runs, dtype=np.int64).reshape(-1, 2).T)
 
 
 def plain(name: object) -> str:

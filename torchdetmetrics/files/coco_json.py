@@ -1,0 +1,127 @@
+"""The JSON layout of COCO and LVIS files, decoded into typed records."""
+
+from __future__ import annotations
+
+import codecs
+import gc
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypedDict, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from .disk import read_bytes
+
+Id = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
+ImageId = Annotated[int, msgspec.Meta(gt=-(1 << 62), lt=1 << 62)] | str
+_PIECE = 1 << 18  # bytes
+_BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
+
+
+class _Rle(TypedDict):
+    size: tuple[int, int]
+    counts: str | list[int]
+
+
+class _Row(Struct, gc=False):
+    """An annotation or a result. Its subclass also decodes the bulky fields, which boxes do not need."""
+
+    image_id: ImageId
+    category_id: Id
+    bbox: tuple[float, float, float, float]
+    score: float = math.nan
+    area: float | None = None
+    iscrowd: int | bool | None = None
+    ignore: int | bool | None = None
+    file_name: str | None = None
+
+
+class _FullRow(_Row, gc=False):
+    bbox: tuple[float, ...] | None = None  # type: ignore[assignment]
+    segmentation: list[list[float]] | _Rle | None = None
+    keypoints: tuple[float, ...] | None = None
+    poly: tuple[float, ...] | None = None
+
+
+class _Image(Struct):
+    id: ImageId
+    file_name: str | None = None
+    coco_url: str | None = None
+    height: float | None = None
+    width: float | None = None
+    neg_category_ids: list[Id] | None = None
+    not_exhaustive_category_ids: list[Id] | None = None
+
+
+class Category(Struct):
+    id: Id
+    name: str | int | None = None
+    frequency: str | None = None
+
+
+R = TypeVar("R")
+
+
+class _Document(Struct, Generic[R]):
+    annotations: list[R]
+    images: list[_Image] | None = None
+    categories: list[Category] | None = None
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Decoding makes millions of tuples and no cycle. Collecting all along would double its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _decode(path: Path, data: bytes, row: Any) -> Any:
+    try:
+        return msgspec.json.decode(data, type=list[row] | _Document[row], strict=False)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{path}: not COCO annotations or results as they should be. {error}.") from None
+    except msgspec.DecodeError as error:
+        at = re.search(r"byte (\d+)", str(error))
+        end = int(at[1]) if at else len(data)
+        line, near = data.count(b"\n", 0, end) + 1, data[max(end - 20, 0) : end + 20].decode(errors="replace")
+        raise ValueError(f"{path}, line {line}: expected JSON in UTF-8, found {near!r} ({error}).") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"{path}: expected UTF-8 text, found another encoding. Save it as UTF-8.") from None
+    except RecursionError:
+        raise ValueError(f"{path}: expected COCO JSON, found values nested hundreds of levels deep.") from None
+
+
+def contents(path: Path) -> bytes:
+    return read_bytes(path, "JSON").removeprefix(codecs.BOM_UTF8)
+
+
+def decode(path: Path, data: bytes, kind: str) -> tuple[Any, list[Any]]:
+    """The document and its annotations or results. Their shapes are decoded unless boxes are enough for this kind."""
+    document = None
+    if kind in ("bbox", "center"):
+        with suppress(ValueError):
+            document = _decode(path, data, _Row)
+    if document is None:
+        document = _decode(path, data, _FullRow)
+    return document, document if isinstance(document, list) else document.annotations
+
+
+def pieces(data: bytes) -> Iterator[bytes]:
+    """A list of records as several short lists, whose Python objects fit the cache and reuse each other's memory.
+
+    A cut that does not fall between two records of the outermost list leaves a piece that is no JSON.
+    """
+    start, view = 0, memoryview(data)
+    while data[:64].lstrip().startswith(b"[") and (cut := _BETWEEN_RECORDS.search(data, start + _PIECE)):
+        yield b"".join([b"[" * bool(start), view[start : cut.start() + 1], b"]"])
+        start = cut.end() - 1
+    yield b"[" + view[start:] if start else data
