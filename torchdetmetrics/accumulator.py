@@ -56,8 +56,9 @@ class Accumulator:
 
     def extend(self, batches: Sequence[Batch]) -> None:
         for batch in batches:
-            if batch.device != self.device and (batch.device != CPU or not self.batches):
-                self.device = batch.device  # an empty batch that was made on the CPU does not draw the state there
+            device = batch.device
+            if device != CPU or not self.batches:  # an empty batch, made on the CPU, does not draw the state there
+                self.device = device
             self.batches.append(batch)
 
     def move_to(self, device: torch.device) -> None:
@@ -82,8 +83,9 @@ class Accumulator:
 
     def _check_formats(self, batch: Batch) -> None:
         for name, side in (("preds", batch.preds), ("targets", batch.targets)):
-            for geometry in (plan.geometry for plan in self.settings.plans):
-                if side.box_format not in (None, *geometry.box_formats) and side.rows:
+            for plan in self.settings.plans:
+                geometry = plan.geometry
+                if side.box_format and side.box_format not in geometry.box_formats and side.rows:
                     raise ValueError(
                         f"{name}: iou_type {geometry.name!r} takes boxes in one of {geometry.box_formats}, "
                         f"found {side.box_format!r}. Set box_format, or another iou_type."
@@ -145,7 +147,7 @@ def _unpacked(parcel: Parcel) -> list[Matches]:
 
 def _pieces(batch: Batch) -> list[Batch]:
     limit = budget(batch.device).rows
-    if batch.preds.rows + batch.targets.rows <= limit:
+    if batch.rows <= limit:
         return [batch] if len(batch) else []
     sizes = np.add(batch.preds.counts, batch.targets.counts)
     return [Batch(batch.preds[images], batch.targets[images]) for images in slices_within(sizes, limit)]
@@ -157,7 +159,7 @@ def _chunks(batches: Sequence[Batch], limit: int) -> Iterator[list[Batch]]:
     layouts: list[Any] = [None, None]
     rows = 0
     for batch in batches:
-        size, own = batch.preds.rows + batch.targets.rows, [batch.preds.layout(), batch.targets.layout()]
+        size, own = batch.rows, [batch.preds.layout(), batch.targets.layout()]
         clash = own != layouts and any(a and b and a != b for a, b in zip(own, layouts))
         if chunk and (clash or rows + size > limit):
             yield chunk

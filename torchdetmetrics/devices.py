@@ -36,7 +36,7 @@ BUDGETS = {
 
 
 def budget(device: torch.device) -> Budget:
-    return BUDGETS["cpu" if device.type == "cpu" else "accelerator"]
+    return BUDGETS["cpu" if device == CPU else "accelerator"]
 
 
 def slices_within(sizes: Sequence[int] | np.ndarray, limit: int) -> Iterator[slice]:

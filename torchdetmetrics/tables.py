@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TypeVar
 
 import torch
@@ -16,10 +17,10 @@ T = TypeVar("T", bound="Rows")
 
 def join(parts: Sequence[Tensor]) -> Tensor:
     """Concatenate without rounding anything. Empty parts have no say in the dtype or the shape."""
-    filled = [part for part in parts if part.shape[0]] or parts[:1]
+    filled = list(compress(parts, map(Tensor.numel, parts))) or parts[:1]
     if len(filled) == 1:
         return filled[0]
-    if len({part.is_floating_point() for part in filled}) > 1:
+    if len({dtype.is_floating_point for dtype in {part.dtype for part in filled}}) > 1:
         filled = [part.double() for part in filled]
     return torch.cat(list(filled))
 

@@ -67,7 +67,7 @@ class RecallCells:
             hit, spared = (unpack(bits, first, min(first + together, lanes)) for bits in (steps.hit, steps.spared))
             hits, found = _running(hit, steps, bounds)
             judged = _running(hit.sub_(spared), steps, bounds)[0].add_(steps.seen).clamp_(min=1)
-            precision = hits.double().div_(judged)
+            precision = hits.double().div_(judged.double())
             cell = take(self._cell_of_slot, hits.add_(first_slot).view(-1)).view_as(precision)
             best = precision.new_zeros(len(hit), self._size).scatter_reduce_(1, cell, precision, "amax")
             # Fixed point with the segment in the top bits keeps the running maximum within each segment.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -29,7 +30,7 @@ class Counts:
 
     @property
     def precision(self) -> Tensor:
-        return self._rate(self.hits + self.false)
+        return self._rate((self.hits + self.false).clamp_(min=1))
 
     @property
     def recall(self) -> Tensor:
@@ -43,7 +44,11 @@ class Counts:
         return self._rate(self.objects.double() * beta**2 + (self.hits + self.false)).mul_(1 + beta**2)
 
     def _rate(self, of: Tensor) -> Tensor:
-        return (self.hits.double() / of).nan_to_num_(0.0).masked_fill_(self.objects == 0, torch.nan)
+        return self._hits_or_nan / of
+
+    @cached_property
+    def _hits_or_nan(self) -> Tensor:
+        return self.hits.double().masked_fill_(self.objects == 0, torch.nan)
 
     def pooled(self) -> Counts:
         """Summed over the last axis, which is the classes'."""

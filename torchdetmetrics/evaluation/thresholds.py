@@ -41,8 +41,13 @@ def candidates(ranking: Ranking, lane: int, per_class: bool, every_score: bool =
     if every_score:
         places = where(verdicts)
         places = take(places, where(take(keys, places).long().diff(prepend=take(keys, places[:1]).long() ^ 1)))
-    ends = torch.searchsorted(keys, take(keys, places), right=True)
-    found, false_alarms, curve = torch.searchsorted(hits, ends), take(false, ends).long(), torch.zeros_like(places)
+    # A threshold keeps all equal scores. Searching for the last of them is slow, so it is done only where there are any.
+    ends, own = places + 1, take(keys, places)
+    tied = where(take(keys, ends.clamp(max=len(keys) - 1)) == own)
+    ends.index_copy_(0, tied, torch.searchsorted(keys, take(own, tied), right=True))
+    found = torch.searchsorted(hits, ends) if every_score else positions(len(hits), hits).add_(1)
+    found.index_copy_(0, tied, torch.searchsorted(hits, take(ends, tied)))
+    false_alarms, curve = take(false, ends).long(), torch.zeros_like(places)
     if per_class:
         curve = take(ranking.detection_class, take(rows, places)).long()
         found -= take(torch.searchsorted(hits, bounds), curve)

@@ -59,7 +59,8 @@ class Windows:
     def hold(self, detection: Tensor, target: Tensor) -> Tensor:
         """Which pairs have their anchor in the window."""
         offset = _take_points(self.anchors, detection).sub_(_take_points(self.centre, target)).abs_()
-        return (offset <= _take_points(self.size, target)).view(torch.int16).squeeze(1) == 0x0101  # x and y at once
+        inside = offset.le_(_take_points(self.size, target)).view(torch.int64).squeeze(1)  # in place it is vectorised
+        return inside.eq_(0x3F800000_3F800000).bool()  # 1.0 twice: x and y at once
 
 
 def _points(columns: Tensor) -> Tensor:

@@ -18,6 +18,8 @@ from ..tables import Edges, join
 
 # What an optional column holds for the rows of images that lack it. An infinite area means "ask the geometry".
 ABSENT = {"iscrowd": 0, "difficult": 0, "ignore": 0, "area": math.inf, "boxes": math.nan, "mask_mark": 0}
+_FLAT = {"labels", "scores", "mask_area", *ABSENT} - {"boxes"}
+_OF_ONE_SHAPE = _FLAT | {"boxes"}  # under one box format
 CLASS_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
 
 
@@ -104,16 +106,17 @@ class Instances:
 
     def layout(self) -> tuple[Any, ...] | None:
         """What two sets of instances must share to be concatenated. ``None`` goes with anything."""
-        if not self.rows:
+        if not any(self.counts):
             return None
-        return self.box_format, [(key, column.shape[1:]) for key, column in self.columns.items() if column.ndim > 1]
+        free = self.columns.keys() - _OF_ONE_SHAPE if self.box_format else self.columns.keys() - _FLAT
+        return self.box_format, {key: self.columns[key].shape[1:] for key in free} if free else None
 
     @staticmethod
     def concat(parts: Sequence[Instances]) -> Instances:
         """The images of all parts, without their masks. Ids are kept only if every image has one."""
         if len(parts) == 1:
             return parts[0]
-        filled = [part for part in parts if part.rows] or parts[:1]
+        filled = [part for part in parts if any(part.counts)] or parts[:1]
         columns = {}
         for key, model in {key: column for part in filled for key, column in part.columns.items()}.items():
             columns[key] = join(
@@ -158,6 +161,10 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.targets)
+
+    @property
+    def rows(self) -> int:
+        return sum(self.preds.counts) + sum(self.targets.counts)
 
     @property
     def device(self) -> torch.device:

@@ -147,7 +147,7 @@ class Samples(Source):
             column = torch.cat(filled)
         except (TypeError, RuntimeError, ValueError):
             return None
-        row = tuple(column.shape)[1:]
+        row = () if column.ndim == 1 else tuple(column.shape)[1:]
         if field.shapes is not None and row not in field.shapes:
             return None
         width = math.prod(row)
