@@ -1,7 +1,7 @@
 import os
 import sys
-import types
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -31,7 +31,7 @@ def data():
 @pytest.fixture
 def without_opencv(monkeypatch):
     """lvis and tidecv import OpenCV only to draw, and it does not load on a machine without graphics libraries."""
-    monkeypatch.setitem(sys.modules, "cv2", types.ModuleType("cv2"))
+    monkeypatch.setitem(sys.modules, "cv2", mock.MagicMock(__spec__=None))
 
 
 @pytest.fixture(params=["whole", "chunked"])

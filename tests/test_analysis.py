@@ -51,8 +51,9 @@ def test_operating_points_and_curves(case, iou):
 @pytest.mark.parametrize("label", [None, 0, 1])
 @pytest.mark.parametrize(
     "goal",
-    [{"beta": 2}, {"beta": 0.5}, {"min_recall": 0.4}, {"min_recall": 0.99}, {"min_precision": 0.3}, {"min_precision": 1},
-     {"max_false_positives_per_image": 0.5}, {"min_recall": 0.2, "max_false_positives_per_image": 3}],
+    [{"beta": 2}, {"beta": 0.5}, {"min_recall": 0.4}, {"min_recall": 0.99}, {"min_precision": 0.3},
+     {"min_precision": 1}, {"max_false_positives_per_image": 0.5},
+     {"min_recall": 0.2, "max_false_positives_per_image": 3}],
 )  # fmt: skip
 def test_best(case, goal, label):
     evaluation, preds, targets, options = case

@@ -16,7 +16,7 @@ from torchdetmetrics.files import coco_json, disk, read, write_coco_results
 from .references import annotations
 from .scenes import as_xyxy, assert_same, random_boxes, random_poses, random_set, score, with_ids
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(max_detections|does not list)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(max_detections|does not list|neither labels)")
 KEYS = "map map_50 map_75 map_small map_medium map_large mar_1 mar_10 mar_100 mar_small mar_medium mar_large".split()  # noqa: SIM905
 POSE_KEYS = ["map", "map_50", "map_75", "map_medium", "map_large", "mar_20", None, None, "mar_medium", "mar_large"]
 
@@ -119,7 +119,8 @@ def folder(tmp_path):
             write(tmp_path / name / f"{stem}.txt", "".join(lines))
         corners = "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>".format
         nodes = [
-            f"<object>\n<part><name>head</name>{corners(1, 1, 5, 5)}</part><name> {NAMES[label]} </name>{corners(*box)}</object>\n"
+            f"<object>\n<part><name>head</name>{corners(1, 1, 5, 5)}</part>"
+            f"<name> {NAMES[label]} </name>{corners(*box)}</object>\n"
             for label, box in zip(targets[image]["labels"], as_xyxy(targets)[image]["boxes"].tolist())
         ]
         size = f"<size><width>{SIDE}</width><height>{SIDE}</height></size>"
@@ -258,6 +259,70 @@ def test_shifted_class_ids_are_named_with_the_fix(folder, expected, truth, predi
     with pytest.raises(ValueError, match=f"shifted.*class_offset={offset} "):
         read(folder / truth, folder / predictions)
     assert_same(scored(folder / truth, folder / predictions, class_offset=offset), expected)
+
+
+def one_class(folder, categories, label):
+    images = [{"id": n, "file_name": f"{n}a.jpg", "height": 10, "width": 10} for n in range(30)]
+    objects = [ROW | {"image_id": n, "category_id": label} for n in range(30)]
+    write(folder / "gt.json", {"images": images, "categories": categories, "annotations": objects})
+    for n in range(30):
+        write(folder / f"yolo/{n}a.txt", "0 .25 .25 .5 .5 .9")
+    return folder / "gt.json", folder / "yolo"
+
+
+def test_numberings_that_would_silently_score_0(tmp_path):
+    categories = [{"id": 0, "name": "holes"}, {"id": 1, "name": "hole", "supercategory": "holes"}]
+    assert scored(*one_class(tmp_path, categories, 1))["map"] == 1  # as Roboflow exports it
+    categories = [{"id": n, "name": name} for n, name in enumerate("abcdefgh")]
+    with pytest.raises(ValueError, match="class_offset=1 "):
+        read(*one_class(tmp_path, categories, 1))
+    with pytest.warns(DetectionWarning, match="only 0 have its class"):
+        read(*one_class(tmp_path, categories, 7))
+    write(tmp_path / "classes.txt", "\n".join("Hgfedcbx"))
+    assert scored(tmp_path / "gt.json", tmp_path / "yolo")["map"] == 1
+
+
+def test_predictions_that_declare_their_own_classes(folder, expected):
+    categories = [{"id": 3 - n, "name": name} for n, name in enumerate(NAMES)]
+    edit(
+        folder / "results.json",
+        lambda rows: {
+            "categories": categories,
+            "annotations": [r | {"category_id": 4 - r["category_id"]} for r in rows],
+        },
+    )
+    assert_same(scored(folder / "gt.json", folder / "results.json"), expected)
+
+
+def test_poses_are_not_taken_for_polygons(tmp_path):
+    write(tmp_path / "labels/a.txt", "0 .5 .5 .2 .2")
+    write(tmp_path / "found/a.txt", "0 .5 .5 .2 .2 .45 .45 .5 .5 .55 .55 .9")
+    paths = tmp_path / "labels", tmp_path / "found"
+    with pytest.raises(ValueError, match=r"line 1: .*kpt_shape"):
+        read(*paths)
+    write(tmp_path / "tiger-pose.yaml", "names: [tiger]\nkpt_shape: [3, 2]")
+    assert scored(*paths)["map"] == scored(*paths, names=["cat"])["map"] == 1
+
+
+def test_a_voc_release_is_scored_on_the_split_of_the_results(folder):
+    (folder / "xml").rename(folder / "Annotations")
+    (folder / f"Annotations/{STEMS[0]}.xml").rename(folder / "Annotations/a.xml")
+    write(folder / "ImageSets/Main/val.txt", "a\n")
+    write(folder / "voc/comp4_det_val_no.txt", "a .9 0 0 9 9")
+    assert read(folder / "Annotations", folder / "voc").image_ids == ["a"]
+
+
+def test_what_may_be_a_mistake_draws_a_warning(folder):
+    write(folder / "yolo/new.txt", "0 .5 .5 .1 .1 1")
+    with pytest.warns(DetectionWarning, match="neither labels"):
+        read(folder / "labels", folder / "yolo")
+    edit(folder / "results.json", lambda rows: [{"confidence": row.pop("score"), **row} for row in rows])
+    with pytest.warns(DetectionWarning, match="no 'score'"):
+        read(folder / "gt.json", folder / "results.json")
+    edit(folder / "gt.json", lambda d: d | {"images": [{"id": n, "file_name": f"{7 - n}.jpg"} for n in range(8)]})
+    with pytest.warns(DetectionWarning) as caught:
+        read(folder / "gt.json", folder / "results.json")
+    assert "also the names of other images" in str(caught[0].message)
 
 
 def test_classes_that_the_truth_lacks(folder):

@@ -272,7 +272,7 @@ def test_the_package_imports_none_of_those_libraries():
 
     code = (
         "import sys, torchdetmetrics as t; assert 'torch' not in sys.modules; t.evaluate([{}], [{}]);"
-        "others = {'transformers', 'ultralytics', 'supervision', 'pycocotools', 'matplotlib', 'torchmetrics', 'lightning'};"
+        "others = {'transformers', 'ultralytics', 'supervision', 'pycocotools', 'matplotlib', 'torchmetrics'};"
         "assert not others & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -103,7 +103,9 @@ def test_drawings_count_as_the_metric_does(iou_type):
     "image", [torch.randn(64, 64), torch.zeros(1, 64, 64).byte(), np.ones((64, 64, 3)), Image.new("P", (64, 64))]
 )
 def test_each_role_is_drawn_where_its_box_is(image):
-    figure = draw_matches(image, found((C, 0.5), (B, 0.1), (A, 0.9)), truth(A, B), class_names=[NAMES[1]])
+    figure = draw_matches(
+        image, found((C, 0.5), (B, 0.1), (A, 0.9)), truth(A, B), {0: 0.3, 9: 1}, class_names=[NAMES[1]]
+    )
     drawn = [
         path.get_extents().extents.tolist() for each in figure.axes[0].collections[1::2] for path in each.get_paths()
     ]

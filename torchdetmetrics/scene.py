@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,7 +38,7 @@ class Shapes:
 
 
 def judged_scene(
-    pred: Any, target: Any, size: tuple[int, ...], score: float, settings: Settings
+    pred: Any, target: Any, size: tuple[int, ...], score: Any, settings: Settings
 ) -> tuple[Shapes, Shapes]:
     """The detections that reach ``score``, and the objects, of an image of ``size`` (height, width)."""
     with plain_arithmetic():
@@ -48,12 +49,15 @@ def judged_scene(
         truth = replace(truth, image_sizes=torch.tensor([size]) if truth.image_sizes is None else truth.image_sizes)
         accumulator = Accumulator(settings)
         accumulator.extend(accumulator.read(found, truth))
-        ranking = accumulator.evaluate()[0].ranking
+        evaluation = accumulator.evaluate()[0]
+        ranking = evaluation.ranking
+        if isinstance(score, Mapping):  # most classes do not occur in one image
+            score = {key: value for key, value in score.items() if key in (*ranking.class_ids, *ranking.class_keys)}
         stored = accumulator.batches[0].to(CPU)
         numbered = [side.with_columns(row=torch.arange(side.rows)) for side in (stored.preds, stored.targets)]
         settled = settle(Batch(numbered[0], numbered[1])).batch  # the rows in the order of the matches
 
-        lane, kept = ranking.plan.lane(None), ranking.reaching(score)
+        lane, kept = ranking.plan.lane(None), ranking.reaching(evaluation.thresholds_for(score))
         missed = missed_objects(ranking, diagnostic_edges(ranking, "A drawing"), lane, kept).tolist()
         counted = ranking.counted[:, 0].tolist()
         roles = (

@@ -140,7 +140,7 @@ class Evaluation(ShownAsTable):
             "AP": column(ap.mean(0).nanmean(), ap.mean(0)),
         }
         title = (
-            f"{self.iou_type}, {plan.protocol.name}, {len(self._ids)} images; "
+            f"{self.iou_type}, {plan.protocol.name}, {len(self._ids)} image{'s' * (len(self._ids) != 1)}; "
             f"P, R and F1 at score {self.score_threshold:.3g} and {self.threshold_name} {threshold:g}"
         )
         return Table(columns, title)
@@ -218,6 +218,8 @@ class Evaluation(ShownAsTable):
             settings = replace(settings, class_names=named)
         if image_ids is not None:
             wanted = np.array([image_ids] if isinstance(image_ids, (str, int)) else list(image_ids))
+            if wanted.dtype == bool:
+                raise TypeError("image_ids: expected ids, found flags. Pass np.array(evaluation.image_ids)[flags].")
             wanted = wanted.astype(str) if self._ids.dtype.kind == "U" else wanted
             if len(unknown := wanted[~np.isin(wanted, self._ids)]):
                 raise ValueError(

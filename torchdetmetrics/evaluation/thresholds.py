@@ -41,7 +41,7 @@ def candidates(ranking: Ranking, lane: int, per_class: bool, every_score: bool =
     if every_score:
         places = where(verdicts)
         places = take(places, where(take(keys, places).long().diff(prepend=take(keys, places[:1]).long() ^ 1)))
-    # A threshold keeps all equal scores. Searching for the last of them is slow, so it is done only where there are any.
+    # A threshold keeps all equal scores. Searching for the last is slow, so it is done only where there are any.
     ends, own = places + 1, take(keys, places)
     tied = where(take(keys, ends.clamp(max=len(keys) - 1)) == own)
     ends.index_copy_(0, tied, torch.searchsorted(keys, take(own, tied), right=True))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -43,6 +44,12 @@ def names_near(path: Path, levels: int) -> Names | None:
         darknet = [file for file in files if file.suffix.lower() == ".names"]
         if usual or len(darknet) == 1:
             return _read((usual or darknet)[0])
+        others = []
+        for file in (file for file in files if file.suffix.lower() in (".yaml", ".yml")):
+            with suppress(ValueError, OSError):  # most are no data set's
+                others.append(_read(file))
+        if len(others) == 1:
+            return others[0]
     return None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -39,17 +39,24 @@ class ClassList:
         self._known = sorted({*self.names, *np.unique(self.labels).tolist()})
 
     def _by_name(self, labels: Sequence[str] | np.ndarray) -> np.ndarray:
-        """A name that the truth lacks becomes a new class."""
-        ids = {plain(name): number for number, name in reversed(self.names.items())}
-        if self._truth.categories:  # Roboflow's exports repeat a class's name as an unused first category
-            used = set(np.unique(self.labels).tolist())
-            ids |= {plain(name): number for number, name in self.names.items() if number in used}
+        """Case matters only between names that differ in nothing else. A name that the truth lacks is a new class."""
+        pairs = [(plain(name), number) for number, name in reversed(self.names.items())]
+        folded, ids = {name.casefold(): number for name, number in pairs}, dict(pairs)
         different, index = distinct(labels)
         for name in different:
             if name not in ids:
-                ids[name] = max(self.names, default=-1) + 1
-                self.names[ids[name]] = name
+                ids[name] = folded.get(name.casefold(), max(self.names, default=-1) + 1)
+                self.names.setdefault(ids[name], name)
         return np.array([ids[name] for name in different], dtype=np.int64)[index]
+
+    def _by_list(self, numbers: np.ndarray, names: Mapping[int, str]) -> np.ndarray:
+        different, index = np.unique(numbers, return_inverse=True)
+        return self._by_name([plain(names.get(number, number)) for number in different.tolist()])[index]
+
+    def _fits(self, names: Mapping[int, str]) -> bool:
+        """Whether a list is of the truth's classes, give or take some."""
+        ours, theirs = ({plain(name).casefold() for name in each.values()} for each in (self.names, names))
+        return bool(ours & theirs) and 2 * len(ours & theirs) >= min(len(ours), len(theirs))
 
     def ids(self, found: Records, from_json: bool, own: Names | None, offset: int | None) -> np.ndarray:
         """Each prediction's class id. ``own`` lists the classes that its numbers stand for, if that is known."""
@@ -64,17 +71,18 @@ class ClassList:
         if offset is not None:
             found.refuse(found.labels + offset < 0, lambda row: f"class_offset {offset} takes its class below 0.")
             return found.labels + offset
+        if found.categories and self._fits(found.categories):
+            return self._by_list(found.labels, found.categories)
         coco = self._coco
         if from_json and coco and own is None:
             return found.labels
         numbers = found.labels - (from_json and found.labels.min() > 0)  # Ultralytics' JSON counts from 1
-        if own is None and coco and self._listed and set(self._listed.by_number.values()) <= set(self.names.values()):
+        if own is None and coco and self._listed and self._fits(self._listed.by_number):
             own = self._listed
         if own is None and self._truth.named and not self._declared:
             raise ValueError(f"{found.path}: it numbers its classes, and {self._truth.path} names them. {_GIVE_NAMES}")
         if own is not None and self.names:
-            different, index = np.unique(numbers, return_inverse=True)
-            return self._by_name([own.by_number.get(number, str(number)) for number in different.tolist()])[index]
+            return self._by_list(numbers, own.by_number)
         return self._by_position(numbers) if coco else numbers
 
     def _by_position(self, numbers: np.ndarray) -> np.ndarray:
@@ -93,12 +101,18 @@ class ClassList:
         fix = max(fixes, key=lambda fix: (fixes[fix] == true).sum())
         now, otherwise = ids == true, fixes[fix] == true
         gained, lost = (otherwise & ~now).sum(), (now & ~otherwise).sum()
-        repeated = gained >= _ENOUGH and len(np.unique(true[otherwise])) > 1
+        vacant = not np.isin(ids[otherwise], self.labels).all()  # as read, they are of classes without objects
+        repeated = gained >= _ENOUGH and (vacant or len(np.unique(true[otherwise])) > 1)
         impossible = self._declared and not np.isin(ids[otherwise], self._known).all()
         if (repeated or impossible) and otherwise.sum() > len(true) / 2 and gained > 4 * lost + len(true) / 4:
             raise ValueError(
                 f"{found.path}: its class ids seem shifted against those of {self._truth.path}. Of {len(true)} objects "
                 f"with a prediction on them, {now.sum()} have its class, and {otherwise.sum()} would otherwise. {fix}"
+            )
+        if len(true) >= 4 * _ENOUGH and now.sum() < len(true) / 10 and np.isin(ids, self._known).any():
+            warn(
+                f"{found.path}: of {len(true)} objects with a prediction on them, only {now.sum()} have its class. "
+                f"Unless the model is untrained, it numbers classes unlike {self._truth.path}. {_GIVE_NAMES}"
             )
 
     def mind_unknown(self, found: Records, ids: np.ndarray) -> None:

@@ -52,7 +52,7 @@ def _records(path: Path, rows: list[Any], kind: str, place: Callable[[int], str]
         count = max(Counter(map(len, points)).most_common(1)[0][0] // 3, 1) if rows else 1
         records.columns["keypoints"] = _matrix(points, 3 * count, "keypoints", place).reshape(len(rows), count, 3)
     elif len(boxless := np.flatnonzero(np.isnan(records.columns["boxes"][:, 0]))):
-        shapes = [rows[row].segmentation or _outline(rows[row].keypoints) for row in boxless]
+        shapes = [rows[row].segmentation or _outline(rows[row]) for row in boxless]
         boxes, areas = boxes_of_shapes(shapes, lambda index: place(int(boxless[index])))
         records.columns["boxes"][boxless] = boxes
         records.columns["area"] = np.full(len(rows), math.inf)
@@ -64,8 +64,8 @@ def _only_polygon(segmentation: Any) -> Sequence[float]:
     return segmentation[0] if isinstance(segmentation, list) and len(segmentation) == 1 else ()
 
 
-def _outline(keypoints: Sequence[float] | None) -> list[list[float]] | None:
-    return [[value for index, value in enumerate(keypoints) if index % 3 < 2]] if keypoints else None
+def _outline(row: Any) -> list[list[float]]:
+    return [list(row.poly or (value for index, value in enumerate(row.keypoints or ()) if index % 3 < 2))]
 
 
 @collector_paused()
@@ -103,10 +103,17 @@ def read_annotations(path: Path, kind: str) -> Records:
     return records
 
 
-def _declare(records: Records, categories: list[Category]) -> None:
-    records.categories = {
-        c.id: str(c.id if c.name is None else c.name) for c in sorted(categories, key=attrgetter("id"))
+def _names(categories: list[Category], labels: np.ndarray) -> dict[int, str]:
+    """Roboflow's exports begin with a category 0 that is no class, but the parent of all others."""
+    first, *others = sorted(categories, key=attrgetter("id"))
+    parent = first.id == 0 and others and all(c.supercategory == first.name for c in others) and 0 not in labels
+    return {
+        c.id: str(c.id if c.name is None else c.name) for c in (others if parent and first.name else [first, *others])
     }
+
+
+def _declare(records: Records, categories: list[Category]) -> None:
+    records.categories = _names(categories, records.labels)
     records.frequencies = {c.id: c.frequency for c in categories if c.frequency in ("r", "c", "f")}
     records.refuse(
         ~np.isin(records.labels, list(records.categories)),
@@ -142,6 +149,8 @@ def _results(path: Path, data: bytes, kind: str) -> Records:
         boxes = records.columns.pop("boxes")
         records.columns["area"] = np.nan_to_num(boxes[:, 2] * boxes[:, 3], nan=math.inf, posinf=math.inf)
 
+    if not listed and document.categories:
+        records.categories = _names(document.categories, records.labels)
     if not listed and document.images:
         names = {str(image.id): image.file_name for image in document.images}
         file_names = [names.get(str(image_id)) for image_id in records.images]

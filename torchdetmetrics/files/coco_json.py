@@ -61,6 +61,7 @@ class Category(Struct):
     id: Id
     name: str | int | None = None
     frequency: str | None = None
+    supercategory: Any = None
 
 
 R = TypeVar("R")

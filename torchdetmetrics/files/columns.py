@@ -11,13 +11,18 @@ from .lines import Lines, label_files
 from .records import Records, distinct, plain
 
 _LAYOUTS = {"xyxy": ("x1", "y1", "x2", "y2"), "xywh": ("x", "y", "w", "h"), "cxcywh": ("cx", "cy", "w", "h")}
-_VOC_RESULT = re.compile(r"(?:comp\d+_(?:.+_)?)?det_(?:train|val|trainval|test)\w*?_(.+)")
+_VOC_RESULT = re.compile(r"(?:comp\d+_(?:.+_)?)?det_(?P<split>(?:train|val|test)[^_]*)_(?P<name>.+)")
 VOC_COLUMNS = "image score x1 y1 x2 y2"
 
 
 def are_voc_results(path: Path) -> bool:
     files = label_files(path)
     return bool(files) and all(_VOC_RESULT.fullmatch(file.stem) for file in files)
+
+
+def voc_splits(path: Path) -> set[str]:
+    """The image sets that VOC result files say they are for."""
+    return {match["split"] for file in label_files(path) if (match := _VOC_RESULT.fullmatch(file.stem))}
 
 
 def read_columns(path: Path, columns: str) -> Records:
@@ -47,7 +52,7 @@ def read_columns(path: Path, columns: str) -> Records:
 
     classes, number = words("class")
     if "class" not in names:
-        classes = [match[1] if (match := _VOC_RESULT.fullmatch(stem)) else stem for stem in classes]
+        classes = [match["name"] if (match := _VOC_RESULT.fullmatch(stem)) else stem for stem in classes]
     labels = np.array(list(map(plain, classes)), dtype=object)[number]
     if all(re.fullmatch(r"\d{1,15}(\.0*)?", name) for name in classes):
         labels = np.array([int(float(name)) for name in classes], dtype=np.int64)[number]

@@ -10,7 +10,7 @@ import numpy as np
 
 from .class_names import Names, names_near
 from .coco import read_annotations, read_results
-from .columns import VOC_COLUMNS, are_voc_results, read_columns
+from .columns import VOC_COLUMNS, are_voc_results, read_columns, voc_splits
 from .disk import files_in
 from .lines import label_files
 from .records import Records, some
@@ -47,12 +47,12 @@ def names_for(truth: Path, predictions: Sequence[str | PathLike[str]]) -> Names 
     return names_near(truth, 2)
 
 
-def read_truth(path: Path, kind: str, columns: str | None, pose_width: int) -> Records:
+def read_truth(path: Path, kind: str, columns: str | None, pose_width: int, predictions: Sequence[Path]) -> Records:
     if is_json(path):
         records = read_annotations(path, kind)
     elif files_in(path, ".xml") if path.is_dir() else path.suffix.lower() == ".xml":
-        records = read_voc(_boxes_only(path, kind))
-    elif not label_files(path):
+        records = read_voc(_boxes_only(path, kind), {split for each in predictions for split in voc_splits(each)})
+    elif not label_files(path) or any(sub.is_dir() and label_files(sub) for sub in path.glob("[!.]*/")):
         raise _no_labels(path)
     elif columns:
         records = read_columns(_boxes_only(path, kind), columns)
@@ -91,6 +91,6 @@ def _boxes_only(path: Path, kind: str) -> Path:
 def _no_labels(path: Path) -> ValueError:
     found = some(sorted(sub.name for sub in path.iterdir())) if path.is_dir() else "XML"
     return ValueError(
-        f"{path}: expected .txt files (or, for the truth, .xml files), found {found}. Name the folder of one split, "
-        "or the .json file itself."
+        f"{path}: expected .txt files (or, for the truth, .xml files) and no folders of them, found {found}. "
+        "Name the folder of one split, or the .json file itself."
     )

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..problems import warn
 from .image_sizes import stem_of
 from .records import Records, plain, some
 
@@ -18,8 +19,8 @@ _ABSENT, _AMBIGUOUS = -1, -2
 class ImageList:
     """The truth's images. Where it has no complete list, ``more`` and any that only predictions name are background."""
 
-    def __init__(self, truth: Records, more: Iterable[str] = ()) -> None:
-        self._truth = truth
+    def __init__(self, truth: Records, more: Collection[str] = ()) -> None:
+        self._truth, self._pictured = truth, bool(more)
         self.ids: list[Any] = list(truth.images if truth.file_names else map(plain, truth.images))
         self.file_names: list[str] = list(truth.file_names or truth.images)
         if not truth.complete:
@@ -50,6 +51,11 @@ class ImageList:
             numbers = np.full(len(found.images), _ABSENT)
         if not self._truth.complete:
             absent = np.flatnonzero(numbers == _ABSENT)
+            if len(absent) and self._pictured:
+                warn(
+                    f"{found.path}: {len(absent)} images ({some(names[image] for image in absent)}) have neither "
+                    f"labels in {self._truth.path} nor a picture, and count as background. Are both of one split?"
+                )
             numbers[absent] = len(self.ids) + np.arange(len(absent))
             self._add([stem_of(names[image]) if found.file_names else plain(names[image]) for image in absent])
         rows = numbers[found.image]
@@ -74,8 +80,14 @@ class ImageList:
             yield self._by_stem(list(map(stem_of, found.file_names)))
         if not by_id or not self._truth.file_names:
             yield self._by_stem(found.images)
-        yield _look_up(map(str, self.ids), map(str, found.images))
-        yield self._by_stem(found.images)
+        by_own_id, by_stem = _look_up(map(str, self.ids), map(str, found.images)), self._by_stem(found.images)
+        if min(by_own_id.min(initial=0), by_stem.min(initial=0)) >= 0 and (by_own_id != by_stem).any():
+            warn(
+                f"{found.path}: its image ids are taken as those of {self._truth.path}, but are also the names of "
+                "other images there. If they are file names, give each record a 'file_name'."
+            )
+        yield by_own_id
+        yield by_stem
 
     def _by_stem(self, keys: Sequence[Any]) -> np.ndarray:
         """A key may still have its extension. Ultralytics saves a name such as 000123 as the number 123."""

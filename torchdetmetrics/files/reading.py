@@ -16,6 +16,7 @@ from ..box_formats import is_relative
 from ..geometry import Geometry, Keypoints
 from ..geometry.run_lengths import CheckedMasks
 from ..inputs.instances import Instances
+from ..problems import warn
 from ..protocols import COCO, LVIS, Protocol
 from ..settings import Settings
 from . import class_names, formats
@@ -89,9 +90,12 @@ def read(
         raise ValueError(f"read(iou_type): expected one of {formats.KINDS}, found {iou_type!r}.")
     given = None if names is None else class_names.given_names(names)
     near = given or formats.names_for(truth_path, predictions)
-    pose_width = near.pose_width if near else 0
-    labelled = formats.read_truth(truth_path, geometry.name, truth_columns, pose_width)
+    described = (
+        near if names is None or isinstance(names, (str, PathLike)) else formats.names_for(truth_path, predictions)
+    )
+    pose_width = described.pose_width if described else 0
     paths = [formats.located(Path(path)) for path in predictions]
+    labelled = formats.read_truth(truth_path, geometry.name, truth_columns, pose_width, paths)
     sets = [formats.read_predictions(path, geometry.name, columns, pose_width) for path in paths]
 
     beside = None if labelled.complete else sizing.images_beside(truth_path)
@@ -102,6 +106,8 @@ def read(
     result = []
     for found, image in zip(sets, numbers):
         _refuse_unsized(labelled, found, image, sizes, images)
+        if len(image) and "scores" not in found.columns:
+            warn(f"{found.path}: the predictions have no 'score', so they rank in the file's order. Save the scores.")
         side = _Side(found, image, sizes, geometry)
         if class_agnostic:
             ids = np.zeros(len(image), dtype=np.int64)

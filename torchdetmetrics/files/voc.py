@@ -9,15 +9,20 @@ from typing import Any
 import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
-from .disk import files_in, read_bytes, with_progress
+from .disk import files_in, read_bytes, read_text, with_progress
 from .records import Records, plain
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}
 
 
-def read_voc(path: Path) -> Records:
+def read_voc(path: Path, splits: set[str]) -> Records:
+    """A VOC release keeps all its splits in one folder. If it lists the images of these ``splits``, only they count."""
     files = files_in(path, ".xml") if path.is_dir() else [path]
+    lists = [path.absolute().parent / "ImageSets" / "Main" / f"{split}.txt" for split in splits]
+    if lists and all(each.is_file() for each in lists):
+        wanted = {plain(stem) for each in lists for stem in read_text(each, "text").split()}
+        files = [file for file in files if plain(file.stem) in wanted]
     rows, sizes = [], []
     for number, file in enumerate(with_progress(files)):
         root = _parse(file)

@@ -24,7 +24,11 @@ def read_yolo(path: Path, kind: str, scored: bool, pose_width: int) -> Records:
     named = np.array([lines.words[start][0].isalpha() for start in first.tolist()], dtype=bool)
     lines.refuse(named, "a class number first", _OTHER_LAYOUT)
     values = lines.numbers()
-    count = lines.widths - 1 - pose_width  # of coordinates, and the score
+    posed = (lines.widths >= 5 + pose_width) & bool(pose_width)
+    count = lines.widths - 1 - pose_width * posed  # of coordinates, and the score
+    if not pose_width and _look_like_poses(lines, values):
+        fix = "If they are poses, give their kpt_shape, such as [17, 3], in data.yaml or the file that --names names."
+        lines.refuse(~posed, "a box or a polygon, not a box followed by points inside it", fix)
     has_score = count % 2 == 1
     lines.refuse(
         (count < 4) | ((count > 5) & bool(pose_width)), "a class and 4 coordinates, or a polygon", _OTHER_LAYOUT
@@ -62,3 +66,13 @@ def read_yolo(path: Path, kind: str, scored: bool, pose_width: int) -> Records:
             lines.refuse(np.array([len(outline) != 8 for outline in closed]), "a box or four corners")
             records.columns["boxes"], records.box_format = np.reshape(closed, (-1, 8)), "rel_xyxyxyxy"
     return records
+
+
+def _look_like_poses(lines: Lines, values: np.ndarray) -> bool:
+    """Read as a polygon, a pose leaps from its box's centre to the point (width, height) and back into the box."""
+    if not len(lines) or lines.widths[0] < 11 or (lines.widths != lines.widths[0]).any():
+        return False
+    centre, size, point = values.reshape(len(lines), -1)[:, 1:7].reshape(-1, 3, 2).transpose(1, 0, 2)
+    leaves = (np.abs(size - centre) > size / 2).any(1)
+    returns = (np.abs(point - centre) <= size / 2).all(1) | (point == 0).all(1)
+    return bool((leaves & returns).mean() > 0.5)

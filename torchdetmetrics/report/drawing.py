@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -34,7 +34,7 @@ def draw_matches(
     image: Any,
     pred: Any,
     target: Any,
-    score_threshold: float = 0.25,
+    score_threshold: float | Mapping[str | int, float] = 0.25,
     iou_threshold: float | None = None,
     *,
     title: str = "",
@@ -56,7 +56,7 @@ def draw_grid(
     images: Sequence[Any],
     preds: Sequence[Any],
     targets: Sequence[Any],
-    score_threshold: float = 0.25,
+    score_threshold: float | Mapping[str | int, float] = 0.25,
     iou_threshold: float | None = None,
     *,
     titles: Sequence[object] | None = None,
