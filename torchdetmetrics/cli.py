@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 import sys
 import warnings
@@ -194,6 +195,8 @@ def _say(kind: str, message: object) -> None:
 def main() -> NoReturn:
     """Any failure ends in one line on standard error: status 2 for a wrong command line, and 1 otherwise."""
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not end the run on a narrow console
     try:
         sys.exit(cli(prog_name="torchdetmetrics", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -108,7 +108,7 @@ def _names(categories: list[Category], labels: np.ndarray) -> dict[int, str]:
     first, *others = sorted(categories, key=attrgetter("id"))
     parent = first.id == 0 and others and all(c.supercategory == first.name for c in others) and 0 not in labels
     return {
-        c.id: str(c.id if c.name is None else c.name) for c in (others if parent and first.name else [first, *others])
+        c.id: str(c.name or "").strip() or str(c.id) for c in (others if parent and first.name else [first, *others])
     }
 
 
