@@ -357,6 +357,7 @@ def shaped(segmentation, height=8):
             [ROW, {"image_id": 0, "category_id": 1, "bbox": [0, 0, 5, 5]}],
             "record 2: expected a 'score'",
         ),
+        ("results.json", [ROW | {"bbox": [1, 2, 3]}, ROW | {"bbox": [1] * 5}], "record 1: expected 4 numbers"),
         ("results.json", [ROW, ROW | {"category_id": "cat"}], r"\[1\].category_id"),
         ("results.json", '[\n{"score": NaN}]', "line 2: .*NaN"),
         ("results.json", "", "line 1: expected JSON"),

@@ -7,11 +7,12 @@ import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import chain, starmap
+from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from ..inputs.instances import CLASS_LISTS
@@ -23,23 +24,28 @@ from .records import Records, distinct, some
 _NO_BOX = (math.nan,) * 4
 
 
-def _matrix(values: Sequence[Any], width: int, key: str, place: Callable[[int], str]) -> np.ndarray:
-    try:
-        packed = bytearray().join(starmap(struct.Struct(f"{width}d").pack, values))  # faster than any way of NumPy's
-    except struct.error:
+def _column(values: Sequence[float], code: str) -> np.ndarray:
+    return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), code).copy()  # twice as fast as np.array
+
+
+def _matrix(values: Sequence[Sequence[float]], width: int, key: str, place: Callable[[int], str]) -> np.ndarray:
+    """Through MessagePack, which is three times as fast as NumPy: there a row is a header, and 9 bytes a float."""
+    model = msgspec.msgpack.encode([0.0] * width)
+    layout = np.dtype(
+        [("header", f"S{len(model) - 9 * width}"), ("floats", [("tag", "u1"), ("value", ">f8")], (width,))]
+    )
+    packed, size = msgspec.msgpack.encode(values), len(values) * len(model)
+    rows = np.frombuffer(packed, layout, offset=len(packed) - size) if 0 < len(packed) - size <= 5 else None
+    if rows is None or (rows["header"] != np.frombuffer(model, layout)["header"]).any():
         row = next(row for row, value in enumerate(values) if len(value) != width)
-        raise ValueError(
-            f"{place(row)}: expected {width} numbers as {key!r}, found {len(values[row]) or 'none'}."
-        ) from None
-    return np.frombuffer(packed).reshape(len(values), width)
+        raise ValueError(f"{place(row)}: expected {width} numbers as {key!r}, found {len(values[row]) or 'none'}.")
+    return rows["floats"]["value"].astype(np.float64)
 
 
 def _records(path: Path, rows: list[Any], kind: str, place: Callable[[int], str]) -> Records:
     """The images and geometry of either kind of row. ``boxes`` are NaN for rows that have none."""
     images, image = distinct([row.image_id for row in rows])
-    records = Records(
-        path, place, images, image, np.fromiter([row.category_id for row in rows], np.int64, len(rows)), {}, "xywh"
-    )
+    records = Records(path, place, images, image, _column([row.category_id for row in rows], "q"), {}, "xywh")
     if kind == "rotated":
         corners = [row.poly or _only_polygon(row.segmentation) for row in rows]
         records.columns["boxes"], records.box_format = _matrix(corners, 8, "poly' or 'segmentation", place), "xyxyxyxy"
@@ -144,7 +150,7 @@ def _results(path: Path, data: bytes, kind: str) -> Records:
     records = _records(
         path, rows, kind, lambda row: f"{path}, record {row + 1}" if listed else f"{path}, annotations[{row}]"
     )
-    records.columns["scores"] = np.fromiter([row.score for row in rows], np.float64, len(rows))
+    records.columns["scores"] = _column([row.score for row in rows], "d")
     if kind in ("segm", "keypoints"):  # like pycocotools, take the area from the box if there is one
         boxes = records.columns.pop("boxes")
         records.columns["area"] = np.nan_to_num(boxes[:, 2] * boxes[:, 3], nan=math.inf, posinf=math.inf)

@@ -80,7 +80,8 @@ class ImageList:
             yield self._by_stem(list(map(stem_of, found.file_names)))
         if not by_id or not self._truth.file_names:
             yield self._by_stem(found.images)
-        by_own_id, by_stem = _look_up(map(str, self.ids), map(str, found.images)), self._by_stem(found.images)
+        by_own_id = _look_up(map(str, self.ids), map(str, found.images))
+        by_stem = self._by_stem(found.images) if any(self.file_names) else by_own_id
         if min(by_own_id.min(initial=0), by_stem.min(initial=0)) >= 0 and (by_own_id != by_stem).any():
             warn(
                 f"{found.path}: its image ids are taken as those of {self._truth.path}, but are also the names of "
