@@ -187,6 +187,22 @@ def test_ultralytics_on_yolo_ppe(data, monkeypatch):
     assert_same(score(files.preds, files.targets, protocol="ultralytics"), ultralytics_numbers(*sides), 1e-6)
 
 
+def test_ultralytics_on_yolo_ppe_as_recorded(data):
+    """What the test above gets from Ultralytics 8.4.190, for machines that do not have it."""
+    files, recorded = (
+        _ppe(data)[0],
+        {
+            "macro_precision": 0.862747995,
+            "macro_recall": 0.848792527,
+            "macro_f1": 0.855115436,
+            "map": 0.609356472,
+            "map_50": 0.877461456,
+            "map_75": 0.66844009,
+        },
+    )
+    assert_same(score(files.preds, files.targets, protocol="ultralytics"), recorded, 1e-6)
+
+
 def test_ultralytics_without_the_package():
     """A perfect detector gets 0.995, and precision 1 at recall 0.5 gets 0.495."""
     assert score([found((A, 0.9))], [truth(A)], protocol="ultralytics")["map"] == pytest.approx(0.995)
