@@ -75,19 +75,19 @@ def overlap_matrices(ranking: Ranking) -> dict[tuple[int, int], Tensor | list[fl
     detection_group = ranking.detection_image * size + ranking.detection_class
     object_group = ranking.object_image * size + ranking.object_class
     (row, rows), (column, columns) = _places(detection_group, groups), _places(object_group, groups)
-    rows.clamp_(max=ranking.plan.caps[-1])
+    sizes = rows.clamp_(max=ranking.plan.caps[-1]) * columns
 
     edges = diagnostic_edges(ranking, "The IoU matrices")
     group, row = take(detection_group, edges.detection), take(row, edges.detection)
     kept = where((group == take(object_group, edges.object)) & (row < ranking.plan.caps[-1]))
-    cell = take(starts(rows * columns), group) + row * take(columns, group) + take(column, edges.object)
-    flat = torch.zeros(int((rows * columns).sum()), dtype=torch.float32, device=ranking.device)
+    cell = take(starts(sizes), group) + row * take(columns, group) + take(column, edges.object)
+    flat = torch.zeros(int(sizes.sum()), dtype=torch.float32, device=ranking.device)
     flat.index_copy_(0, take(cell, kept), take(edges.similarity, kept).float())
 
     keys = list(product(range(len(matches.images)), ranking.class_ids))
     result: dict[tuple[int, int], Tensor | list[float]] = {key: [] for key in keys}
-    filled = where(rows * columns)
-    parts = flat.cpu().split(take(rows * columns, filled).tolist()) if len(filled) else ()
+    filled = where(sizes)
+    parts = flat.cpu().split(take(sizes, filled).tolist()) if len(filled) else ()
     for number, part, width in zip(filled.tolist(), parts, take(columns, filled).tolist()):
         result[keys[number]] = part.view(-1, width) if len(part) > 1 else part.squeeze()  # torchmetrics squeezes it
     return result

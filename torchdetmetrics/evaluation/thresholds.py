@@ -45,8 +45,10 @@ def candidates(ranking: Ranking, lane: int, per_class: bool, every_score: bool =
     ends, own = places + 1, take(keys, places)
     tied = where(take(keys, ends.clamp(max=len(keys) - 1)) == own)
     ends.index_copy_(0, tied, torch.searchsorted(keys, take(own, tied), right=True))
-    found = torch.searchsorted(hits, ends) if every_score else positions(len(hits), hits).add_(1)
-    found.index_copy_(0, tied, torch.searchsorted(hits, take(ends, tied)))
+    if every_score:
+        found = torch.searchsorted(hits, ends)
+    else:
+        found = positions(len(hits), hits).add_(1).index_copy_(0, tied, torch.searchsorted(hits, take(ends, tied)))
     false_alarms, curve = take(false, ends).long(), torch.zeros_like(places)
     if per_class:
         curve = take(ranking.detection_class, take(rows, places)).long()

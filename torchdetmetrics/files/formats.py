@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..geometry.base import LARGEST
 from .class_names import Names, names_near
 from .coco import read_annotations, read_results
 from .columns import VOC_COLUMNS, are_voc_results, read_columns, voc_splits
@@ -61,7 +62,7 @@ def read_truth(path: Path, kind: str, columns: str | None, pose_width: int, pred
     boxes = records.columns["boxes"]
     if kind != "segm":
         sizes = boxes[:, 2:] - (boxes[:, :2] if records.box_format == "xyxy" else 0)
-        sound = (np.abs(boxes) < 1e18).all(1) & ((sizes >= 0).all(1) | (kind == "rotated"))
+        sound = (np.abs(boxes) < LARGEST).all(1) & ((sizes >= 0).all(1) | (kind == "rotated"))
         absent = np.isnan(boxes).all(1) & (kind == "keypoints")
         records.refuse(
             ~sound & ~absent, lambda row: f"expected a finite box of no negative size, found {boxes[row].tolist()}."

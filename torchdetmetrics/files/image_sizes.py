@@ -75,12 +75,8 @@ def _measure(file: Path) -> tuple[int, int]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # no pixel is decoded
             with Image.open(file) as image:
-                turned = image.format in ("JPEG", "MPO") and image.getexif().get(ExifTags.Base.Orientation) in (
-                    5,
-                    6,
-                    7,
-                    8,
-                )
+                jpeg = image.format in ("JPEG", "MPO")
+                turned = jpeg and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
                 return (image.width, image.height) if turned else (image.height, image.width)
     except (OSError, Image.DecompressionBombError) as error:
         raise ValueError(

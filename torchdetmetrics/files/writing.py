@@ -56,7 +56,7 @@ def write_coco_results(
         for batch in _batches(preds):
             found = read_side("preds", batch, settings.needs).to(CPU)
             if seen + len(found) <= len(ids) and (
-                records := _records(found, ids[seen:][: len(found)], mapping, mask_threshold)
+                records := _records(found, ids[seen : seen + len(found)], mapping, mask_threshold)
             ):
                 parts.append(msgspec.json.encode(records)[1:-1])
             seen += len(found)

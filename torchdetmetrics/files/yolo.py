@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..geometry.units import OVERSHOOT
 from .lines import Lines, label_files
 from .records import Records
 
-_OVERSHOOT = 2.0  # coordinates are not always clipped, but beyond this they are pixels
 _OTHER_LAYOUT = (
     "For another layout, name its columns, such as --columns 'class score x1 y1 x2 y2' (or --truth-columns)."
 )
@@ -43,7 +43,7 @@ def read_yolo(path: Path, kind: str, scored: bool, pose_width: int) -> Records:
     starts = np.cumsum(count // 2) - count // 2
     at = first[owner] + 1 + 2 * (np.arange(len(owner)) - starts[owner])
     points = np.stack([values[at], values[at + 1]], 1)
-    lines.refuse(np.maximum.reduceat(np.abs(points).max(1), starts) > _OVERSHOOT, "coordinates in 0..1", _OTHER_LAYOUT)
+    lines.refuse(np.maximum.reduceat(np.abs(points).max(1), starts) > OVERSHOOT, "coordinates in 0..1", _OTHER_LAYOUT)
 
     low, is_box = np.minimum.reduceat(points, starts), (count == 4)[:, None]
     size = np.where(is_box, points[starts + 1], np.maximum.reduceat(points, starts) - low)

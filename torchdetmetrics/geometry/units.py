@@ -19,7 +19,7 @@ from .base import refuse_targets
 from .pairs import Pairing
 
 _UNIT = 1 + 1e-6  # targets up to this look relative
-_OVERSHOOT = 2.0  # so do predictions, which models do not clip, up to this
+OVERSHOOT = 2.0  # so do predictions, which models do not clip, up to this
 
 
 @dataclass(frozen=True)
@@ -42,22 +42,22 @@ def into_pixels(
     """
     preds, targets = batch.preds, batch.targets
     found_relative, truth_relative = _relative(preds), _relative(targets)
-    large_preds, large_targets = peaks[0] > _OVERSHOOT, peaks[1] > _UNIT
+    large_preds, large_targets = peaks[0] > OVERSHOOT, peaks[1] > _UNIT
     evidence = Counter({"preds": preds.rows - broken, "targets": targets.rows})
-    if truth_relative and peaks[1] > _OVERSHOOT:
+    if truth_relative and peaks[1] > OVERSHOOT:
         refuse_targets(
-            (truth > _OVERSHOOT).flatten(0, 1).any(0),
+            (truth > OVERSHOOT).flatten(0, 1).any(0),
             targets,
             "boxes",
             f"relative coordinates in 0..1 ({targets.box_format})",
             "If they are pixels, pass a target_box_format without 'rel_'.",
         )
     if large_preds and (found_relative or not (large_targets or truth_relative)):
-        in_pixels = int((found > _OVERSHOOT).flatten(0, 1).any(0).sum())
+        in_pixels = int((found > OVERSHOOT).flatten(0, 1).any(0).sum())
         evidence["relative preds in pixels" if found_relative else "preds in pixels"] = in_pixels
     evidence["pixel targets"] = int(large_targets or truth_relative)
     evidence["pixel preds"] = int(large_preds or found_relative)
-    evidence["large targets"] = int(peaks[1] > _OVERSHOOT or truth_relative)
+    evidence["large targets"] = int(peaks[1] > OVERSHOOT or truth_relative)
     if not found_relative and not truth_relative:
         return Frame(False, evidence)
 

@@ -15,16 +15,8 @@ else:
     Figure = require("matplotlib.figure", "plot", "Plotting").Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, RED, SKY, PURPLE, YELLOW = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#56B4E9",
-    "#CC79A7",
-    "#F0E442",
-)
-SERIES = (BLUE, ORANGE, GREEN, RED, SKY, PURPLE, "#8C6D31", "#7F7F7F")
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+SERIES = (BLUE, ORANGE, GREEN, RED, "#56B4E9", "#CC79A7", "#8C6D31", "#7F7F7F")
 
 
 class Picture(Figure):

@@ -26,7 +26,6 @@ _STYLES: dict[str, tuple[str, Any]] = {
     "hit": ("#1EE0B0", "-"),
 }
 _TINY = 0.035  # of the image's longer side: anything smaller gets a ring, and no outline that would hide it
-_RINGS = {"ignored": 300, "object": 150, "miss": 300, "false alarm": 300, "hit": 300}  # in square points
 _MOST_CAPTIONS = 25
 
 
@@ -165,7 +164,8 @@ def _draw_role(axes: Any, shapes: Shapes, role: str, size: tuple[int, ...]) -> N
     }
     low, high = shapes.extents[rows].transpose(1, 0, 2)
     tiny = (high - low).max(1) < _TINY * max(size)
-    axes.scatter(*((low + high) / 2)[tiny].T, s=_RINGS[role], facecolors="none", edgecolors=colour, **style)
+    ring = 150 if role == "object" else 300  # in square points; that of an object found lies inside its hit's
+    axes.scatter(*((low + high) / 2)[tiny].T, s=ring, facecolors="none", edgecolors=colour, **style)
     if shapes.corners is not None:
         axes.add_collection(
             PolyCollection(list(shapes.corners[rows[~tiny]]), facecolors="none", edgecolors=colour, **style)
