@@ -112,7 +112,7 @@ class Accumulator:
 
     def _gather(self, group: Any, rank: int, shard: Shard | None) -> tuple[list[list[Matches]], list[Shard | None]]:
         """A rank that fails still takes part, and sends its error in place of matches, so that no other hangs."""
-        signature = self.settings.matching_signature()
+        signature = self.settings.matching_signature(bound_values=False)
         parcel, failure = Parcel({}, {"signature": signature, "shard": shard, "matches": []}), None
         try:
             for index, matches in enumerate(self._match(fingerprints=True)):

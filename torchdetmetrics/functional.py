@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from typing_extensions import Unpack
 
 from .accumulator import Accumulator
 from .box_formats import FORMATS, UPRIGHT_FORMATS, to_corners, to_xywh, width_of
@@ -17,15 +18,16 @@ from .geometry.masks import Masks
 from .geometry.rotated import paired_intersection, signed_areas
 from .inputs.fields import as_masks, as_numbers, as_tensor
 from .inputs.instances import Batch, Instances
-from .settings import Settings
+from .settings import Options, Settings
 
 
-def evaluate(preds: Any, targets: Any, **options: Any) -> Evaluation:
+def evaluate(preds: Any, targets: Any, **options: Unpack[Options]) -> Evaluation:
     """Evaluate a whole data set in this process. Takes the inputs and options of ``DetectionMetrics``.
 
-    ``evaluate(...).summary()`` is what ``compute()`` returns.
+    ``evaluate(...).summary()`` is what ``compute()`` returns. No rank is asked, so ``process_group`` and
+    ``sync_on_compute`` have no effect.
     """
-    accumulator = Accumulator(Settings(**options))
+    accumulator = Accumulator(Settings.of(options, "evaluate()"))
     if len(accumulator.settings.plans) > 1:
         raise ValueError("evaluate() returns one Evaluation, so expected one iou_type. Call it once for each.")
     accumulator.extend(accumulator.read(preds, targets))

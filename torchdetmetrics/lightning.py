@@ -10,13 +10,14 @@ from importlib import import_module
 from typing import Any
 
 import torch
+from typing_extensions import Unpack
 
 from .accumulator import Accumulator
 from .evaluation.evaluation import Evaluation, summarise
 from .problems import DetectionWarning, require, warn
-from .settings import Settings
+from .settings import Options, Settings
 from .sharding import Shard, shard_of_loader
-from .storage import VERSION, check_version
+from .storage import CHECKPOINT_VERSION, check_version
 
 __all__ = ["DetectionMetricsCallback"]
 
@@ -55,18 +56,16 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         prefix: str = "",
         print_table: bool = False,
         log_figures: bool = False,
-        process_group: Any = None,
-        sync_on_compute: bool = True,
-        **options: Any,
+        **options: Unpack[Options],
     ) -> None:
         super().__init__()
         if log_figures:
             require("matplotlib", "plot", "log_figures")
         self.evaluations: list[dict[str, Evaluation]] = []
-        self._settings = Settings(**options)
+        self._settings = Settings.of(options, "DetectionMetricsCallback")
         self._extract, self._prefix = extract or _preds_and_targets, prefix
         self._print_table, self._log_figures = print_table, log_figures
-        self._group, self._sync = process_group, sync_on_compute
+        self._group, self._sync = options.get("process_group"), options.get("sync_on_compute", True)
         self._accumulators: dict[int | None, Accumulator] = {}
         self._thresholds: dict[str, float] = {}  # by geometry
         self._precision_checked = False
@@ -83,10 +82,10 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         return f"DetectionMetricsCallback{self._prefix}"
 
     def state_dict(self) -> dict[str, Any]:
-        return {"version": VERSION, "score_thresholds": dict(self._thresholds)}
+        return {"version": CHECKPOINT_VERSION, "score_thresholds": dict(self._thresholds)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        check_version(state_dict, "checkpoint's DetectionMetricsCallback")
+        check_version(state_dict, "checkpoint's DetectionMetricsCallback", CHECKPOINT_VERSION)
         self._thresholds = dict(state_dict["score_thresholds"])
 
     def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:

@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from .arguments import as_list, as_python
+
 __all__ = ["COCO", "LVIS", "PRESETS", "ULTRALYTICS", "VOC07", "VOC12", "Protocol"]
 
 _CHOICES: dict[str, tuple[str | None, ...]] = {
@@ -85,7 +87,16 @@ class Protocol:
             raise ValueError(
                 f"Protocol.recall_grid: expected at least {fewest} ascending values in [0, 1], found {grid[:12]}."
             )
-        object.__setattr__(self, "recall_grid", grid)
+        # Plain values make protocols equal however their fields were spelled, and let ``torch.load`` open them.
+        plain = {name: as_python(value) for name, value in vars(self).items()} | {
+            "recall_grid": grid,
+            "iou_thresholds": tuple(as_list(self.iou_thresholds)),
+            "max_detections": tuple(as_list(self.max_detections)),
+            "area_ranges": {name: tuple(as_list(bounds)) for name, bounds in self.area_ranges.items()},
+        }
+        if self.class_frequencies is not None:
+            plain["class_frequencies"] = {int(label): str(group) for label, group in self.class_frequencies.items()}
+        vars(self).update(plain)
         if unknown := set((self.class_frequencies or {}).values()) - set(FREQUENCY_GROUPS):
             raise ValueError(f"Protocol.class_frequencies: expected 'r', 'c' or 'f', found {unknown.pop()!r}.")
 

@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from numbers import Integral, Real
-from typing import Any
+from numbers import Integral
+from typing import Any, TypedDict
 
 import numpy as np
 
+from .arguments import as_flag, as_integer, as_list, as_number
 from .box_formats import FORMATS, UPRIGHT_FORMATS
-from .geometry import Boxes, Centers, Geometry, Keypoints, Masks, RotatedBoxes, Similarity
+from .geometry import Boxes, Centers, Geometry, Keypoints, Masks, RotatedBoxes
 from .geometry.base import Conventions
 from .inputs.fields import BOXES, Field
 from .inputs.reading import Needs
 from .lanes import Lanes
 from .protocols import FREQUENCY_GROUPS, PRESETS, Protocol
+from .signatures import describe
 
 _GEOMETRIES = {"bbox": Boxes, "segm": Masks, "keypoints": Keypoints, "rotated": RotatedBoxes, "center": Centers}
 
@@ -43,13 +46,40 @@ class Plan:
         """The place of a threshold that a user names. By default, that at which P, R and F1 are read."""
         if threshold is None:
             return 0 if self.geometry.own_thresholds() else self.find(0.5) or 0
-        if (index := self.find(threshold)) is None:
+        if (index := self.find(as_number("iou", threshold))) is None:
             known = ", ".join(f"{value:g}" for value in self.thresholds)
             raise ValueError(
                 f"Expected a {self.geometry.threshold_name} threshold that was matched at ({known}), "
                 f"found {threshold}. Add it to the metric's thresholds."
             )
         return index
+
+
+class MatchingOptions(TypedDict, total=False):
+    """All of :class:`Options` but the score threshold, for functions that take it as an argument of their own."""
+
+    iou_type: str | Geometry | Sequence[str | Geometry]
+    box_format: str | None
+    target_box_format: str | None
+    protocol: str | Protocol
+    iou_thresholds: float | Iterable[float] | None
+    max_detections: int | Iterable[int] | None
+    area_ranges: Mapping[str, tuple[float, float]] | None
+    class_agnostic: bool
+    class_names: Sequence[str] | Mapping[int, str] | None
+    per_class: bool
+    nms_threshold: float | None
+    mask_threshold: float
+    diagnostics: bool
+    dataset_size: int | None
+    process_group: Any
+    sync_on_compute: bool
+
+
+class Options(MatchingOptions, total=False):
+    """The keyword arguments that every interface shares. :class:`~torchdetmetrics.DetectionMetrics` documents them."""
+
+    score_threshold: float | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -83,21 +113,31 @@ class Settings:
             "max_detections": None if self.max_detections is None else _caps(self.max_detections),
             "area_ranges": None if self.area_ranges is None else _ranges(self.area_ranges),
             "class_names": None if self.class_names is None else _names(self.class_names),
-            "mask_threshold": _number("mask_threshold", self.mask_threshold),
+            "mask_threshold": as_number("mask_threshold", self.mask_threshold),
         }
         if self.score_threshold is not None:
-            normal["score_threshold"] = _number("score_threshold", self.score_threshold)
+            normal["score_threshold"] = as_number("score_threshold", self.score_threshold)
         if self.nms_threshold is not None:
-            normal["nms_threshold"] = _number("nms_threshold", self.nms_threshold, 0, 1)
-        if self.dataset_size is not None and not (isinstance(self.dataset_size, Integral) and self.dataset_size > 0):
-            raise ValueError(f"dataset_size: expected len(dataset), a positive integer, found {self.dataset_size!r}.")
+            normal["nms_threshold"] = as_number("nms_threshold", self.nms_threshold, 0, 1)
+        if self.dataset_size is not None:
+            normal["dataset_size"] = as_integer("dataset_size", self.dataset_size)
         for name in ("class_agnostic", "per_class", "diagnostics"):
-            if not isinstance(getattr(self, name), (bool, np.bool_)):
-                raise TypeError(f"{name}: expected True or False, found {getattr(self, name)!r}.")
+            normal[name] = as_flag(name, getattr(self, name))
         vars(self).update(normal)
         geometries = self._geometries()
         self._refuse_combinations(geometries)
         vars(self)["plans"] = tuple(map(self._plan, geometries))
+
+    @staticmethod
+    def of(options: MatchingOptions, caller: str) -> Settings:
+        """Check the options that a user passed to ``caller``. The two that concern ranks are the caller's to read."""
+        known = list(Options.__annotations__)
+        for name in options.keys() - known:
+            close = difflib.get_close_matches(name, known, 1)
+            fix = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(known)}."
+            raise TypeError(f"{caller} has no option {name!r}. {fix}")
+        own: dict[str, Any] = {k: v for k, v in options.items() if k not in ("process_group", "sync_on_compute")}
+        return Settings(**own)
 
     def options(self) -> dict[str, Any]:
         """Keyword arguments that make equal settings."""
@@ -107,7 +147,7 @@ class Settings:
     def rules(self) -> Protocol:
         if isinstance(self.protocol, Protocol):
             return self.protocol
-        if self.protocol not in PRESETS:
+        if not isinstance(self.protocol, str) or self.protocol not in PRESETS:
             raise ValueError(f"protocol: expected one of {list(PRESETS)} or a Protocol, found {self.protocol!r}.")
         return PRESETS[self.protocol]
 
@@ -139,13 +179,14 @@ class Settings:
             federated=self.rules.federated,
         )
 
-    def matching_signature(self) -> str:
-        """Equal for settings whose matches can be merged, in whichever process they were made."""
-        parts: list[Any] = [self.class_agnostic, self.diagnostics, self.all_overlaps, self.nms_threshold, self.rules]
+    def matching_signature(self, bound_values: bool) -> str:
+        """Return text that is equal for settings whose matches can be merged. See :func:`describe` for the flag."""
+        parts: list[Any] = [self.class_agnostic, self.diagnostics, self.all_overlaps, self.nms_threshold]
+        parts += [repr(self.rules), self.area_ranges]
         for plan in self.plans:
-            geometry = plan.geometry.name if isinstance(plan.geometry, Similarity) else plan.geometry
-            parts += [geometry, plan.thresholds, plan.caps, plan.area_names, self.area_ranges]
-        return repr(parts)
+            kind = type(plan.geometry).__qualname__
+            parts += [kind, plan.geometry.signature(), plan.thresholds, plan.caps, plan.area_names]
+        return describe(parts, bound_values)
 
     def _geometries(self) -> list[Geometry]:
         given = self.iou_type if isinstance(self.iou_type, (list, tuple)) else [self.iou_type]
@@ -163,6 +204,12 @@ class Settings:
 
     def _refuse_combinations(self, geometries: list[Geometry]) -> None:
         rules, names = self.rules, {geometry.name for geometry in geometries}
+        thresholds = {geometry.threshold for geometry in geometries if isinstance(geometry, Masks)}
+        if thresholds and self.mask_threshold not in (Masks.threshold, *thresholds):
+            raise ValueError(
+                f"mask_threshold is {self.mask_threshold:g}, but the Masks object in iou_type has its own threshold, "
+                f"{thresholds.pop():g}. Pass iou_type='segm', or Masks({self.mask_threshold:g}) and no mask_threshold."
+            )
         for geometry in geometries:
             for option in ("box_format", "target_box_format"):
                 if getattr(self, option) not in (None, *geometry.box_formats):
@@ -217,19 +264,6 @@ class Settings:
         return Plan(geometry, rules, tuple(thresholds), caps, tuple(ranges), lanes, conventions)
 
 
-def _listed(values: Any) -> list[Any]:
-    values = values.tolist() if hasattr(values, "tolist") else values
-    return list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-
-
-def _number(option: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if not isinstance(value, Real) or isinstance(value, bool) or not low <= float(value) <= high:
-        wanted = "a number" if low == -math.inf else f"a number in [{low}, {high}]"
-        raise ValueError(f"{option}: expected {wanted}, found {value!r}.")
-    return float(value)
-
-
 def _format(option: str, value: Any) -> str | None:
     name = getattr(value, "name", value)  # torchvision's BoundingBoxFormat
     if name is not None and str(name).lower() not in FORMATS:
@@ -238,14 +272,14 @@ def _format(option: str, value: Any) -> str | None:
 
 
 def _thresholds(values: Any) -> tuple[float, ...]:
-    thresholds = tuple(_number("iou_thresholds", value, 0, 1) for value in _listed(values))
+    thresholds = tuple(as_number("iou_thresholds", value, 0, 1) for value in as_list(values))
     if not thresholds:
         raise ValueError("iou_thresholds: expected at least one, found none. Pass None for the protocol's.")
     return thresholds
 
 
 def _caps(values: Any) -> tuple[int, ...]:
-    caps = _listed(values)
+    caps = as_list(values)
     if len(caps) > 255 or not all(
         isinstance(cap, Integral) and not isinstance(cap, bool) and int(cap) > 0 for cap in caps
     ):
@@ -261,7 +295,7 @@ def _ranges(ranges: Any) -> dict[str, tuple[float, float]]:
         taken = not isinstance(name, str) or name.isdigit() or name in FREQUENCY_GROUPS.values()
         if taken or not name or "/" in name:
             raise ValueError(f"area_ranges: the name {name!r} could be mistaken for another key. Choose a word.")
-        pair = [_number(f"area_ranges[{name!r}]", bound, 0) for bound in _listed(bounds)]
+        pair = [as_number(f"area_ranges[{name!r}]", bound, 0) for bound in as_list(bounds)]
         if len(pair) != 2 or pair[0] > pair[1] or pair[0] == math.inf:
             raise ValueError(f"area_ranges[{name!r}]: expected (smallest, largest) in pixels, found {bounds!r}.")
         checked[name] = (pair[0], pair[1])

@@ -64,7 +64,7 @@ class MetricShell(Metric):
                 f"merge_state: expected another {type(self).__name__}, found {type(incoming_state).__name__}."
             )
         own, other = self._accumulator, incoming_state._accumulator
-        if own.settings.matching_signature() != other.settings.matching_signature():
+        if len({each.settings.matching_signature(bound_values=True) for each in (own, other)}) > 1:
             raise ValueError("merge_state: the two metrics match under different options. Construct them alike.")
         own.extend(list(other.batches))
         self._update_count += incoming_state._update_count

@@ -1,7 +1,7 @@
 """The stored form of pickled metrics and evaluations: plain containers, tensors and public option objects.
 
-No internal class appears in it, so those can change freely. A change to the layout, or to what a stored number means
-(lanes, bands, tiers), takes a new version and a migration here.
+The names of columns and fields are part of the format. A change to them, or to what a stored number means (lanes,
+bands, tiers), takes a new version and a step in ``_MIGRATIONS``.
 """
 
 from __future__ import annotations
@@ -16,15 +16,36 @@ from .matches import Matches
 from .settings import Settings
 from .tables import Edges
 
-VERSION = 1
+VERSION = 2
+CHECKPOINT_VERSION = 1  # of the callback's entry in a Lightning checkpoint
+Stored = Mapping[str, Any]
 
 
-def check_version(stored: Mapping[str, Any], what: str) -> None:
-    if stored.get("version") != VERSION:
+def check_version(stored: Stored, what: str, newest: int) -> None:
+    """Refuse what a later release has stored."""
+    if stored.get("version") not in range(1, newest + 1):
         raise ValueError(
-            f"This {what} was stored in format {stored.get('version')}, and this torchdetmetrics reads format "
-            f"{VERSION}. Upgrade torchdetmetrics."
+            f"This {what} was stored in format {stored.get('version')}, and this torchdetmetrics reads formats up to "
+            f"{newest}. Upgrade torchdetmetrics."
         )
+
+
+def _from_format_1(stored: Stored) -> Stored:
+    options = dict(stored["options"])
+    kinds = options["iou_type"] if isinstance(options["iou_type"], (list, tuple)) else [options["iou_type"]]
+    if "segm" not in kinds:  # Beside a Masks object the option had no effect, and is now refused.
+        options["mask_threshold"] = 0.5
+    return {**stored, "options": options}
+
+
+_MIGRATIONS = {1: _from_format_1}
+
+
+def _migrated(stored: Stored, what: str) -> Stored:
+    check_version(stored, what, VERSION)
+    for version in range(stored["version"], VERSION):
+        stored = _MIGRATIONS[version](stored)
+    return stored
 
 
 def _side_to_stored(side: Instances) -> dict[str, Any]:
@@ -45,7 +66,7 @@ def state_to_stored(batches: Sequence[Batch], settings: Settings) -> dict[str, A
 
 
 def state_from_stored(stored: Mapping[str, Any]) -> tuple[list[Batch], Settings]:
-    check_version(stored, "metric")
+    stored = _migrated(stored, "metric")
     batches = [
         Batch(_side_from_stored(preds), _side_from_stored(targets), {k: Edges(**v) for k, v in edges.items()})
         for preds, targets, edges in stored["batches"]
@@ -67,5 +88,5 @@ def evaluation_to_stored(matches: Matches, settings: Settings, geometry: int) ->
 
 
 def evaluation_from_stored(stored: Mapping[str, Any]) -> tuple[Matches, Settings, int]:
-    check_version(stored, "evaluation")
+    stored = _migrated(stored, "evaluation")
     return Matches.unflatten(stored["tensors"], stored["values"]), Settings(**stored["options"]), stored["geometry"]

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -69,6 +70,13 @@ class Geometry(ABC):
     @abstractmethod
     def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
         """Called in ``compute()``, on rows without padding. Raises :class:`BadRow` for a broken target."""
+
+    def signature(self) -> Mapping[str, Any]:
+        """Return the parameters that two geometries of one class must share for their matches to be merged.
+
+        By default these are the attributes whose names do not begin with an underscore.
+        """
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def own_thresholds(self) -> Sequence[float] | None:
         """Thresholds that take the place of ``iou_thresholds``."""

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..arguments import as_number
 from ..devices import budget, slices_within, upload
 from ..indexing import positions, take, where
 from ..inputs.fields import Field
@@ -38,6 +39,9 @@ class Masks(Geometry):
     threshold: float = 0.5
 
     name = "segm"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "threshold", as_number("Masks(threshold)", self.threshold))
 
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [Field("masks")]

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
+from typing_extensions import Unpack
 
+from ..geometry import Centers
 from ..inputs.instances import Instances
 from ..scene import Shapes, judged_scene
-from ..settings import Settings
+from ..settings import MatchingOptions, Settings
 from .canvas import Picture, label
 
 # The colour and line style of each role, in the order of drawing. Bright, so as to show on photographs.
@@ -37,7 +39,7 @@ def draw_matches(
     iou_threshold: float | None = None,
     *,
     title: str = "",
-    **options: Any,
+    **options: Unpack[MatchingOptions],
 ) -> Picture:
     """One image as a matplotlib figure, matched exactly as the metric would match it.
 
@@ -45,7 +47,7 @@ def draw_matches(
         image: A ``[C, H, W]`` or ``[H, W]`` tensor, an ``[H, W, C]`` array, a Pillow image or a path.
         pred: One image's predictions, in any form that the metric takes.
         target: Its target.
-        iou_threshold: By default 0.5, or the loosest distance for centres.
+        iou_threshold: By default 0.5. For centres it is a distance, by default the loosest.
         options: Those of ``DetectionMetrics``, such as ``iou_type``, ``box_format`` and ``class_names``.
     """
     return draw_grid([image], [pred], [target], score_threshold, iou_threshold, titles=[title], **options)
@@ -60,7 +62,7 @@ def draw_grid(
     *,
     titles: Sequence[object] | None = None,
     columns: int | None = None,
-    **options: Any,
+    **options: Unpack[MatchingOptions],
 ) -> Picture:
     """Several images side by side, each as in :func:`draw_matches` and with its counts."""
     from matplotlib.lines import Line2D
@@ -71,11 +73,14 @@ def draw_grid(
             "Expected one or more images, each with its predictions, target and title; found "
             f"{len(images)}, {len(preds)}, {len(targets)} and {len(titles)}."
         )
-    if iou_threshold is not None:
-        options["iou_thresholds"] = [iou_threshold]
-    settings = replace(Settings(**options), diagnostics=True)
+    settings = replace(Settings.of(options, "A drawing"), diagnostics=True)
     if len(settings.plans) > 1:
         raise ValueError("A drawing shows one iou_type, found several. Draw each by itself.")
+    geometry = settings.plans[0].geometry
+    if iou_threshold is not None and isinstance(geometry, Centers):
+        settings = replace(settings, iou_type=replace(geometry, distances=[iou_threshold]))
+    elif iou_threshold is not None:
+        settings = replace(settings, iou_thresholds=[iou_threshold])
     pixels = [_pixels(image) for image in images]
     columns = columns or min(math.ceil(math.sqrt(len(images))), 4)
     rows, width = math.ceil(len(images) / columns), 8 if len(images) == 1 else 3.8
