@@ -38,3 +38,4 @@ def test_tensors_travel_on_the_device_that_the_backend_needs(monkeypatch):
     for backends in ("cuda:nccl", "cpu:gloo,cuda:nccl"):
         assert wire_device(backends, own) == own
         assert wire_device(backends, cpu) == torch.device("cuda", 3)  # a rank that was never updated
+        assert wire_device(backends, cpu, bound=own) == wire_device(backends, torch.device("cuda", 0), own) == own

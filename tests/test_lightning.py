@@ -133,3 +133,11 @@ def test_tables_and_figures(package, tmp_path, capsys):
     assert "val_map" in tags["scalars"] and "val_bbox/confusion_matrix" in tags["images"]
     assert [call.args[0] for call in WithImages.log_image.call_args_list] == tags["images"]
     assert "heron" in capsys.readouterr().out
+
+
+def test_a_used_callback_can_be_pickled_without_the_module(package):
+    callback = DetectionMetricsCallback()
+    trainer(package, [callback]).validate(module(package), loader([HIT]), verbose=False)
+    twin = pickle.loads(pickle.dumps(callback))  # The module's class is local, and so cannot be pickled.
+    assert twin.evaluation.value("map") == 1 and twin.state_dict() == callback.state_dict()
+    assert trainer(package, [twin]).validate(module(package), loader([MISS]), verbose=False)[0]["val_map"] == 0

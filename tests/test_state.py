@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from torchmetrics import MetricCollection
+from torchmetrics.wrappers import Running
 
 from torchdetmetrics import DetectionMetrics, MeanAveragePrecision
 
@@ -251,3 +252,34 @@ def test_bad_values_name_their_image_in_compute(target, words, chunking):
 
 def test_an_infinite_area_comes_from_the_geometry():
     assert score([P], [truth(A, area=torch.tensor([7e4]).half())])["map_small"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("kind", [DetectionMetrics, MeanAveragePrecision])
+def test_a_module_that_holds_a_metric_can_be_scripted(kind):
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.metric = kind()
+
+        def forward(self, x):
+            return x + 1
+
+    model = Model()
+    model.metric.update(*sides([HIT]))
+    assert torch.jit.script(model)(torch.zeros(1)) == 1
+    torch.jit.script(model.metric)
+    assert model.metric.compute()["map"] == 1
+
+
+def test_a_wrapper_that_needs_registered_state_refuses_the_metric():
+    with pytest.raises(ValueError, match="full_state_update"):
+        Running(DetectionMetrics(), 2)
+
+
+def test_plot_shows_the_rates():
+    metric = DetectionMetrics()
+    results = [metric(*sides([image])) for image in (HIT, MISS)]
+    for value in (None, results[0], results):
+        labels = {line.get_label() for line in metric.plot(value)[1].lines}
+        assert {"map", "f1"} <= labels and not {"true_positives", "score_threshold"} & labels

@@ -1,14 +1,20 @@
 """What a release stored opens whole, and gives the numbers that the release itself recorded."""
 
+import io
 import json
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import lightning.pytorch
+import numpy as np
 import pytest
 import torch
 
+from torchdetmetrics import DetectionMetrics, compare
 from torchdetmetrics.lightning import DetectionMetricsCallback
+from torchdetmetrics.protocols import COCO
 
 from .replay import loader, module, trainer
 from .scenes import A, B, found, truth
@@ -47,8 +53,27 @@ def test_a_stored_metric_takes_more_images(stored, name, case):
     torch.testing.assert_close(resumed.compute(), fresh.compute(), rtol=0, atol=1e-12, equal_nan=True)
 
 
+def test_torch_load_opens_everything_under_its_defaults(stored):
+    evaluation = stored["boxes, diagnostics: bbox evaluation"]
+    results = [evaluation.best(per_class=True), evaluation.errors(), evaluation.score_curves(), evaluation.table()]
+    results += [evaluation.pr_curve(), evaluation.calibration(), compare({"a": evaluation}, resamples=3)]
+    options = {"dataset_size": np.int64(4), "per_class": np.True_, "protocol": COCO.replace(iou_thresholds=np.ones(1))}
+    file = io.BytesIO()
+    torch.save([stored, results, DetectionMetrics(**options), DetectionMetricsCallback(**options)], file)
+    file.seek(0)
+    loaded, loaded_results, *_ = torch.load(file)
+    for name, value in loaded.items():
+        assert_as_recorded(name, value)
+    assert list(map(str, loaded_results)) == list(map(str, results))
+
+
+def test_torch_load_needs_only_the_package_imported():
+    code = f"import torch, torchdetmetrics; print(len(torch.load({str(FOLDER / 'some.pt')!r})))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "4\n"
+
+
 def test_what_torch_saved_opens():
-    for name, value in torch.load(FOLDER / "some.pt", weights_only=False).items():
+    for name, value in torch.load(FOLDER / "some.pt", weights_only=True).items():
         assert_as_recorded(name, value)
 
 

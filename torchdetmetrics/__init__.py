@@ -3,8 +3,11 @@
 Names load on first use, so that importing the package (as ``--help`` does) does not import torch.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from .safe_loading import allow_in_torch_load
 
 if TYPE_CHECKING:
     from .evaluation.comparison import compare
@@ -40,6 +43,10 @@ _HOMES = {
     "evaluate": "functional",
     "mask_iou": "functional",
 }
+
+
+if "torch" in sys.modules:  # Otherwise the first module that imports torch does it.
+    allow_in_torch_load()
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from .devices import CPU, budget, plain_arithmetic, slices_within
-from .distributed import Parcel, exchange, rank_and_size
+from .distributed import Parcel, exchange
 from .evaluation.evaluation import Evaluation
 from .inputs.instances import Batch
 from .inputs.reading import read_batch
@@ -22,6 +22,7 @@ from .inputs.suppression import suppress
 from .judging import judge
 from .matches import Matches
 from .problems import BadRow
+from .process_groups import rank_and_size, usable_group
 from .review import reviewed
 from .settings import Settings
 from .sharding import Shard, image_order
@@ -36,13 +37,17 @@ class Accumulator:
         self.batches: list[Batch] = []
         self.device = CPU
 
-    def __getstate__(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, Any]:
+        """Return the state as plain values and tensors, for :meth:`restored`."""
         return state_to_stored(self.batches, self.settings)
 
-    def __setstate__(self, stored: dict[str, Any]) -> None:
+    @staticmethod
+    def restored(stored: dict[str, Any]) -> Accumulator:
+        """Return the accumulator whose state this or an earlier release has stored."""
         batches, settings = state_from_stored(stored)
-        Accumulator.__init__(self, settings)
-        self.extend(batches)
+        accumulator = Accumulator(settings)
+        accumulator.extend(batches)
+        return accumulator
 
     def read(self, preds: Any, targets: Any) -> list[Batch]:
         """The arguments of ``update()`` as batches to store, none larger than a chunk."""
@@ -70,6 +75,7 @@ class Accumulator:
 
     def matches(self, *, sync: bool = False, group: Any = None, shard: Shard | None = None) -> list[Matches]:
         """For each geometry, the matches of all ranks' images in the order of the data set."""
+        group = usable_group(group) if sync else None
         rank, world = rank_and_size(group) if sync else (0, 1)
         with plain_arithmetic(inference=True):
             if world > 1:

@@ -25,28 +25,24 @@ class Parcel:
     values: dict[str, Any]
 
 
-def rank_and_size(group: Any) -> tuple[int, int]:
-    """(0, 1) outside a distributed run."""
-    if not (dist.is_available() and dist.is_initialized()):
-        return 0, 1
-    return dist.get_rank(group), dist.get_world_size(group)
+def wire_device(backends: str, home: torch.device, bound: torch.device | None = None) -> torch.device:
+    """Where tensors must be for backends such as ``"cpu:gloo,cuda:nccl"``. All ranks choose the same kind.
 
-
-def wire_device(backends: str, home: torch.device) -> torch.device:
-    """Where tensors must be for backends such as ``"cpu:gloo,cuda:nccl"``. All ranks choose the same kind."""
+    NCCL accepts only the device that its group is ``bound`` to, if ``init_process_group`` was given one.
+    """
     by_kind = dict(pair.split(":") for pair in backends.split(","))
     kinds = [kind for kind, backend in by_kind.items() if kind != "cpu" and backend != by_kind.get("cpu")]
     usable = [kind for kind in kinds if "cpu" not in by_kind or torch.get_device_module(kind).is_available()]
     if not usable:
         return CPU
-    return (
-        home if home.type == usable[0] else torch.device(usable[0], torch.get_device_module(usable[0]).current_device())
-    )
+    known = [device for device in (bound, home) if device is not None and device.type == usable[0]]
+    return known[0] if known else torch.device(usable[0], torch.get_device_module(usable[0]).current_device())
 
 
 def exchange(parcel: Parcel, group: Any, home: torch.device) -> list[Parcel]:
     """All ranks' parcels, in order of rank and on the device ``home``."""
-    device = wire_device(dist.get_backend_config(group), home)
+    bound = getattr(group, "bound_device_id", None) or getattr(dist.group.WORLD, "bound_device_id", None)
+    device = wire_device(dist.get_backend_config(group), home, bound)
     world = dist.get_world_size(group)
     layout = [[name, str(t.dtype).removeprefix("torch."), list(t.shape)] for name, t in parcel.tensors.items()]
     manifest = json.dumps([layout, parcel.values]).encode()

@@ -15,6 +15,7 @@ from typing_extensions import Unpack
 from .accumulator import Accumulator
 from .evaluation.evaluation import Evaluation, summarise
 from .problems import DetectionWarning, require, warn
+from .process_groups import group_from_stored, group_to_stored
 from .settings import Options, Settings
 from .sharding import Shard, shard_of_loader
 from .storage import CHECKPOINT_VERSION, check_version
@@ -63,12 +64,26 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
             require("matplotlib", "plot", "log_figures")
         self.evaluations: list[dict[str, Evaluation]] = []
         self._settings = Settings.of(options, "DetectionMetricsCallback")
-        self._extract, self._prefix = extract or _preds_and_targets, prefix
+        self._extract, self._prefix = extract, prefix
         self._print_table, self._log_figures = print_table, log_figures
         self._group, self._sync = options.get("process_group"), options.get("sync_on_compute", True)
         self._accumulators: dict[int | None, Accumulator] = {}
         self._thresholds: dict[str, float] = {}  # by geometry
         self._precision_checked = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return plain values. Lightning lends a callback the module's ``log`` methods, which are not its state."""
+        state = {name: value for name, value in vars(self).items() if name not in ("log", "log_dict")}
+        return state | {
+            "_settings": self._settings.options(),
+            "_group": group_to_stored(self._group),
+            "_accumulators": {index: each.stored() for index, each in self._accumulators.items()},
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self._settings, self._group = Settings(**state["_settings"]), group_from_stored(state["_group"])
+        self._accumulators = {index: Accumulator.restored(each) for index, each in state["_accumulators"].items()}
 
     @property
     def evaluation(self) -> Evaluation:
@@ -105,7 +120,7 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
     def on_validation_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int | None = None
     ) -> None:
-        sides = self._extract(outputs, batch)
+        sides = (self._extract or _preds_and_targets)(outputs, batch)
         if sides is None:
             return
         accumulator = self._accumulators.setdefault(dataloader_idx, Accumulator(self._settings))

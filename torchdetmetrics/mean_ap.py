@@ -79,13 +79,10 @@ class MeanAveragePrecision(MetricShell):
         """Add a batch. Takes all that ``DetectionMetrics.update`` does."""
         self._update(preds, target)
 
+    @torch.jit.unused
     def forward(self, preds: Any, target: Any) -> dict[str, Any]:
         """``update()``, and return the result of this batch alone."""
         return self._forward(preds, target)
-
-    def plot(self, val: dict[str, Tensor] | Sequence[dict[str, Tensor]] | None = None, ax: Any = None) -> Any:
-        """The figure and axes of one result, of a list of results, or by default of ``compute()``."""
-        return self._plot(val, ax)
 
     def _result(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
         by_class = self._evaluations(accumulator, sync)

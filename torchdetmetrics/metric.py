@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .accumulator import Accumulator
@@ -91,6 +92,7 @@ class DetectionMetrics(MetricShell):
         """
         self._update(preds, targets)
 
+    @torch.jit.unused
     def forward(self, preds: Any, targets: Any) -> dict[str, Tensor]:
         """``update()``, and return the result of this batch alone, on this rank alone."""
         return self._forward(preds, targets)
@@ -102,6 +104,18 @@ class DetectionMetrics(MetricShell):
         if name not in names:
             raise ValueError(f"evaluate(iou_type): expected one of the metric's own, {names}, found {name!r}.")
         return self._accumulator.evaluate(sync=self.sync_on_compute, group=self.process_group)[names.index(name)]
+
+    def plot(self, val: dict[str, Tensor] | Sequence[dict[str, Tensor]] | None = None, ax: Any = None) -> Any:
+        """Return the figure and axes of one result, of a list of results, or by default of ``compute()``.
+
+        The counts and the score threshold are left out, since they do not lie on the scale of the other values.
+        """
+
+        def rates(result: dict[str, Tensor]) -> dict[str, Tensor]:
+            return {k: v for k, v in result.items() if v.is_floating_point() and not k.endswith("score_threshold")}
+
+        val = self.compute() if val is None else val
+        return super().plot(rates(val) if isinstance(val, dict) else list(map(rates, val)), ax)
 
     def _result(self, accumulator: Accumulator, sync: bool) -> dict[str, Tensor]:
         return summarise(accumulator.evaluate(sync=sync, group=self.process_group))

@@ -8,7 +8,7 @@ ranks, its cache leaves ranks waiting for each other, its ``forward`` is quadrat
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -16,13 +16,15 @@ from torchmetrics import Metric
 
 from .accumulator import Accumulator
 from .devices import working_device
+from .process_groups import group_from_stored, group_to_stored
 from .settings import Settings
 
 
 class MetricShell(Metric):
+    __jit_unused_properties__: ClassVar[list[str]] = [*Metric.__jit_unused_properties__, "device"]
     is_differentiable = False
     higher_is_better = True
-    full_state_update = False
+    full_state_update = True  # torchmetrics' Running wrapper, which needs registered state, refuses such a metric
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
 
@@ -69,6 +71,10 @@ class MetricShell(Metric):
         own.extend(list(other.batches))
         self._update_count += incoming_state._update_count
 
+    def plot(self, val: dict[str, Tensor] | Sequence[dict[str, Tensor]] | None = None, ax: Any = None) -> Any:
+        """Return the figure and axes of one result, of a list of results, or by default of ``compute()``."""
+        return self._plot(val, ax)
+
     @property
     def device(self) -> torch.device:
         """That of the inputs, or where the metric was last moved."""
@@ -86,9 +92,11 @@ class MetricShell(Metric):
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_accumulator": self._accumulator.__getstate__()}
+        own = {"_accumulator": self._accumulator.stored(), "process_group": group_to_stored(self.process_group)}
+        return super().__getstate__() | own
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        accumulator = Accumulator.__new__(Accumulator)
-        accumulator.__setstate__(state["_accumulator"])
-        super().__setstate__(state | {"_accumulator": accumulator})
+        accumulator = Accumulator.restored(state["_accumulator"])
+        super().__setstate__(
+            state | {"_accumulator": accumulator, "process_group": group_from_stored(state["process_group"])}
+        )

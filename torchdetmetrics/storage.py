@@ -13,12 +13,15 @@ from typing import Any
 from .devices import CPU
 from .inputs.instances import Batch, Instances
 from .matches import Matches
+from .safe_loading import allow_in_torch_load
 from .settings import Settings
 from .tables import Edges
 
 VERSION = 2
 CHECKPOINT_VERSION = 1  # of the callback's entry in a Lightning checkpoint
 Stored = Mapping[str, Any]
+
+allow_in_torch_load()
 
 
 def check_version(stored: Stored, what: str, newest: int) -> None:

@@ -1,5 +1,7 @@
 """Cases that every process of a distributed run goes through together. See test_distributed.py."""
 
+import copy
+import pickle
 from unittest import mock
 
 import numpy as np
@@ -10,6 +12,7 @@ from torch.utils.data import DistributedSampler
 
 from torchdetmetrics import DetectionMetrics, DetectionWarning, MeanAveragePrecision, box_iou, evaluate
 from torchdetmetrics.geometry import Similarity
+from torchdetmetrics.lightning import DetectionMetricsCallback
 
 from ..scenes import (
     HIT,
@@ -134,9 +137,23 @@ def case_a_later_update_on_one_rank(rank, world):
 
 
 def case_a_group_of_some_ranks(rank, world):
-    group = dist.new_group([0, world - 1])
+    group, box = dist.new_group([0, world - 1]), [0, 0, 10 + rank, 10]
     if rank in (0, world - 1):
-        assert result([HIT], process_group=group)["true_positives"] == 2
+        metric = shared([(found((box, 0.9)), truth(box))], process_group=group)
+        for twin in (metric, copy.deepcopy(metric), metric.clone(), pickle.loads(pickle.dumps(metric))):
+            assert twin.compute()["true_positives"] == 2
+        assert copy.deepcopy(DetectionMetricsCallback(process_group=group))._group is group
+
+
+def case_a_group_that_another_process_stored(rank, world):
+    metric, box = DetectionMetrics(), [0, 0, 10 + rank, 10]
+    metric.update([found((box, 0.9))], [truth(box)])
+    state = metric.__getstate__()
+    metric.__setstate__(state | {"process_group": {"name": "gone", "ranks": list(range(world))}})
+    assert metric.compute()["true_positives"] == world
+    metric.__setstate__(state | {"process_group": {"name": "gone", "ranks": [0]}})
+    with pytest.raises(ValueError, match=r"metric.process_group = .*new_group\(\[0\]\)"):
+        metric.compute()
 
 
 def case_trouble_on_one_rank_reaches_all(rank, world):
