@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import torch
 
+from ..atomic_write import write_atomically
 from ..box_formats import is_relative, to_xywh
 from ..devices import CPU, plain_arithmetic
 from ..geometry import Geometry
@@ -62,7 +62,7 @@ def write_coco_results(
             seen += len(found)
     if seen != len(ids):
         raise ValueError(f"image_ids: expected one for each of the {seen} images, found {len(ids)}.")
-    Path(path).write_bytes(b"[" + b",".join(parts) + b"]")
+    write_atomically(path, b"[" + b",".join(parts) + b"]")
 
 
 def _batches(preds: Any) -> Iterator[Any]:

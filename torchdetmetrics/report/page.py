@@ -5,9 +5,9 @@ from __future__ import annotations
 import base64
 from importlib.resources import files
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..atomic_write import write_atomically
 from ..problems import require
 from .plots import overview
 from .table import format_cell
@@ -32,4 +32,4 @@ def save_report(evaluation: Evaluation, path: str | PathLike[str], title: str) -
         confusions=evaluation.confusions() if diagnostics else None,
         most_confusions=_MOST_CONFUSIONS,
     )
-    Path(path).write_text(page, encoding="utf-8")
+    write_atomically(path, page.encode())

@@ -6,13 +6,16 @@ import csv
 import html
 import io
 import math
+import re
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
+from ..atomic_write import write_atomically
+
 _SHOWN = 100  # rows that a prompt or a notebook shows; print() shows all
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+# Spreadsheets skip blanks and control characters before a formula's sign, and some accept its full-width form.
+_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\u200b\ufeff]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 def printable(text: object) -> str:
@@ -56,13 +59,13 @@ class Table:
 
         def cell(value: Any) -> Any:
             if isinstance(value, str):
-                return f"'{value}" if value.startswith(_FORMULA_STARTS) or value.lstrip().startswith("=") else value
+                return f"'{value}" if _FORMULA.match(value) else value
             return None if isinstance(value, float) and math.isnan(value) else value
 
         text = io.StringIO()
         csv.writer(text).writerows(map(cell, row) for row in (self._columns, *zip(*self._columns.values())))
         if path is not None:
-            Path(path).write_text(text.getvalue(), encoding="utf-8", newline="")
+            write_atomically(path, text.getvalue().encode())
         return text.getvalue()
 
     def to_html(self, rows: int | None = None) -> str:
