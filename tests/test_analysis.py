@@ -1,10 +1,13 @@
 """Operating points, curves, slices, confusion, errors and intervals, against brute force."""
 
+import math
+import pickle
+
 import numpy as np
 import pytest
 import torch
 
-from torchdetmetrics import box_iou, compare, evaluate
+from torchdetmetrics import DetectionMetrics, box_iou, compare, evaluate
 from torchdetmetrics.evaluation.bootstrap import Resampling
 from torchdetmetrics.files import read
 from torchdetmetrics.protocols import COCO
@@ -228,3 +231,72 @@ def test_every_analysis_takes_empty_sides(sides):
     assert len(evaluation.pr_curve().score) == evaluation.calibration().detections.sum() == kept
     assert evaluation.best(per_class=True).true_positives == evaluation.score_curves().true_positives.sum() == 0
     assert np.array_equal(evaluation.interval(resamples=3), [0 if objects else np.nan] * 2, equal_nan=True)
+
+
+@pytest.mark.parametrize("goal", [{}, {"beta": 2}, {"min_recall": 1}, {"max_false_positives_per_image": 1}])
+def test_a_class_without_objects_gets_the_pooled_threshold(goal):
+    preds = [found((A, 0.9), (B, 0.4), (C, 0.3), labels=[0, 1, 2])]
+    evaluation = evaluate(preds, [truth(A, B, labels=[0, 1])], class_names=["boat", "buoy", "gull", "seal"])
+    expected = {"boat": 0.9, "buoy": 0.4, "gull": 0.4, "seal": 0.4}
+    assert evaluation.best(**goal, per_class=True).score_threshold == pytest.approx(expected)
+
+
+def test_a_goal_that_only_single_classes_can_meet():
+    preds = [found((A, 0.9), (C, 0.8), (B, 0.4), labels=[0, 0, 1])]
+    evaluation = evaluate(preds, [truth(A, B, labels=[0, 1])], class_names=["boat", "buoy", "gull"])
+    point = evaluation.best(min_recall=1, min_precision=1, per_class=True)
+    assert point.f1 == 1 and point.score_threshold["gull"] == evaluation.best().score_threshold
+
+
+def test_thresholds_for_class_ids_that_do_not_occur_are_passed_over():
+    assert evaluate([found((A, 0.9))], [truth(A)]).at({0: 0.5, 7: 0.1}).true_positives == 1
+
+
+@pytest.mark.parametrize("batch", [1, 3, 7])
+@pytest.mark.parametrize("threshold", [0.3, 0.7, 0.9])
+def test_a_threshold_does_not_depend_on_the_dtypes_of_other_images(threshold, batch, chunking):
+    scores = [torch.tensor([threshold], dtype=dtype) for dtype in (torch.float32, torch.bfloat16, torch.float16)]
+    scores += [[threshold], np.float32([threshold]), torch.tensor([1]), [threshold - 1e-9]] * 8
+    preds, metric = [truth(A) | {"scores": each} for each in scores], DetectionMetrics(score_threshold=threshold)
+    for first in range(0, len(preds), batch):
+        metric.update(preds[first : first + batch], [truth(A)] * len(preds[first : first + batch]))
+    for evaluation in (metric.evaluate(), pickle.loads(pickle.dumps(metric.evaluate()))):
+        assert evaluation.per_image()["true_positives"] == [1, 1, 1] + [1, 1, 1, 0] * 8
+        assert evaluation.at({0: threshold}).true_positives == evaluation.score_curves([threshold]).true_positives == 27
+        assert evaluation.calibration(10).detections[round(10 * threshold) - 1] == 8
+
+
+@pytest.mark.parametrize(
+    ("method", "argument"),
+    [("at", "score"), ("at", "iou"), ("best", "beta"), ("best", "min_recall"), ("best", "per_class"),
+     ("with_threshold", "score_threshold"), ("pr_curve", "label"), ("score_curves", "scores"), ("calibration", "bins"),
+     ("calibration", "min_score"), ("per_image", "score"), ("worst_images", "count"), ("subset", "image_ids"),
+     ("subset", "classes"), ("confusion_matrix", "score"), ("errors", "iou"), ("interval", "key"),
+     ("interval", "confidence"), ("interval", "resamples"), ("interval", "seed"), ("value", "key"),
+     ("plot_pr_curves", "classes"), ("plot_score_curves", "label"), ("plot_per_image", "count")],
+)  # fmt: skip
+@pytest.mark.parametrize("value", ["high", [[0.5]], object(), {"a": "b"}, math.nan, torch.ones(2, 2)], ids=type)
+def test_a_wrong_argument_is_named(method, argument, value):
+    evaluation = evaluate([found((A, 0.9))], [truth(A)], diagnostics=True)
+    with pytest.raises((TypeError, ValueError), match=f"(?i)^({argument}.*: )?expected .*found"):
+        getattr(evaluation, method)(**{argument: value})
+
+
+def test_resamples_draw_images_with_replacement():
+    """With half of 100 images found, recall is binomial: its 95% interval is 0.5 and 1.96 times 0.05 either way."""
+    evaluation = evaluate([found((A, 0.9)), found()] * 50, [truth(A)] * 100)
+    for key in ("recall", "map"):
+        assert evaluation.interval(key, resamples=4000) == pytest.approx((0.402, 0.598), abs=0.012)
+
+
+def test_confusions_list_the_true_class_first():
+    preds, targets = [found((A, 0.9), (B, 0.9), (C, 0.9), labels=[1, 1, 0])], [truth(A, B, C, labels=[0, 0, 2])]
+    table = evaluate(preds, targets, class_names=["boat", "buoy", "gull"], diagnostics=True).confusions(0.5)
+    assert [tuple(row.values()) for row in table.to_dicts()] == [("boat", "buoy", 2), ("gull", "boat", 1)]
+    assert table.columns == ["true class", "taken for", "count"]
+
+
+def test_the_table_of_differences():
+    evaluation = evaluate([found((A, 0.9), (B, 0.3), (C, 0.2))], [truth(A, B)])
+    table = compare({"high": evaluation.at(0.5), "low": evaluation.at(0.1)}, "recall", resamples=5).difference_table()
+    assert [list(row.values()) for row in table.to_dicts()] == [["low", 1, 1, -1, 0.5, 0.5, 0.5]]

@@ -13,6 +13,7 @@ from torch import Tensor
 
 CPU = torch.device("cpu")
 _AUTOCAST = ("cpu", "cuda")
+_LARGEST_PINNED = 1 << 22  # bytes; torch keeps pinned blocks for reuse, so larger uploads are not staged
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,11 @@ def working_device(device: torch.device) -> torch.device:
 
 def move(tensor: Tensor, device: torch.device) -> Tensor:
     """Uploads do not wait for the device. Downloads must, or the host would read too early."""
-    return tensor if tensor.device == device else tensor.to(device, non_blocking=device.type != "cpu")
+    if tensor.device == device:
+        return tensor
+    if device.type == "cuda" and tensor.is_cpu and tensor.nbytes <= _LARGEST_PINNED:
+        tensor = tensor.contiguous().pin_memory()  # The driver may wait for the stream to copy from pageable memory.
+    return tensor.to(device, non_blocking=device.type != "cpu")
 
 
 def upload(values: Any, device: torch.device, dtype: Any = None) -> Tensor:

@@ -71,7 +71,14 @@ def judge(settled: Settled, plan: Plan, fingerprints: bool) -> Matches:
     return Matches(
         Images(on_device[0], on_device[1], broken_counts, fingerprint),
         Objects(object_labels.to(label_dtype), objects.band),
-        Detections(preds.columns["scores"], labels.to(label_dtype), detections.band, tier, has_match),
+        Detections(
+            score=preds.columns["scores"],
+            label=labels.to(label_dtype),
+            band=detections.band,
+            tier=tier,
+            matched=has_match,
+            precision=preds.columns.get("score_precision"),
+        ),
         outcomes,
         edges,
         None,

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from torch import Tensor
 
 from .devices import upload
 from .indexing import spans, starts, take, where
+from .score_precision import joined_precisions
 from .tables import Edges, Rows
 
 
@@ -46,6 +46,13 @@ class Detections(Rows):
     band: Tensor  # its area; 0 if it is never a false positive
     tier: Tensor  # uint8: how many of the caps leave it out
     matched: Tensor  # bool: it has a row in Outcomes
+    precision: Tensor | None = None  # uint8 code of the score's own dtype, if the images differ in that
+
+    @classmethod
+    def concat(cls, parts: Sequence[Detections]) -> Detections:
+        if precisions := joined_precisions([part.score for part in parts], [part.precision for part in parts]):
+            parts = [replace(part, precision=own) for part, own in zip(parts, precisions)]
+        return super().concat(parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,9 +91,8 @@ class Matches:
         parts = [part for part in parts if len(part.images)] or parts[:1]
         if len(parts) == 1:
             return parts[0]
-        detections = accumulate((len(part.detections) for part in parts), initial=0)
-        objects = accumulate((len(part.objects) for part in parts), initial=0)
-        edges = [part.edges.shifted(*at) for part, *at in zip(parts, detections, objects) if part.edges is not None]
+        edges = [part.edges for part in parts if part.edges is not None]
+        rows = [(len(part.detections), len(part.objects)) for part in parts]
         ids = [part.ids for part in parts if part.ids is not None]
         if any(part.images.fingerprint is None for part in parts):
             parts = [replace(part, images=replace(part.images, fingerprint=None)) for part in parts]
@@ -95,7 +101,7 @@ class Matches:
             Objects.concat([part.objects for part in parts]),
             Detections.concat([part.detections for part in parts]),
             Outcomes.concat([part.outcomes for part in parts]),
-            Edges.concat(edges) if edges else None,
+            Edges.chained(edges, rows) if edges else None,
             np.concatenate(ids) if len(ids) == len(parts) else None,
             sum((part.evidence for part in parts), Counter()),
         )

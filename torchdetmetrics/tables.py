@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from .indexing import renumbering, stable_order, take, where
+from .devices import upload
+from .indexing import owners, renumbering, stable_order, take, where
 
 T = TypeVar("T", bound="Rows")
 
@@ -60,9 +62,16 @@ class Edges(Rows):
         rows = torch.zeros(0, dtype=torch.int64, device=device)
         return Edges(rows, rows, rows.double())
 
-    def shifted(self, detections: int, objects: int) -> Edges:
-        """The same edges once that many rows stand before theirs."""
-        return replace(self, detection=self.detection + detections, object=self.object + objects)
+    @staticmethod
+    def chained(parts: Sequence[Edges], rows: Sequence[tuple[int, int]]) -> Edges:
+        """Return the edges of parts that have so many detections and objects each, once those are concatenated."""
+        edges = Edges.concat(parts)
+        sizes = np.array(rows, dtype=np.int64)
+        table = upload([list(map(len, parts)), *(np.cumsum(sizes, 0) - sizes).T], edges.detection.device, np.int64)
+        part = owners(table[0], len(edges))
+        return replace(
+            edges, detection=edges.detection + take(table[1], part), object=edges.object + take(table[2], part)
+        )
 
     def following(self, detection_rows: Tensor, detections: int, object_rows: Tensor, objects: int) -> Edges:
         """The edges that remain when only these rows, in this order, are kept of so many."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..arguments import as_integer, as_number
 from ..devices import budget, upload
 from . import summary
 from .class_scores import ClassScores, capped_recall
@@ -26,10 +26,11 @@ class Resampling:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not 0 < self.confidence < 1:
-            raise ValueError(f"confidence: expected a number between 0 and 1, such as 0.95, found {self.confidence}.")
-        if not isinstance(self.resamples, Integral) or self.resamples < 1:
-            raise ValueError(f"resamples: expected a positive integer, found {self.resamples!r}.")
+        confidence = as_number("confidence", self.confidence)
+        if not 0 < confidence < 1:
+            raise ValueError(f"confidence: expected a number between 0 and 1, such as 0.95, found {confidence}.")
+        resamples, seed = as_integer("resamples", self.resamples), as_integer("seed", self.seed, 0)
+        vars(self).update(confidence=confidence, resamples=resamples, seed=seed)
 
     def weights(self, images: int, together: int) -> Iterator[np.ndarray]:
         """``[images, up to together]`` how often each image is drawn, resample after resample."""

@@ -74,17 +74,18 @@ class ClassScores:
     def _seen(self, area: int, weights: Tensor | None) -> tuple[Tensor, Tensor]:
         """Which matched detections lie in an area range ``[M]``, and how many of the class do up to each ``[V, M]``."""
         inside = self.ranking.plan.lanes.within(self._band, area)
-        running = inside.new_empty(len(inside) + 1, 1 if weights is None else weights.shape[1], dtype=torch.int32)
-        running[:1].zero_()
+        running = inside.new_empty(1 if weights is None else weights.shape[1], len(inside) + 1, dtype=torch.int32)
+        running[:, :1].zero_()
         if weights is None:
-            running[1:, 0].copy_(inside)
+            running[0, 1:].copy_(inside)
         else:
             if self._ranked_image is None:
                 self._ranked_image = take(self.ranking.detection_image.int(), self.ranking.by_class.rows)
-            torch.mul(take(weights, self._ranked_image), inside.unsqueeze(1), out=running[1:])
-        running.cumsum_(0)
-        before = take(take(running, self.ranking.by_class.bounds), self.classes)
-        return take(inside, self._places), take(running[1:], self._places).sub_(before).T
+            torch.mul(take(weights, self._ranked_image).T, inside, out=running[:, 1:])
+        # CUDA scans a flat tensor in parallel, and an outer dimension serially. Earlier rows cancel in the difference.
+        running.view(-1).cumsum_(0)
+        before = running.index_select(1, self.ranking.by_class.bounds).index_select(1, self.classes)
+        return take(inside, self._places), running.index_select(1, self._places + 1).sub_(before)
 
 
 def capped_recall(ranking: Ranking, weights: Tensor | None = None) -> Tensor:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
+from ..arguments import as_list
 from ..report.table import ShownAsTable, Table
 from .bootstrap import Resampling
 from .evaluation import Evaluation
@@ -107,7 +108,7 @@ def compare(
     for name, point in points.items():
         _refuse_other_images(first, baseline.evaluation, name, point.evaluation)
     whole = all(isinstance(entry, Evaluation) for entry in entries.values())
-    keys = [keys] if isinstance(keys, str) else list(keys or (*COUNT_KEYS[:3], *["map"] * whole))
+    keys = (keys is not None and as_list(keys)) or [*COUNT_KEYS[:3], *["map"] * whole]
 
     values, samples = {}, {}
     for name, point in points.items():
@@ -127,7 +128,7 @@ def compare(
         }
         for name in list(points)[1:]
     }
-    return Comparison(points, estimates, differences, confidence)
+    return Comparison(points, estimates, differences, resampling.confidence)
 
 
 def _as_point(name: str, entry: object) -> OperatingPoint:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..devices import upload
-from ..indexing import take, tally, where
+from ..arguments import as_integer, as_number
+from ..devices import move, upload
+from ..indexing import stable_order, take, tally, where
 from ..report.table import ShownAsTable, Table
 from .counts import Counts, Kept
 from .ranking import FALSE, HIT, Ranking
@@ -66,8 +66,13 @@ def score_curves(ranking: Ranking, lane: int, grid: np.ndarray) -> ScoreCurves:
     ordered, rows = ranking.by_score
     # Scores are sorted already, so finding the few thresholds among them beats looking each score up.
     ascending = take(scores, rows).neg_().double()
-    kept = torch.searchsorted(ascending, -thresholds.to(scores.dtype).double(), right=True)
-    step = tally(kept, len(ordered) + 1)[: len(ordered)].cumsum_(0)  # how many thresholds, from the top, leave each out
+
+    def leaving_out(dtype: torch.dtype) -> Tensor:
+        """Return how many thresholds, from the top, leave each detection out."""
+        kept = torch.searchsorted(ascending, -thresholds.to(dtype).double(), right=True)
+        return tally(kept, len(ordered) + 1)[: len(ordered)].cumsum_(0)
+
+    step = ranking.in_own_precision(leaving_out, rows)
     cell = take(ranking.detection_class, rows).long().mul_(3).add_(take(ranking.verdicts(lane), rows))
     totals = tally(step.add_(cell, alpha=len(grid) + 1), ranking.size * 3 * (len(grid) + 1))
     totals = totals.view(ranking.size, 3, len(grid) + 1).cumsum(2)[:, :, :-1].flip(2)
@@ -97,19 +102,22 @@ class Calibration(ShownAsTable):
 
 
 def calibration(ranking: Ranking, lane: int, bins: int, min_score: float) -> Calibration:
-    if not isinstance(bins, Integral) or bins < 1:
-        raise ValueError(f"bins: expected a positive integer, found {bins!r}.")
+    bins, min_score = as_integer("bins", bins), as_number("min_score", min_score)
     grid = score_grid(ranking, 2)
     if grid[0] < 0 or grid[1] > 1:
         raise ValueError(
             f"Calibration needs scores in [0, 1], found some from {grid[0]:.4g} to {grid[1]:.4g}. Apply a sigmoid."
         )
     kept = Kept(ranking, lane, min_score)
-    scores = take(ranking.matches.detections.score, kept.rows)
+    scores = take(ranking.matches.detections.score, kept.rows).double()
     edges = upload(np.arange(bins + 1) / bins, ranking.device)
-    index = torch.bucketize(scores.double(), edges[1:-1].to(scores.dtype).double(), right=True)
+    index = ranking.in_own_precision(
+        lambda dtype: torch.bucketize(scores, edges[1:-1].to(dtype).double(), right=True), kept.rows
+    )
     counts, hits = tally(index, bins).cpu(), tally(index, bins, kept.verdicts == HIT).cpu().double()
-    sums = edges.new_zeros(bins).scatter_add_(0, index, scores.double()).cpu()
+    # On a GPU a scatter adds floats in another order on every run, and a reduction by segments does not.
+    by_bin = take(scores, stable_order(index, bins))
+    sums = torch.segment_reduce(by_bin, "sum", lengths=move(counts, ranking.device), unsafe=True).cpu()
     return Calibration(
         edges.cpu(), counts, sums / counts, hits / counts, float((sums - hits).abs().sum() / counts.sum())
     )

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..arguments import as_flag, as_integer, as_list, as_number, as_python
 from ..devices import plain_arithmetic, upload
 from ..indexing import take, tally, where
 from ..matches import Matches
@@ -113,7 +114,7 @@ class Evaluation(ShownAsTable):
 
     def with_threshold(self, score_threshold: float) -> Evaluation:
         """The same matches with another :attr:`score_threshold`, such as one chosen on other data."""
-        settings = replace(self.settings, score_threshold=score_threshold)
+        settings = replace(self.settings, score_threshold=as_number("score_threshold", score_threshold))
         return Evaluation(self.ranking.matches, settings, self._geometry)
 
     def table(self) -> Table:
@@ -161,13 +162,14 @@ class Evaluation(ShownAsTable):
     ) -> OperatingPoint:
         """The operating point with the best F-beta that meets the constraints; of equals, the highest threshold.
 
-        With ``per_class``, each class gets its own threshold and must meet the constraints by itself.
+        With ``per_class``, each class gets its own threshold and must meet the constraints by itself. A class
+        without objects gets the threshold of all classes together.
 
         Raises:
             ValueError: No threshold meets the constraints. The message says what is reachable.
         """
         goal, lane = Goal(beta, min_recall, min_precision, max_false_positives_per_image), self._lane(iou)
-        chosen = best_thresholds(self.ranking, lane, goal, per_class)
+        chosen = best_thresholds(self.ranking, lane, goal, as_flag("per_class", per_class))
         return operating_point(self, lane, chosen if per_class else float(chosen))
 
     def pr_curve(self, label: ClassKey | None = None, iou: float | None = None) -> Curve:
@@ -179,9 +181,11 @@ class Evaluation(ShownAsTable):
 
     def score_curves(self, scores: Sequence[float] | None = None, iou: float | None = None) -> ScoreCurves:
         """P, R and F1 of all classes and of each at these thresholds, ascending. By default 201 even steps."""
-        grid = curves.score_grid(self.ranking) if scores is None else np.sort(np.array(scores, dtype=np.float64))
-        if grid.ndim != 1 or np.isnan(grid).any():
-            raise ValueError(f"scores: expected a list of thresholds, found {scores!r:.80}.")
+        grid = (
+            curves.score_grid(self.ranking)
+            if scores is None
+            else np.sort([as_number("scores", s) for s in as_list(scores)])
+        )
         return curves.score_curves(self.ranking, self._lane(iou), grid)
 
     def calibration(self, bins: int = 10, min_score: float = 0.0, iou: float | None = None) -> Calibration:
@@ -194,7 +198,7 @@ class Evaluation(ShownAsTable):
 
     def worst_images(self, count: int = 10, score: Score = None, iou: float | None = None) -> Table:
         """The images with the most false alarms and misses, leaving out any that have none."""
-        return self._images(score, iou, count)
+        return self._images(score, iou, as_integer("count", count, 0))
 
     def subset(
         self, image_ids: Iterable[int | str] | None = None, classes: Iterable[ClassKey] | None = None
@@ -203,7 +207,7 @@ class Evaluation(ShownAsTable):
         ranking, settings = self.ranking, self.settings
         matches = replace(ranking.matches, ids=self._ids)
         if classes is not None:
-            numbers = [ranking.class_number(key) for key in ([classes] if isinstance(classes, (str, int)) else classes)]
+            numbers = [ranking.class_number(key) for key in as_list(classes)]
             chosen = upload(np.isin(np.arange(ranking.size), numbers), ranking.device)
             rows, object_rows = (
                 where(take(chosen, of.int())) for of in (ranking.detection_class, ranking.object_class)
@@ -217,16 +221,18 @@ class Evaluation(ShownAsTable):
             named = {ranking.class_ids[n]: key for n in numbers if isinstance(key := ranking.class_keys[n], str)}
             settings = replace(settings, class_names=named)
         if image_ids is not None:
-            wanted = np.array([image_ids] if isinstance(image_ids, (str, int)) else list(image_ids))
-            if wanted.dtype == bool:
-                raise TypeError("image_ids: expected ids, found flags. Pass np.array(evaluation.image_ids)[flags].")
-            wanted = wanted.astype(str) if self._ids.dtype.kind == "U" else wanted
-            if len(unknown := wanted[~np.isin(wanted, self._ids)]):
-                raise ValueError(
-                    f"image_ids: expected ids such as {self._ids[:3].tolist()}, found {unknown[0].item()!r}."
-                )
-            matches = matches.select_images(np.flatnonzero(np.isin(self._ids, wanted)))
+            matches = matches.select_images(self._positions_of(image_ids))
         return Evaluation(matches, settings, self._geometry)
+
+    def _positions_of(self, image_ids: Iterable[int | str]) -> np.ndarray:
+        wanted, known = as_list(image_ids), set(self._ids.tolist())
+        if any(isinstance(each, bool) for each in wanted):
+            raise TypeError("image_ids: expected ids, found flags. Pass np.array(evaluation.image_ids)[flags].")
+        wanted = list(map(str, wanted)) if self._ids.dtype.kind == "U" else wanted
+        for each in wanted:
+            if not isinstance(each, (str, int, float)) or each not in known:
+                raise ValueError(f"image_ids: expected ids such as {self._ids[:3].tolist()}, found {each!r:.80}.")
+        return np.flatnonzero(np.isin(self._ids, wanted))
 
     def confusion_matrix(self, score: Score = None, iou: float | None = None) -> Tensor:
         """``[K + 1, K + 1]`` int64 in the order of :attr:`class_ids`: truth in rows, background last.
@@ -273,6 +279,8 @@ class Evaluation(ShownAsTable):
 
     def value(self, key: str, score: Score = None, iou: float | None = None) -> float:
         """One key of ``compute()``, with counts read at these thresholds. Per-class keys need no ``per_class=True``."""
+        if not isinstance(key, str):
+            raise TypeError(f"key: expected a key of compute(), such as 'map', found {key!r:.80}.")
         values = self._values(per_class="/" in key)
         if score is not None or iou is not None:
             counts = Kept(self.ranking, self._lane(iou), self.thresholds_for(score)).by_class()
@@ -284,7 +292,7 @@ class Evaluation(ShownAsTable):
 
     def plot_pr_curves(self, classes: Sequence[ClassKey] | None = None, iou: float | None = None) -> Figure:
         """Precision against recall: all classes together, and ``classes`` (by default the most frequent) each."""
-        return _plots().pr_curves(self, classes, iou)
+        return _plots().pr_curves(self, None if classes is None else as_list(classes), iou)
 
     def plot_score_curves(self, label: ClassKey | None = None, iou: float | None = None) -> Figure:
         """Precision, recall and F1 against the score threshold, of one class or of all together."""
@@ -319,11 +327,14 @@ class Evaluation(ShownAsTable):
     def thresholds_for(self, score: Score) -> float | Tensor:
         """A ``score`` argument as one number, or as a tensor with one for each of :attr:`class_ids`."""
         if not isinstance(score, Mapping):
-            score = self.score_threshold if score is None else float(score)
-            if math.isnan(score):
-                raise ValueError("score: expected a threshold, found NaN.")
-            return score
-        given = {self.ranking.class_number(key): float(value) for key, value in score.items()}
+            return self.score_threshold if score is None else as_number("score", score)
+        # Thresholds that were chosen on other data may be for class ids that do not occur here.
+        ids = set(self.ranking.class_ids)
+        given = {
+            self.ranking.class_number(key): as_number(f"score[{key!r}]", value)
+            for key, value in score.items()
+            if type(as_python(key)) is not int or as_python(key) in ids
+        }
         thresholds = np.array([given.get(number, math.nan) for number in range(self.ranking.size)])
         lacking = np.isnan(thresholds) & (self.ranking.by_class.bounds.diff() > 0).cpu().numpy()
         if lacking.any():
@@ -370,7 +381,7 @@ class Evaluation(ShownAsTable):
         rows = np.arange(len(self._ids))
         if worst is not None:
             faults = columns[2] + columns[3]
-            rows = np.argsort(-faults, kind="stable")[: min(max(worst, 0), int(np.count_nonzero(faults)))]
+            rows = np.argsort(-faults, kind="stable")[: min(worst, int(np.count_nonzero(faults)))]
         names = ("objects", "true_positives", "false_positives", "false_negatives")
         return Table({"image_id": self._ids[rows].tolist(), **dict(zip(names, columns[:, rows].tolist()))})
 

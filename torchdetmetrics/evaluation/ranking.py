@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
+from numbers import Real
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..arguments import as_python
 from ..devices import upload
 from ..geometry.units import has_pixel_sizes
 from ..indexing import compact, descending_keys, owners, positions, stable_sort, take, where
 from ..matches import Matches
+from ..score_precision import PRECISIONS
 from ..settings import Plan
 
 IGNORED, FALSE, HIT = 0, 1, 2  # a detection's verdict
@@ -61,10 +63,11 @@ class Ranking:
 
     def class_number(self, key: str | int) -> int:
         """The number of a class that a user names by id or by name."""
-        number = self._numbers.get(key if isinstance(key, (str, Integral)) else int(key))
+        key = as_python(key)
+        number = self._numbers.get(key) if isinstance(key, (str, Real)) and not isinstance(key, bool) else None
         if number is None:
             known = ", ".join(map(repr, self.class_keys[:10])) + (", ..." if self.size > 10 else "")
-            raise ValueError(f"Expected the id or the name of a class ({known}), found {key!r}.")
+            raise ValueError(f"Expected the id or the name of a class ({known}), found {key!r:.80}.")
         return number
 
     @cached_property
@@ -119,10 +122,23 @@ class Ranking:
         return self._verdicts[lane]
 
     def reaching(self, score: float | Tensor) -> Tensor:
-        """``[D]`` bool: the score reaches this threshold, or its class's of ``[K]``, in the scores' own precision."""
+        """``[D]`` bool: the score reaches this threshold, or its class's of ``[K]``, in the score's own precision."""
         scores = self.matches.detections.score
-        limit = (score if isinstance(score, Tensor) else upload(score, self.device, np.float64)).to(scores.dtype)
-        return scores >= (take(limit, self.detection_class.int()) if limit.ndim else limit)
+        limit = score if isinstance(score, Tensor) else upload(score, self.device, np.float64)
+
+        def reached(dtype: torch.dtype) -> Tensor:
+            own = limit.to(dtype).to(scores.dtype)
+            return scores >= (take(own, self.detection_class.int()) if own.ndim else own)
+
+        return self.in_own_precision(reached)
+
+    def in_own_precision(self, compare: Callable[[torch.dtype], Tensor], rows: Tensor | None = None) -> Tensor:
+        """Return for each detection, or for these ``rows``, what ``compare`` gives for the dtype of its score."""
+        detections = self.matches.detections
+        if detections.precision is None:
+            return compare(detections.score.dtype)
+        codes = detections.precision if rows is None else take(detections.precision, rows)
+        return torch.stack(list(map(compare, PRECISIONS))).gather(0, codes.long().unsqueeze(0)).squeeze(0)
 
     def weighted_objects(self, area: int, weights: Tensor) -> Tensor:
         """``[V, K]`` the number of objects in an area range when images have ``weights [images, V]``."""

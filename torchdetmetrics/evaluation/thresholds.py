@@ -5,10 +5,13 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..arguments import as_number
+from ..devices import upload
 from ..indexing import descending_keys, positions, take, where
 from .counts import Counts
 from .ranking import FALSE, Ranking
@@ -78,11 +81,12 @@ class Goal:
     max_false_positives_per_image: float | None = None
 
     def __post_init__(self) -> None:
+        vars(self)["beta"] = as_number("beta", self.beta)
         if not 0 < self.beta < math.inf:
             raise ValueError(f"beta: expected a positive number, found {self.beta}. Above 1 favours recall.")
         for name, high in (("min_recall", 1), ("min_precision", 1), ("max_false_positives_per_image", math.inf)):
-            if (value := getattr(self, name)) is not None and not 0 <= value <= high:
-                raise ValueError(f"{name}: expected a number in [0, {high}], found {value}.")
+            if (value := getattr(self, name)) is not None:
+                vars(self)[name] = as_number(name, value, 0, high)
 
     def constraints(self) -> dict[str, float]:
         return {name: value for name, value in vars(self).items() if name != "beta" and value is not None}
@@ -91,16 +95,19 @@ class Goal:
 def best_thresholds(ranking: Ranking, lane: int, goal: Goal, per_class: bool) -> Tensor:
     """``[K]`` thresholds, or one as a 0-d tensor. Raises ``ValueError`` with what is reachable if the goal is not.
 
-    Where no hit can be kept within a limit on false alarms alone, the threshold is infinite: keep nothing.
+    Where no hit can be kept within a limit on false alarms alone, the threshold is infinite: keep nothing. A class
+    without objects says nothing about its own threshold, and gets that of all classes together.
     """
     if goal.beta == 1 and not goal.constraints() and not per_class:
         return best_f1_threshold(ranking, lane)
     options = candidates(ranking, lane, per_class)
     counts, curves = options.counts, ranking.size if per_class else 1
+    # CUDA multiplies by the reciprocal of a Python number, which would lift 3 / 10 above a limit of 0.3.
+    images = upload(max(len(ranking.matches.images), 1), ranking.device, np.float64)
     measures = {
         "min_recall": counts.recall,
         "min_precision": counts.precision,
-        "max_false_positives_per_image": counts.false.double() / max(len(ranking.matches.images), 1),
+        "max_false_positives_per_image": counts.false / images,
     }
     met = {
         name: measures[name] >= limit if name.startswith("min") else measures[name] <= limit
@@ -118,7 +125,18 @@ def best_thresholds(ranking: Ranking, lane: int, goal: Goal, per_class: bool) ->
         if failing := where(needed & (top < 0)).tolist():
             raise ValueError(_unreachable(ranking, goal, failing, options, measures, met, per_class))
     chosen.masked_fill_(top < 0, math.inf)
-    return chosen if per_class else chosen.squeeze(0)
+    if not per_class:
+        return chosen.squeeze(0)
+    absent = ranking.objects[0] == 0
+    return torch.where(absent, _pooled_threshold(ranking, lane, goal), chosen) if absent.any() else chosen
+
+
+def _pooled_threshold(ranking: Ranking, lane: int, goal: Goal) -> Tensor:
+    """Return the threshold of all classes together, without the constraints if only single classes can meet them."""
+    try:
+        return best_thresholds(ranking, lane, goal, per_class=False)
+    except ValueError:
+        return best_thresholds(ranking, lane, Goal(goal.beta), per_class=False)
 
 
 def _unreachable(

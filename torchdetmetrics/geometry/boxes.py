@@ -32,8 +32,8 @@ def paired_box_iou(found: list[Tensor], truth: list[Tensor], region: Tensor | No
 def _single_precision_iou(found: list[Tensor], truth: list[Tensor], region: Tensor, epsilon: float) -> Tensor:
     """IoU as rounded from float32 corners, with ``epsilon`` added to the union."""
     a, b = (torch.stack([x, y, x + w, y + h]).float() for x, y, w, h in (found, truth))
-    intersection = (torch.minimum(a[2:], b[2:]) - torch.maximum(a[:2], b[:2])).clamp_(min=0).prod(0)
-    own, other = (a[2:] - a[:2]).prod(0), (b[2:] - b[:2]).prod(0)
+    shared = (torch.minimum(a[2:], b[2:]) - torch.maximum(a[:2], b[:2])).clamp_(min=0)
+    intersection, own, other = (width * height for width, height in (shared, a[2:] - a[:2], b[2:] - b[:2]))
     return (intersection / (torch.where(region, own, own + other - intersection) + epsilon)).nan_to_num_(0.0).double()
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, chain
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -14,11 +14,12 @@ from torch import Tensor
 
 from ..devices import move, upload
 from ..indexing import owners
+from ..score_precision import joined_precisions
 from ..tables import Edges, join
 
 # What an optional column holds for the rows of images that lack it. An infinite area means "ask the geometry".
 ABSENT = {"iscrowd": 0, "difficult": 0, "ignore": 0, "area": math.inf, "boxes": math.nan, "mask_mark": 0}
-_FLAT = {"labels", "scores", "mask_area", *ABSENT} - {"boxes"}
+_FLAT = {"labels", "scores", "score_precision", "mask_area", *ABSENT} - {"boxes"}
 _OF_ONE_SHAPE = _FLAT | {"boxes"}  # under one box format
 CLASS_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
 
@@ -117,6 +118,10 @@ class Instances:
         if len(parts) == 1:
             return parts[0]
         filled = [part for part in parts if any(part.counts)] or parts[:1]
+        if "scores" in filled[0].columns:
+            scores, codes = ([part.columns.get(key) for part in filled] for key in ("scores", "score_precision"))
+            if precisions := joined_precisions(cast("list[Tensor]", scores), codes):
+                filled = [part.with_columns(score_precision=own) for part, own in zip(filled, precisions)]
         columns = {}
         for key, model in {key: column for part in filled for key, column in part.columns.items()}.items():
             columns[key] = join(
@@ -182,9 +187,8 @@ class Batch:
             return parts[0]
         edges = {}
         for name in parts[0].edges:
-            detections = accumulate((part.preds.rows for part in parts), initial=0)
-            objects = accumulate((part.targets.rows for part in parts), initial=0)
-            edges[name] = Edges.concat([part.edges[name].shifted(*at) for part, *at in zip(parts, detections, objects)])
+            rows = [(part.preds.rows, part.targets.rows) for part in parts]
+            edges[name] = Edges.chained([part.edges[name] for part in parts], rows)
         return Batch(
             Instances.concat([part.preds for part in parts]), Instances.concat([part.targets for part in parts]), edges
         )

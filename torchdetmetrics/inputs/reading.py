@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ..box_formats import is_relative
-from ..devices import CPU, move, working_device
+from ..devices import CPU, move, upload, working_device
 from .fields import Field
 from .foreign import as_dict
 from .image_facts import read_class_list, read_ids, read_sizes
@@ -115,6 +115,8 @@ def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
     for field in needs.optional[side]:
         if field.key in keys:
             columns[field.key] = source.column(field)
+    if "scores" in columns and (codes := source.score_precisions()) is not None:
+        columns["score_precision"] = upload(codes, columns["scores"].device)
 
     if type(source) is Padded and box_format is not None:
         labels = move(labels, columns["boxes"].device)

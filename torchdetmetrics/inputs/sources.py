@@ -18,6 +18,7 @@ from torch import Tensor
 
 from ..box_formats import FORMATS, UPRIGHT_FORMATS, is_relative, to_corners, to_xywh, width_of
 from ..devices import CPU, move, working_device
+from ..score_precision import precision_code
 from ..tables import join
 from .fields import Array, Field, as_masks, as_numbers, as_tensor
 from .instances import ABSENT, CLASS_LISTS
@@ -56,6 +57,10 @@ class Source(ABC):
 
     def place(self, image: int, key: str) -> str:
         return f"{self.side}[{image}][{key!r}]"
+
+    def score_precisions(self) -> np.ndarray | None:
+        """Return each row's precision code if the images' scores differ in their dtype."""
+        return None
 
     def masks(self) -> list[Any]:
         masks = []
@@ -138,6 +143,14 @@ class Samples(Source):
         values = self.per_image(field.key)
         column = self._regular(values, field)
         return self._irregular(values, field) if column is None else column
+
+    def score_precisions(self) -> np.ndarray | None:
+        values = self.per_image("scores")
+        if len({getattr(value, "dtype", None) for value in values}) == 1:
+            return None
+        filled = list(compress(values, self.counts))
+        codes = [precision_code(as_tensor(as_numbers(value, self.side)).dtype) for value in filled]
+        return np.repeat(np.array(codes, np.uint8), list(filter(None, self.counts))) if len(set(codes)) > 1 else None
 
     def _regular(self, values: list[Any], field: Field) -> Tensor | None:
         """The usual case, checked at the cost of one ``numel`` an image. ``None`` if anything is unusual."""
