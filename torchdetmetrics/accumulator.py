@@ -22,7 +22,7 @@ from .inputs.suppression import suppress
 from .judging import judge
 from .matches import Matches
 from .problems import BadRow
-from .process_groups import rank_and_size, usable_group
+from .process_groups import in_distributed_run, rank_and_size, usable_group
 from .review import reviewed
 from .settings import Settings
 from .sharding import Shard, image_order
@@ -98,9 +98,13 @@ class Accumulator:
                     )
 
     def _reduce(self, batch: Batch) -> Batch:
+        """Let each geometry keep what it needs of the masks, and then drop the pixels."""
         for plan in self.settings.plans:
-            batch = plan.geometry.reduce(batch, plan.conventions)
-        return batch
+            conventions = plan.distributed_conventions if in_distributed_run() else plan.conventions
+            batch = plan.geometry.reduce(batch, conventions)
+        if not self.settings.needs.masks:
+            return batch
+        return Batch(replace(batch.preds, masks=None), replace(batch.targets, masks=None), batch.edges)
 
     def _match(self, fingerprints: bool) -> list[Matches]:
         batches = self.batches or [self._reduce(read_batch([], [], self.settings.needs))]

@@ -97,7 +97,7 @@ def _shapes(side: Instances, rows: torch.Tensor, roles: list[str], size: tuple[i
 
 def _dense(masks: Any, rows: torch.Tensor, threshold: float) -> np.ndarray:
     if isinstance(masks, torch.Tensor):
-        return Tiles(masks, threshold, False, CPU).bits(masks[rows]).bool().numpy()
+        return torch.cat(list(Tiles(masks, threshold, False, CPU).scan())).flatten(1, 2)[rows].bool().numpy()
     encoded = [run_lengths.compressed(masks[row]) for row in rows.tolist()]
     return run_lengths.codec().decode(encoded).transpose(2, 0, 1).astype(bool)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, TypedDict
@@ -36,6 +36,10 @@ class Plan:
     area_names: tuple[str, ...]  # of areas 1, 2, ...; area 0 is everything
     lanes: Lanes
     conventions: Conventions
+
+    @cached_property
+    def distributed_conventions(self) -> Conventions:
+        return replace(self.conventions, fingerprints=True)
 
     def find(self, threshold: float) -> int | None:
         """The place of a threshold, which may have been rounded to float32 or be NumPy's 0.8999999999999999."""

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from .devices import CPU
+from .geometry import Masks
 from .inputs.instances import Batch, Instances
 from .matches import Matches
 from .safe_loading import allow_in_torch_load
@@ -38,7 +39,14 @@ def _from_format_1(stored: Stored) -> Stored:
     kinds = options["iou_type"] if isinstance(options["iou_type"], (list, tuple)) else [options["iou_type"]]
     if "segm" not in kinds:  # Beside a Masks object the option had no effect, and is now refused.
         options["mask_threshold"] = 0.5
-    return {**stored, "options": options}
+    names = [getattr(kind, "name", kind) for kind in kinds if kind == "segm" or isinstance(kind, Masks)]
+
+    def by_geometry(side: Stored) -> Stored:
+        columns = {key: column for key, column in side["columns"].items() if key not in ("mask_area", "mask_mark")}
+        return {**side, "columns": columns | {f"{name}.area": side["columns"]["mask_area"] for name in names}}
+
+    batches = [(by_geometry(preds), by_geometry(targets), edges) for preds, targets, edges in stored.get("batches", ())]
+    return {**stored, "options": options, "batches": batches}
 
 
 _MIGRATIONS = {1: _from_format_1}

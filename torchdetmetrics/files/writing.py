@@ -104,6 +104,6 @@ def _records(
         **{key: values.tolist() for key, values in numbers.items()},
     }
     if found.masks is not None:
-        masks = Encoded("preds", found.masks, threshold).flat
+        masks = Encoded("preds", found, threshold).flat
         columns["segmentation"] = [{"size": mask["size"], "counts": mask["counts"].decode()} for mask in masks]
     return [dict(zip(columns, row)) for row, label in zip(zip(*columns.values()), labels.tolist()) if label >= 0]

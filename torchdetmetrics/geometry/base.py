@@ -31,6 +31,7 @@ class Conventions:
     crowd_regions: bool = False  # against a crowd, divide the intersection by the detection's area
     inclusive_pixels: bool = False
     single_precision: bool = False
+    fingerprints: bool = False  # other ranks may see the same images, so ``reduce`` keeps what tells shapes apart
 
     def regions(self, targets: Instances) -> Tensor:
         """``[G]`` bool, the objects that are crowd regions."""

@@ -25,7 +25,7 @@ from . import run_lengths
 from .base import Conventions, Geometry, Overlaps, overlap_ratio
 from .custom import with_edges
 from .pairs import Pairing, all_pairs
-from .pixels import Tiles, pixel_counts, word_sums
+from .pixels import DEFAULT_THRESHOLD, Tiles, not_masks, pixel_counts, refuse_not_masks, word_sums
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Masks(Geometry):
         threshold: Pixels of float masks above it are set.
     """
 
-    threshold: float = 0.5
+    threshold: float = DEFAULT_THRESHOLD
 
     name = "segm"
 
@@ -55,32 +55,36 @@ class Masks(Geometry):
                     "Resize predictions to the original image (Ultralytics: retina_masks=True)."
                 )
         encoded = any(isinstance(masks, list) and masks for masks in (*found, *truth))
-        batch = self._reduce_encoded(batch, conventions) if encoded else self._reduce_dense(batch, conventions)
-        return replace(batch, preds=replace(batch.preds, masks=None), targets=replace(batch.targets, masks=None))
+        return self._reduce_encoded(batch, conventions) if encoded else self._reduce_dense(batch, conventions)
 
     def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
-        areas, truth_areas = (side.columns["mask_area"].double() for side in (batch.preds, batch.targets))
-        marks = torch.stack([truth_areas, batch.targets.columns.get("mask_mark", truth_areas).double()])
+        areas, truth_areas = (side.columns[f"{self.name}.area"].double() for side in (batch.preds, batch.targets))
+        marks = torch.stack([truth_areas, batch.targets.columns.get(f"{self.name}.mark", truth_areas).double()])
         edges = batch.edges[self.name]
         return Overlaps([edges.select(where(edges.similarity >= conventions.floor))], marks, areas, truth_areas)
 
+    def _with_areas(self, batch: Batch, areas: Tensor, truth_areas: Tensor, marks: Tensor | None) -> Batch:
+        """The columns bear the geometry's name, since another mask geometry may measure the same pixels otherwise."""
+        targets = {f"{self.name}.area": truth_areas} | ({} if marks is None else {f"{self.name}.mark": marks})
+        preds = batch.preds.with_columns(**{f"{self.name}.area": areas})
+        return Batch(preds, batch.targets.with_columns(**targets), batch.edges)
+
     def _reduce_encoded(self, batch: Batch, conventions: Conventions) -> Batch:
         found, truth = (
-            run_lengths.Encoded(name, side.masks or [], self.threshold)
+            run_lengths.Encoded(name, side, self.threshold)
             for name, side in (("preds", batch.preds), ("targets", batch.targets))
         )
         matrices = found.iou(truth, conventions.regions(batch.targets).cpu().numpy())
-        preds = batch.preds.with_columns(mask_area=upload(found.areas, batch.device))
-        targets = batch.targets.with_columns(
-            mask_area=upload(truth.areas, batch.device), mask_mark=upload(truth.marks, batch.device)
-        )
-        return with_edges(Batch(preds, targets, batch.edges), self.name, matrices, conventions)
+        marks = upload(truth.marks, batch.device) if conventions.fingerprints else None
+        batch = self._with_areas(batch, upload(found.areas, batch.device), upload(truth.areas, batch.device), marks)
+        return with_edges(batch, self.name, matrices, conventions)
 
-    def _reduce_dense(self, batch: Batch, conventions: Conventions, trusting: bool = True) -> Batch:
-        """Waits for the device twice. Predicted bool masks, the bulk of the work, are first read just as they are."""
+    def _reduce_dense(self, batch: Batch, conventions: Conventions, assume_01: bool = True) -> Batch:
+        """Waits for the device twice. Predicted bool masks, the bulk of the work, are first counted as they are."""
+        sides = {"preds": batch.preds, "targets": batch.targets}
         tiles = [
-            [Tiles(masks, self.threshold, clean, batch.device) if len(masks) else None for masks in side.masks or []]
-            for side, clean in ((batch.preds, trusting), (batch.targets, False))
+            [Tiles(masks, self.threshold, assumed, batch.device) if len(masks) else None for masks in side.masks or []]
+            for side, assumed in zip(sides.values(), (assume_01, False))
         ]
         width = max((each.per_mask for side in tiles for each in side if each), default=0)
         found, truth = _Counted.of(batch.preds, tiles[0], width), _Counted.of(batch.targets, tiles[1], width)
@@ -88,16 +92,19 @@ class Masks(Geometry):
         detection, target, allowed = all_pairs(batch, conventions.across_classes)
         areas = take(found.areas, detection).double(), take(truth.areas, target).double()
         allowed &= overlap_ratio(torch.minimum(*areas), *areas, take(regions, target)) >= conventions.floor
-        size, brightest = torch.stack([allowed.sum(), found.brightest(batch.preds.counts)]).tolist()
-        if brightest > 1:
-            return self._reduce_dense(batch, conventions, trusting=False)
+
+        flagged = [not_masks(own, side.counts, side.columns["labels"]) for own, side in zip(tiles, sides.values())]
+        facts = [allowed.sum(), found.largest_byte(), *(flags.sum() for flags in flagged if flags is not None)]
+        size, largest_byte, *refused = torch.stack(facts).tolist()
+        for (name, side), own, flags in zip(sides.items(), tiles, flagged) if any(refused) else ():
+            refuse_not_masks(name, own, side.counts, flags)
+        if largest_byte > 1:
+            return self._reduce_dense(batch, conventions, assume_01=False)
 
         rows = allowed.nonzero_static(size=size).squeeze(1)
         edges = _edges(batch, found, truth, take(detection, rows), take(target, rows), regions, conventions.floor)
-        targets = batch.targets.with_columns(mask_area=truth.areas)
-        if targets.image_ids is not None:
-            targets = targets.with_columns(mask_mark=truth.marks())
-        return Batch(batch.preds.with_columns(mask_area=found.areas), targets, batch.edges | {self.name: edges})
+        batch = self._with_areas(batch, found.areas, truth.areas, truth.marks() if conventions.fingerprints else None)
+        return replace(batch, edges=batch.edges | {self.name: edges})
 
 
 def _size(masks: Any) -> str:
@@ -127,13 +134,10 @@ class _Counted:
         first_tile = upload(np.concatenate(first) if first else [], side.device, np.int64)
         return _Counted(tiles, counts, counts.sum(1), first_tile)
 
-    def brightest(self, counts: Sequence[int]) -> Tensor:
-        """The highest byte in a filled tile of each mask that was read as it is. Above 1, its counts are wrong."""
-        if not any(image and image.as_stored for image in self.tiles):
-            return self.areas.new_zeros(())
-        filled = self.counts.argmax(1).add_(self.first_tile).split(list(counts))
-        peaks = [image.select(tiles).max() for image, tiles in zip(self.tiles, filled) if image and image.as_stored]
-        return torch.stack(peaks).max().long()
+    def largest_byte(self) -> Tensor:
+        """Return the largest of all bytes that were counted as they are. Above 1, the counts are wrong."""
+        peaks = [peak for image in self.tiles if image for peak in image.largest_bytes]
+        return torch.stack(peaks).max().long() if peaks else self.areas.new_zeros(())
 
     def marks(self) -> Tensor:
         """A number that changes when a mask moves."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Sequence
 from itertools import accumulate, chain
 from types import ModuleType
@@ -11,9 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..devices import CPU, slices_within
+from ..devices import slices_within
+from ..inputs.instances import Instances
 from ..problems import require
-from .pixels import Tiles
+from .pixels import Tiles, not_masks, refuse_not_masks
 
 MAX_PIXELS = 1 << 30  # 32,768 x 32,768; pycocotools counts in 32 bits
 _CHARACTERS = 1 << 17  # decoded at once
@@ -112,13 +114,15 @@ class CheckedMasks(list):
 class Encoded:
     """One side's masks, all as checked RLE. Dense masks that stand beside encoded ones are encoded too."""
 
-    def __init__(self, side: str, masks: Sequence[Any], threshold: float) -> None:
-        self._images = []
-        for image, given in enumerate(masks):
+    def __init__(self, side: str, instances: Instances, threshold: float) -> None:
+        masks, self._images = instances.masks or [], []
+        tiles = [Tiles(each, threshold, False, each.device) if isinstance(each, Tensor) else None for each in masks]
+        for image, (given, own) in enumerate(zip(masks, tiles)):
             try:
-                self._images.append(_encode(given, threshold) if isinstance(given, Tensor) else _alike(given))
+                self._images.append(_encode(own) if own else _alike(given))
             except ValueError as error:
                 raise ValueError(f"{side}[{image}]['masks']: {error}") from None
+        refuse_not_masks(side, tiles, instances.counts, not_masks(tiles, instances.counts, instances.columns["labels"]))
         self._ends = list(accumulate(map(len, self._images)))
         self.flat = list(chain.from_iterable(self._images))
         if masks and all(isinstance(given, CheckedMasks) for given in masks):
@@ -131,7 +135,7 @@ class Encoded:
     @property
     def marks(self) -> np.ndarray:
         """A number that changes when a mask moves."""
-        return np.array([int.from_bytes(mask["counts"][:6], "big") for mask in self.flat], dtype=np.int64)
+        return np.array([zlib.crc32(mask["counts"]) for mask in self.flat], dtype=np.int64)
 
     def iou(self, truth: Encoded, regions: np.ndarray) -> list[Tensor]:
         """``[N, M]`` for each image that has masks on both sides."""
@@ -151,6 +155,7 @@ def _alike(masks: Sequence[Any]) -> list[dict[str, Any]]:
     return result
 
 
-def _encode(masks: Tensor, threshold: float) -> list[dict[str, Any]]:
-    bits = Tiles(masks, threshold, False, CPU).bits
-    return [codec().encode(np.asfortranarray(bits(mask).numpy())) for mask in masks]
+def _encode(tiles: Tiles) -> list[dict[str, Any]]:
+    """The masks are thresholded on their own device, and downloaded several at a time."""
+    parts = (bits.flatten(1, 2).cpu().numpy() for bits in tiles.scan())
+    return [codec().encode(np.asfortranarray(mask)) for part in parts for mask in part]
