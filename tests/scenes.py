@@ -143,3 +143,16 @@ def random_rotated(seed, **options):
         boxes = sample["boxes"].double()
         sample["boxes"] = torch.cat([boxes, boxes[:, :1] * 3 - 90], 1)
     return preds, targets
+
+
+def dealt_images(size, rng, kind="distinct"):
+    """Images as (prediction, target). Scores lie on a grid, so that the order of images matters to AP."""
+    camera, images = rng.uniform(0, 80, (3, 2)), []
+    for _ in range(size):
+        corners = camera if kind == "fixed camera" else rng.uniform(0, 80, (3, 2))
+        boxes = np.hstack([corners, np.full((3, 2), 30.0)])
+        pred = {"boxes": boxes + rng.uniform(0, 9, (3, 4)), "scores": rng.integers(1, 20, 3) / 20, "labels": [0] * 3}
+        count = 0 if kind == "background" and rng.random() < 0.7 else 3
+        target = {"boxes": boxes[:count], "labels": np.zeros(count, int)}
+        images.append(tuple({key: torch.as_tensor(value) for key, value in side.items()} for side in (pred, target)))
+    return images

@@ -25,7 +25,8 @@ from .problems import BadRow
 from .process_groups import in_distributed_run, rank_and_size, usable_group
 from .review import reviewed
 from .settings import Settings
-from .sharding import Shard, image_order
+from .sharding.order import image_order
+from .sharding.samplers import Delivery, Shard
 from .storage import state_from_stored, state_to_stored
 
 
@@ -77,15 +78,15 @@ class Accumulator:
         """For each geometry, the matches of all ranks' images in the order of the data set."""
         group = usable_group(group) if sync else None
         rank, world = rank_and_size(group) if sync else (0, 1)
+        delivery = Delivery.here(list(map(len, self.batches)), shard)
         with plain_arithmetic(inference=True):
             if world > 1:
-                size = self.settings.dataset_size
-                by_rank, shards = self._gather(group, rank, shard or (Shard(rank, world, size) if size else None))
+                by_rank, deliveries = self._gather(group, rank, delivery)
             else:
-                by_rank, shards = [self._match(fingerprints=False)], [None]
+                by_rank, deliveries = [self._match(fingerprints=False)], [delivery]
             merged = [Matches.concat(parts) for parts in zip(*by_rank)]
-            order = image_order(merged[0], [len(matches[0].images) for matches in by_rank], shards)
-            return [matches.select_images(order) for matches in merged]
+            order = image_order(merged[0], self.settings.plans[0].lanes, deliveries, self.settings.dataset_size)
+            return [matches.without_fingerprints().select_images(order) for matches in merged]
 
     def _check_formats(self, batch: Batch) -> None:
         for name, side in (("preds", batch.preds), ("targets", batch.targets)):
@@ -115,15 +116,15 @@ class Accumulator:
                 settled = settle(batch)
             ids = None if batch.targets.image_ids is None else batch.targets.host_ids()
             with _naming_images(settled.batch, first):
-                judged = [judge(settled, plan, fingerprints and ids is not None) for plan in self.settings.plans]
+                judged = [judge(settled, plan, fingerprints and not n) for n, plan in enumerate(self.settings.plans)]
             chunks.append([replace(matches, ids=ids) for matches in judged])
             first += len(batch)
         return [Matches.concat(parts) for parts in zip(*chunks)]
 
-    def _gather(self, group: Any, rank: int, shard: Shard | None) -> tuple[list[list[Matches]], list[Shard | None]]:
+    def _gather(self, group: Any, rank: int, delivery: Delivery) -> tuple[list[list[Matches]], list[Delivery]]:
         """A rank that fails still takes part, and sends its error in place of matches, so that no other hangs."""
         signature = self.settings.matching_signature(bound_values=False)
-        parcel, failure = Parcel({}, {"signature": signature, "shard": shard, "matches": []}), None
+        parcel, failure = Parcel({}, {"signature": signature, "delivery": delivery, "matches": []}), None
         try:
             for index, matches in enumerate(self._match(fingerprints=True)):
                 tensors, values = matches.flatten()
@@ -141,8 +142,7 @@ class Accumulator:
                 raise RuntimeError(f"On rank {sender}: {values['kind']}: {values['error']}") from cause
         if len({parcel.values["signature"] for parcel in parcels}) > 1:
             raise ValueError("The ranks' metrics have different options. Construct the metric alike on every rank.")
-        shards = [parcel.values["shard"] and Shard(*parcel.values["shard"]) for parcel in parcels]
-        return [_unpacked(parcel) for parcel in parcels], shards
+        return [_unpacked(parcel) for parcel in parcels], [Delivery.from_json(p.values["delivery"]) for p in parcels]
 
 
 def _unpacked(parcel: Parcel) -> list[Matches]:

@@ -19,6 +19,7 @@ from .inputs.settling import Settled
 from .matches import Detections, Images, Matches, Objects, Outcomes
 from .matching import Matcher, in_greedy_order
 from .settings import Plan
+from .sharding.fingerprints import prediction_sketches, target_fingerprints
 from .tables import Edges
 
 _DENSE_LABELS = 2048  # labels below this serve as class numbers as they are
@@ -66,10 +67,16 @@ def judge(settled: Settled, plan: Plan, fingerprints: bool) -> Matches:
     tier = _tiers([cap for cap in plan.caps if cap < longest], plan, turn, numbers, classes, group)
     on_device = upload(counts, batch.device)
     broken_counts = torch.zeros_like(on_device[0]) if broken is None else tally(image, len(batch), broken).int()
-    fingerprint = _fingerprints(overlaps.marks, settled, objects.band) if fingerprints else None
+    images = Images(on_device[0], on_device[1], broken_counts)
+    if fingerprints:
+        images = replace(
+            images,
+            fingerprint=target_fingerprints(overlaps.marks, object_labels, object_image, len(batch)),
+            sketch=prediction_sketches(overlaps.detection_marks, preds.columns["scores"], on_device[0]),
+        )
     label_dtype = narrowest(settled.label_bound)
     return Matches(
-        Images(on_device[0], on_device[1], broken_counts, fingerprint),
+        images,
         Objects(object_labels.to(label_dtype), objects.band),
         Detections(
             score=preds.columns["scores"],
@@ -240,15 +247,3 @@ def _tiers(caps: list[int], plan: Plan, turn: Tensor, numbers: Tensor, classes: 
     for cap in caps:
         tier[cap:].add_((ranked[cap:] == ranked[:-cap]).view(torch.uint8))
     return torch.empty_like(tier).scatter_(0, order, tier)
-
-
-def _fingerprints(marks: Tensor, settled: Settled, band: Tensor) -> Tensor:
-    """A hash of each image's targets that does not depend on their order."""
-    targets = settled.batch.targets
-    words = torch.cat([(marks.double() + 0.0).view(torch.int64), targets.columns["labels"][None], band[None].long()])
-    words = words + positions(len(words), words).unsqueeze(1)
-    for total in (False, True):
-        words = words.sum(0) if total else words
-        words = (words ^ (words >> 31)) * 0x2545F4914F6CDD1D
-        words = (words ^ (words >> 29)) * 0x1B03738712FAD5C9
-    return tally(settled.object_image, len(targets), words)

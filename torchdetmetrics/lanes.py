@@ -72,6 +72,11 @@ class Lanes:
         """Of ``fields [N, F]``, the one for a block of thresholds in one area range."""
         return fields[:, block * self.areas + area]
 
+    def count(self, fields: Tensor) -> Tensor:
+        """Of ``fields [N, F]``, the ``[N]`` int16 number of thresholds that are set in the area range of everything."""
+        bits = [unpack(self.field(fields, block, 0).contiguous(), 0, width) for block, width in enumerate(self.widths)]
+        return torch.cat(bits).sum(0, dtype=torch.int16)
+
     def lane(self, fields: Tensor, threshold: int, area: int = 0) -> Tensor:
         """Of ``fields [N, F]``, one lane as ``[N]`` bool."""
         block, bit = divmod(threshold, FIELD_BITS)

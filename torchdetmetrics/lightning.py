@@ -17,7 +17,7 @@ from .evaluation.evaluation import Evaluation, summarise
 from .problems import DetectionWarning, require, warn
 from .process_groups import group_from_stored, group_to_stored
 from .settings import Options, Settings
-from .sharding import Shard, shard_of_loader
+from .sharding.samplers import Shard, shard_of_loader
 from .storage import CHECKPOINT_VERSION, check_version
 
 __all__ = ["DetectionMetricsCallback"]

@@ -16,7 +16,8 @@ import torch
 from torch import Tensor
 
 from .devices import upload
-from .indexing import spans, starts, take, where
+from .indexing import spans, starts, take, tally, where
+from .lanes import Lanes
 from .score_precision import joined_precisions
 from .tables import Edges, Rows
 
@@ -29,6 +30,7 @@ class Images(Rows):
     objects: Tensor  # int32 count
     broken: Tensor  # int32 count of broken predictions
     fingerprint: Tensor | None = None  # int64 hash of the targets, for as long as ranks are being merged
+    sketch: Tensor | None = None  # [images, 3] summary of the predictions, likewise
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +96,6 @@ class Matches:
         edges = [part.edges for part in parts if part.edges is not None]
         rows = [(len(part.detections), len(part.objects)) for part in parts]
         ids = [part.ids for part in parts if part.ids is not None]
-        if any(part.images.fingerprint is None for part in parts):
-            parts = [replace(part, images=replace(part.images, fingerprint=None)) for part in parts]
         return Matches(
             Images.concat([part.images for part in parts]),
             Objects.concat([part.objects for part in parts]),
@@ -128,6 +128,18 @@ class Matches:
         if edges is not None:
             edges = edges.following(detection_rows, len(self.detections), object_rows, len(self.objects))
         return Matches(images, self.objects.select(object_rows), detections, outcomes, edges, self.ids, self.evidence)
+
+    def without_fingerprints(self) -> Matches:
+        """Return the matches without what served only to merge the ranks."""
+        return replace(self, images=replace(self.images, fingerprint=None, sketch=None))
+
+    def hits_per_image(self, lanes: Lanes, among_best: Tensor | None = None) -> Tensor:
+        """Return each image's true positives, summed over the thresholds, optionally ``among_best`` so many only."""
+        rows, ends = where(self.detections.matched), self.images.detections.cumsum(0)
+        image, hits = torch.searchsorted(ends, rows, right=True), lanes.count(self.outcomes.hit)
+        if among_best is not None:
+            hits *= rows < take(ends - self.images.detections + among_best, image)
+        return tally(image, len(self.images), hits)
 
     def outcome_rows(self, detection_rows: Tensor) -> Tensor:
         """Where matched detections stand in ``outcomes``."""

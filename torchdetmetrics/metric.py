@@ -39,7 +39,7 @@ class DetectionMetrics(MetricShell):
             This makes ``update()`` wait for the device.
         mask_threshold: Pixels of float masks above it are set.
         diagnostics: Also keep what the confusion matrix and the error breakdown need.
-        dataset_size: ``len(dataset)``. Lets a plain distributed loop drop ``DistributedSampler``'s padding without ids.
+        dataset_size: ``len(dataset)``. It settles how long a sampler's padding is where the images cannot show that.
         process_group: The ranks to reduce over; by default all.
         sync_on_compute: If false, ``compute()`` and ``evaluate()`` see this rank's images only.
     """

@@ -1,5 +1,4 @@
-from . import plain, with_lightning
+from . import plain, with_lightning, with_loaders
 
-CASES = {
-    name: case for file in (plain, with_lightning) for name, case in vars(file).items() if name.startswith("case_")
-}
+FILES = plain, with_lightning, with_loaders
+CASES = {name: case for file in FILES for name, case in vars(file).items() if name.startswith("case_")}

@@ -9,8 +9,11 @@ from pathlib import Path
 
 import torch.distributed as dist
 
+from torchdetmetrics import DetectionWarning
+
 from . import CASES
 
+warnings.simplefilter("error", DetectionWarning)
 warnings.filterwarnings("ignore", ".*max_detections")
 dist.init_process_group("gloo", timeout=timedelta(seconds=60))
 outcomes = {}

@@ -64,10 +64,10 @@ def case_sampler_padding(rank, world):
 
 
 def case_ids_that_name_tiles_or_restart_on_each_rank(rank, world):
-    tile = HIT[0], HIT[1] | {"image_id": 0}
-    assert result([tile, tile])["true_positives"] == 2 * world
     box = [0, 0, 10 + rank, 10]
-    assert result([(found((box, 0.9)), truth(box, image_id=0))])["true_positives"] == world
+    tile = found((box, 0.9)), truth(box, image_id=0)
+    assert result([tile, tile])["true_positives"] == 2 * world
+    assert result([tile])["true_positives"] == world
 
 
 def case_equal_scores(rank, world):

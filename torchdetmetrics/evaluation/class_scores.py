@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ..indexing import take, where
-from ..lanes import unpack
 from .average_precision import RecallCells, Steps, average_precision
 from .ranking import Ranking
 
@@ -91,10 +90,7 @@ class ClassScores:
 def capped_recall(ranking: Ranking, weights: Tensor | None = None) -> Tensor:
     """``[caps, V, K]`` recall, averaged over the thresholds, under each cap. Without caps, one row for no cap."""
     lanes, matches, rows = ranking.plan.lanes, ranking.matches, ranking.matched_rows
-    fields = [
-        (lanes.field(matches.outcomes.hit, block, 0).contiguous(), width) for block, width in enumerate(lanes.widths)
-    ]
-    hits = torch.cat([unpack(field, 0, width) for field, width in fields]).sum(0, dtype=torch.int16).long().unsqueeze(0)
+    hits = lanes.count(matches.outcomes.hit).long().unsqueeze(0)
     objects = ranking.objects[:1]
     if weights is not None:
         hits, objects = (

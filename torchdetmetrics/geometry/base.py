@@ -46,6 +46,7 @@ class Overlaps:
 
     edges: Iterable[Edges]  # in blocks of whole detections, ordered by detection, then by object
     marks: Tensor  # [C, G] numbers that describe each object, to recognise an image that two ranks saw
+    detection_marks: Tensor  # [C, D] likewise for each detection; they change little when its shape does
     detection_areas: Tensor | None  # [D] float64; None if the geometry has no notion of area
     object_areas: Tensor | None  # [G] float64
     broken: Tensor | None = None  # [D] bool, detections that cannot be measured

@@ -118,7 +118,7 @@ class Boxes(Geometry):
                     iou = paired_box_iou(*sides, take(regions, target))
                 yield reaching(detection, target, iou, conventions.floor)
 
-        return Overlaps(edges(), truth, found[2] * found[3], truth[2] * truth[3], broken, scale=frame.evidence)
+        return Overlaps(edges(), truth, found, found[2] * found[3], truth[2] * truth[3], broken, scale=frame.evidence)
 
 
 def _reach(truth: Tensor, regions: Tensor, floor: float) -> Tensor:

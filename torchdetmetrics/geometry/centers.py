@@ -93,11 +93,15 @@ def _centres(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Overlaps]:
         found, truth = (columns_of(side.columns["points"] if side.rows else none) for side in sides)
         refuse_targets(unmeasurable(truth), batch.targets, "points", "finite coordinates", "Correct the annotation.")
         broken = unmeasurable(found)
-        return found.masked_fill_(broken, 0), truth, Overlaps((), truth, None, None, broken)
+        return found.masked_fill_(broken, 0), truth, Overlaps((), truth, found, None, None, broken)
     if any(side.box_format in ROTATED_FORMATS for side in sides if side.rows):
         found, truth, broken, frame = checked_corners(batch, pairing)
         areas = signed_areas(found).abs_(), signed_areas(truth).abs_()
-        return found.mean(1), truth.mean(1), Overlaps((), truth.mean(1), *areas, broken, scale=frame.evidence)
+        return (
+            found.mean(1),
+            truth.mean(1),
+            Overlaps((), truth.mean(1), found.mean(1), *areas, broken, scale=frame.evidence),
+        )
     found, truth, unsound, frame = checked_boxes(batch, pairing)
     areas = found[2] * found[3], truth[2] * truth[3]
-    return centres(found), centres(truth), Overlaps((), truth, *areas, unsound, scale=frame.evidence)
+    return centres(found), centres(truth), Overlaps((), truth, found, *areas, unsound, scale=frame.evidence)

@@ -85,7 +85,7 @@ class Similarity(Geometry):
                     values = [self._call(take(found, a), take(truth, b), (len(a),)) for a, b in parts]
                     yield reaching(detection, target, torch.cat(values), conventions.floor)
 
-        return Overlaps(edges() if self.paired else [batch.edges[self.name]], marks, None, None, broken)
+        return Overlaps(edges() if self.paired else [batch.edges[self.name]], marks, found_columns, None, None, broken)
 
 
 def with_edges(batch: Batch, name: str, matrices: Sequence[Tensor], conventions: Conventions) -> Batch:

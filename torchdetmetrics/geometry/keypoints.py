@@ -99,7 +99,9 @@ class Keypoints(Geometry):
                 yield reaching(detection, target, similarity, conventions.floor)
 
         marks = truth.low.transpose(1, 2).flatten(0, 1)
-        return Overlaps(edges(), marks, torch.mul(*(high - low)), truth.area, broken, truth.unlabelled)
+        return Overlaps(
+            edges(), marks, torch.cat([low, high]), torch.mul(*(high - low)), truth.area, broken, truth.unlabelled
+        )
 
     def _points(self, side: Instances) -> Tensor:
         """``[2, N, K]`` x and y, in their own dtype."""

@@ -61,7 +61,8 @@ class Masks(Geometry):
         areas, truth_areas = (side.columns[f"{self.name}.area"].double() for side in (batch.preds, batch.targets))
         marks = torch.stack([truth_areas, batch.targets.columns.get(f"{self.name}.mark", truth_areas).double()])
         edges = batch.edges[self.name]
-        return Overlaps([edges.select(where(edges.similarity >= conventions.floor))], marks, areas, truth_areas)
+        edges = edges.select(where(edges.similarity >= conventions.floor))
+        return Overlaps([edges], marks, areas.sqrt().unsqueeze(0), areas, truth_areas)
 
     def _with_areas(self, batch: Batch, areas: Tensor, truth_areas: Tensor, marks: Tensor | None) -> Batch:
         """The columns bear the geometry's name, since another mask geometry may measure the same pixels otherwise."""

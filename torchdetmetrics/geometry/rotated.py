@@ -130,4 +130,4 @@ class RotatedBoxes(Geometry):
                 shared = torch.cat([paired_intersection(*part) for part in zip(a.split(step, 2), b.split(step, 2))])
                 yield reaching(detection, target, ratio(shared, detection, target), floor)
 
-        return Overlaps(edges(), truth.flatten(0, 1), areas, truth_areas, broken, scale=frame.evidence)
+        return Overlaps(edges(), truth.flatten(0, 1), found.mean(1), areas, truth_areas, broken, scale=frame.evidence)

@@ -1,0 +1,31 @@
+"""Any number of ranks within one process. Only the exchange of parcels is replaced, so hundreds of cases are quick."""
+
+import json
+from unittest import mock
+
+from torchdetmetrics import accumulator
+from torchdetmetrics.distributed import Parcel
+
+
+class _Sent(BaseException):
+    pass
+
+
+def on_simulated_ranks(fill, world, finish=lambda metric: metric.evaluate()):
+    """Return what ``finish`` gives on rank 0, where ``fill(rank)`` gives each rank's metric."""
+    parcels = []
+
+    def send(parcel, *_):
+        parcels.append(Parcel(parcel.tensors, json.loads(json.dumps(parcel.values))))
+        raise _Sent
+
+    with mock.patch.multiple(accumulator, rank_and_size=lambda _: (0, world), in_distributed_run=lambda: True):
+        metrics = [fill(rank) for rank in range(world)]
+        for metric in metrics:
+            with mock.patch.object(accumulator, "exchange", send):
+                try:
+                    finish(metric)
+                except _Sent:
+                    continue
+        with mock.patch.object(accumulator, "exchange", lambda *_: parcels):
+            return finish(metrics[0])

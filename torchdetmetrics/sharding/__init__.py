@@ -1,0 +1,1 @@
+"""Puts the images of all ranks into the order of the data set, each once."""
