@@ -6,8 +6,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import accumulate
-from typing import Any
+from itertools import accumulate, chain
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,9 +15,11 @@ import torch
 from .devices import CPU, budget, plain_arithmetic, slices_within
 from .distributed import Parcel, exchange
 from .evaluation.evaluation import Evaluation
+from .frame_choice import choose_frame
+from .inputs.frames import marks_beyond_padding, readings
 from .inputs.instances import Batch
 from .inputs.reading import read_batch
-from .inputs.settling import settle
+from .inputs.settling import Settled, settle
 from .inputs.suppression import suppress
 from .judging import judge
 from .matches import Matches
@@ -84,9 +86,15 @@ class Accumulator:
                 by_rank, deliveries = self._gather(group, rank, delivery)
             else:
                 by_rank, deliveries = [self._match(fingerprints=False)], [delivery]
-            merged = [Matches.concat(parts) for parts in zip(*by_rank)]
-            order = image_order(merged[0], self.settings.plans[0].lanes, deliveries, self.settings.dataset_size)
-            return [matches.without_fingerprints().select_images(order) for matches in merged]
+            padded = [Matches.concat(parts) for parts in zip(*(own.padded for own in by_rank))]
+            settings = self.settings
+            order = image_order(padded[0], settings.plans[0].lanes, deliveries, settings.dataset_size)
+            result = [matches.without_fingerprints().select_images(order) for matches in padded]
+            if not any(own.original for own in by_rank):
+                return result
+            original = [Matches.concat(parts) for parts in zip(*(own.in_original() for own in by_rank))]
+            original = [matches.select_images(order) for matches in original]
+            return list(choose_frame(result, original, settings.plans, settings.prediction_frame))
 
     def _check_formats(self, batch: Batch) -> None:
         for name, side in (("preds", batch.preds), ("targets", batch.targets)):
@@ -107,26 +115,37 @@ class Accumulator:
             return batch
         return Batch(replace(batch.preds, masks=None), replace(batch.targets, masks=None), batch.edges)
 
-    def _match(self, fingerprints: bool) -> list[Matches]:
+    def _match(self, fingerprints: bool) -> _Matched:
         batches = self.batches or [self._reduce(read_batch([], [], self.settings.needs))]
         chunks, first = [], 0
         for parts in _chunks(batches, budget(self.device).rows):
             batch = Batch.concat([part.to(self.device) for part in parts])
             with _naming_images(batch, first):
                 settled = settle(batch)
-            ids = None if batch.targets.image_ids is None else batch.targets.host_ids()
             with _naming_images(settled.batch, first):
-                judged = [judge(settled, plan, fingerprints and not n) for n, plan in enumerate(self.settings.plans)]
-            chunks.append([replace(matches, ids=ids) for matches in judged])
+                chunks.append(self._match_chunk(settled, fingerprints))
             first += len(batch)
-        return [Matches.concat(parts) for parts in zip(*chunks)]
+        padded = [Matches.concat(parts) for parts in zip(*(chunk.padded for chunk in chunks))]
+        if not any(chunk.original for chunk in chunks):
+            return _Matched(padded, [])
+        return _Matched(padded, [Matches.concat(parts) for parts in zip(*(chunk.in_original() for chunk in chunks))])
 
-    def _gather(self, group: Any, rank: int, delivery: Delivery) -> tuple[list[list[Matches]], list[Delivery]]:
+    def _match_chunk(self, settled: Settled, fingerprints: bool) -> _Matched:
+        targets, plans, frames = settled.batch.targets, self.settings.plans, readings(settled)
+        ids, marks = None if targets.image_ids is None else targets.host_ids(), marks_beyond_padding(targets)
+        padded = [judge(frames.padded, plan, fingerprints and plan is plans[0], marks) for plan in plans]
+        original = []
+        if frames.original is not None and self.settings.prediction_frame != "padded":
+            original = [judge(frames.original, plan, False) for plan in plans]
+            original[0].evidence["guessed padding"] += frames.guessed
+        return _Matched(*([replace(matches, ids=ids) for matches in each] for each in (padded, original)))
+
+    def _gather(self, group: Any, rank: int, delivery: Delivery) -> tuple[list[_Matched], list[Delivery]]:
         """A rank that fails still takes part, and sends its error in place of matches, so that no other hangs."""
         signature = self.settings.matching_signature(bound_values=False)
         parcel, failure = Parcel({}, {"signature": signature, "delivery": delivery, "matches": []}), None
         try:
-            for index, matches in enumerate(self._match(fingerprints=True)):
+            for index, matches in enumerate(chain(*self._match(fingerprints=True))):
                 tensors, values = matches.flatten()
                 parcel.tensors.update({f"{index}/{name}": tensor for name, tensor in tensors.items()})
                 parcel.values["matches"].append(values)
@@ -142,17 +161,29 @@ class Accumulator:
                 raise RuntimeError(f"On rank {sender}: {values['kind']}: {values['error']}") from cause
         if len({parcel.values["signature"] for parcel in parcels}) > 1:
             raise ValueError("The ranks' metrics have different options. Construct the metric alike on every rank.")
-        return [_unpacked(parcel) for parcel in parcels], [Delivery.from_json(p.values["delivery"]) for p in parcels]
+        by_rank = [_unpacked(parcel, len(self.settings.plans)) for parcel in parcels]
+        return by_rank, [Delivery.from_json(parcel.values["delivery"]) for parcel in parcels]
 
 
-def _unpacked(parcel: Parcel) -> list[Matches]:
-    return [
+class _Matched(NamedTuple):
+    """Each geometry's matches under the two readings of :mod:`.inputs.frames`. Most inputs have only the first."""
+
+    padded: list[Matches]
+    original: list[Matches]
+
+    def in_original(self) -> list[Matches]:
+        return self.original or [matches.without_fingerprints() for matches in self.padded]
+
+
+def _unpacked(parcel: Parcel, geometries: int) -> _Matched:
+    matches = [
         Matches.unflatten(
             {name.split("/")[1]: tensor for name, tensor in parcel.tensors.items() if name.startswith(f"{index}/")},
             values,
         )
         for index, values in enumerate(parcel.values["matches"])
     ]
+    return _Matched(matches[:geometries], matches[geometries:])
 
 
 def _pieces(batch: Batch) -> list[Batch]:

@@ -33,8 +33,11 @@ class _Standing:
     absent: Tensor | None  # bool: takes no part in matching
 
 
-def judge(settled: Settled, plan: Plan, fingerprints: bool) -> Matches:
-    """Match one chunk of images. The result has no ``ids`` yet."""
+def judge(settled: Settled, plan: Plan, fingerprints: bool, marks: Tensor | None = None) -> Matches:
+    """Match one chunk of images. The result has no ``ids`` yet.
+
+    With ``fingerprints``, other ranks' images can be compared with these, by ``marks`` or else by the geometry's.
+    """
     batch = settled.batch
     preds, targets = batch.preds, batch.targets
     labels, object_labels = preds.columns["labels"], targets.columns["labels"]
@@ -71,7 +74,9 @@ def judge(settled: Settled, plan: Plan, fingerprints: bool) -> Matches:
     if fingerprints:
         images = replace(
             images,
-            fingerprint=target_fingerprints(overlaps.marks, object_labels, object_image, len(batch)),
+            fingerprint=target_fingerprints(
+                overlaps.marks if marks is None else marks, object_labels, object_image, len(batch)
+            ),
             sketch=prediction_sketches(overlaps.detection_marks, preds.columns["scores"], on_device[0]),
         )
     label_dtype = narrowest(settled.label_bound)

@@ -14,6 +14,7 @@ from typing_extensions import Unpack
 
 from .accumulator import Accumulator
 from .evaluation.evaluation import Evaluation, summarise
+from .inputs.hugging_face import is_processed_batch, with_pixel_masks
 from .problems import DetectionWarning, require, warn
 from .process_groups import group_from_stored, group_to_stored
 from .settings import Options, Settings
@@ -35,7 +36,8 @@ def _callback_bases() -> list[Any]:
 class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
     """Logs ``val_map``, ``val_f1``, ... after each validation run, and ``test_map``, ... after each test run.
 
-    The step returns its predictions, and the targets are then the batch's second item; or it returns
+    The step returns its predictions, and the targets are then the batch's second item or a Hugging Face batch's
+    ``labels``; or it returns
     ``{"preds": ..., "targets": ...}``. Undefined values are not logged. Unless ``score_threshold`` is given, a test run
     reads precision, recall and F1 at the best threshold of the last validation (of its first loader).
 
@@ -124,7 +126,8 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         if sides is None:
             return
         accumulator = self._accumulators.setdefault(dataloader_idx, Accumulator(self._settings))
-        accumulator.extend(accumulator.read(*sides))
+        preds, targets = sides
+        accumulator.extend(accumulator.read(preds, with_pixel_masks(targets, batch)))
         if not self._precision_checked and accumulator.batches and accumulator.batches[-1].targets.rows:
             self._precision_checked = True
             _mind_half_precision(accumulator.batches[-1].targets.columns)
@@ -205,12 +208,15 @@ def _preds_and_targets(outputs: Any, batch: Any) -> tuple[Any, Any]:
     named = isinstance(outputs, Mapping) and "preds" in outputs
     if named and "targets" in outputs:
         return outputs["preds"], outputs["targets"]
+    preds = outputs["preds"] if named else outputs
+    if is_processed_batch(batch):
+        return preds, batch["labels"]
     if not isinstance(batch, Sequence) or len(batch) < 2:
         raise ValueError(
             f"DetectionMetricsCallback expected the targets as the batch's second item, found a {type(batch).__name__} "
             "without one. Return {'preds': ..., 'targets': ...} from the step, or pass extract= to the callback."
         )
-    return outputs["preds"] if named else outputs, batch[1]
+    return preds, batch[1]
 
 
 def _flattened(loaders: Any) -> list[Any]:

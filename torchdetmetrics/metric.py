@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -40,6 +40,8 @@ class DetectionMetrics(MetricShell):
         mask_threshold: Pixels of float masks above it are set.
         diagnostics: Also keep what the confusion matrix and the error breakdown need.
         dataset_size: ``len(dataset)``. It settles how long a sampler's padding is where the images cannot show that.
+        prediction_frame: With Hugging Face labels that the processor has padded, whether the model's boxes are in the
+            ``"original"`` image or relative to the ``"padded"`` batch. By default, whichever fits far better.
         process_group: The ranks to reduce over; by default all.
         sync_on_compute: If false, ``compute()`` and ``evaluate()`` see this rank's images only.
     """
@@ -62,6 +64,7 @@ class DetectionMetrics(MetricShell):
         mask_threshold: float = 0.5,
         diagnostics: bool = False,
         dataset_size: int | None = None,
+        prediction_frame: Literal["original", "padded"] | None = None,
         process_group: Any = None,
         sync_on_compute: bool = True,
     ) -> None:
@@ -81,6 +84,7 @@ class DetectionMetrics(MetricShell):
             mask_threshold=mask_threshold,
             diagnostics=diagnostics,
             dataset_size=dataset_size,
+            prediction_frame=prediction_frame,
         )
         super().__init__(settings, process_group=process_group, sync_on_compute=sync_on_compute)
 

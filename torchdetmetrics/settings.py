@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 import numpy as np
 
@@ -76,6 +76,7 @@ class MatchingOptions(TypedDict, total=False):
     mask_threshold: float
     diagnostics: bool
     dataset_size: int | None
+    prediction_frame: Literal["original", "padded"] | None
     process_group: Any
     sync_on_compute: bool
 
@@ -105,6 +106,7 @@ class Settings:
     mask_threshold: float = 0.5
     diagnostics: bool = False
     dataset_size: int | None = None
+    prediction_frame: Literal["original", "padded"] | None = None
     all_overlaps: bool = False  # with diagnostics, keep every pair that overlaps at all; for MeanAveragePrecision
 
     plans: tuple[Plan, ...] = field(init=False, repr=False)
@@ -125,6 +127,10 @@ class Settings:
             normal["nms_threshold"] = as_number("nms_threshold", self.nms_threshold, 0, 1)
         if self.dataset_size is not None:
             normal["dataset_size"] = as_integer("dataset_size", self.dataset_size)
+        if self.prediction_frame not in (None, "original", "padded"):
+            raise ValueError(
+                f"prediction_frame: expected 'original', 'padded' or None, found {self.prediction_frame!r}."
+            )
         for name in ("class_agnostic", "per_class", "diagnostics"):
             normal[name] = as_flag(name, getattr(self, name))
         vars(self).update(normal)
@@ -186,7 +192,7 @@ class Settings:
     def matching_signature(self, bound_values: bool) -> str:
         """Return text that is equal for settings whose matches can be merged. See :func:`describe` for the flag."""
         parts: list[Any] = [self.class_agnostic, self.diagnostics, self.all_overlaps, self.nms_threshold]
-        parts += [repr(self.rules), self.area_ranges]
+        parts += [repr(self.rules), self.area_ranges, self.prediction_frame]
         for plan in self.plans:
             kind = type(plan.geometry).__qualname__
             parts += [kind, plan.geometry.signature(), plan.thresholds, plan.caps, plan.area_names]

@@ -22,6 +22,8 @@ ABSENT = {"iscrowd": 0, "difficult": 0, "ignore": 0, "area": math.inf, "boxes": 
 _FLAT = {"labels", "scores", "score_precision", *ABSENT} - {"boxes"}
 _OF_ONE_SHAPE = _FLAT | {"boxes"}  # under one box format
 CLASS_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
+INPUT_SIZE = "input_size"  # the height and width that the labels were resized and padded to
+UNPADDED_SIZE = "unpadded_size"  # those of the image within that, where a pixel mask shows them
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,7 @@ class Instances:
         image_ids: For each image an int or a string, in runs of host values or of device tensors.
         image_sizes: ``[images, 2]`` height and width in pixels, NaN where unknown.
         class_lists: LVIS's two lists of classes for each image, each as the ``labels`` of further instances.
+        image_columns: Further ``[images, 2]`` sizes, NaN where unknown.
     """
 
     columns: dict[str, Tensor]
@@ -45,6 +48,7 @@ class Instances:
     image_ids: list[Tensor | list[int | str]] | None = field(default=None, repr=False)
     image_sizes: Tensor | None = None
     class_lists: dict[str, Instances] = field(default_factory=dict)
+    image_columns: dict[str, Tensor] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -64,6 +68,7 @@ class Instances:
             None if ids is None else [(ids[0] if len(ids) == 1 else self.host_ids().tolist())[images]],
             None if self.image_sizes is None else self.image_sizes[images],
             {key: lists[images] for key, lists in self.class_lists.items()},
+            {key: column[images] for key, column in self.image_columns.items()},
         )
 
     @property
@@ -99,6 +104,7 @@ class Instances:
             image_ids=None if ids is None else [function(run) if isinstance(run, Tensor) else run for run in ids],
             image_sizes=None if self.image_sizes is None else function(self.image_sizes),
             class_lists={key: lists.map(function) for key, lists in self.class_lists.items()},
+            image_columns={key: function(column) for key, column in self.image_columns.items()},
         )
 
     def to(self, device: torch.device | str) -> Instances:
@@ -140,6 +146,10 @@ class Instances:
             class_lists={
                 key: Instances.concat([part.class_lists[key] for part in parts]) for key in parts[0].class_lists
             },
+            image_columns={
+                key: torch.cat([part.image_column(key) for part in parts])
+                for key in {key for part in parts for key in part.image_columns}
+            },
         )
 
     def _absent(self, key: str, model: Tensor) -> Tensor:
@@ -148,9 +158,16 @@ class Instances:
 
     def sizes(self) -> Tensor:
         """``image_sizes`` in float64, all NaN if there are none."""
-        if self.image_sizes is None:
+        return self._known_or_nan(self.image_sizes)
+
+    def image_column(self, key: str) -> Tensor:
+        """One of ``image_columns`` in float64, all NaN if it is absent."""
+        return self._known_or_nan(self.image_columns.get(key))
+
+    def _known_or_nan(self, sizes: Tensor | None) -> Tensor:
+        if sizes is None:
             return torch.full((len(self), 2), math.nan, dtype=torch.float64, device=self.device)
-        return self.image_sizes.double()
+        return sizes.double()
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,9 @@ from ..box_formats import is_relative
 from ..devices import CPU, move, upload, working_device
 from .fields import Field
 from .foreign import as_dict
+from .hugging_face import is_processed_batch, read_unpadded_sizes, with_pixel_masks
 from .image_facts import read_class_list, read_ids, read_sizes
-from .instances import CLASS_LISTS, Batch, Instances
+from .instances import CLASS_LISTS, INPUT_SIZE, UNPADDED_SIZE, Batch, Instances
 from .sources import Padded, Samples, Source
 
 _LABELS, _SCORES, _AREA = Field("labels"), Field("scores"), Field("area", required=False)
@@ -76,6 +77,8 @@ def read_side(side: str, given: Any, needs: Needs, sized: bool = False) -> Insta
 def _source(side: str, given: Any, needs: Needs) -> Source:
     if type(given) in (list, tuple) and set(map(type, given)) == {dict}:
         return Samples(side, given)
+    if side == "targets" and is_processed_batch(given):
+        return Samples(side, with_pixel_masks(given["labels"], given))
     if isinstance(given, Mapping):
         return Padded(side, given)
     if not isinstance(given, Sequence) or isinstance(given, (str, bytes)):
@@ -125,12 +128,12 @@ def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
     if side == "preds":
         return Instances(columns, source.counts, box_format, masks)
 
-    sizes = None
-    if sized or hugging_face or (box_format is not None and is_relative(box_format)):
+    sizes, relative = None, box_format is not None and is_relative(box_format)
+    if sized or hugging_face or relative:
         sizes = read_sizes(source, "orig_size" if "orig_size" in keys and "image_size" not in keys else "image_size")
+    resized = _resized_sizes(source) if hugging_face or relative else {}
     lists = {key: read_class_list(source, key) for key in CLASS_LISTS} if needs.federated else {}
-    instances = Instances(columns, source.counts, box_format, masks, read_ids(source), sizes, lists)
-    return _with_original_areas(instances, source) if hugging_face else instances
+    return Instances(columns, source.counts, box_format, masks, read_ids(source), sizes, lists, resized)
 
 
 def _has_numbers(source: Source, key: str) -> bool:
@@ -145,15 +148,12 @@ def _has_numbers(source: Source, key: str) -> bool:
     )
 
 
-def _with_original_areas(targets: Instances, source: Source) -> Instances:
-    """Hugging Face's ``area`` is in the pixels of the resized image, whose shape is ``size``."""
-    resized = read_sizes(source, "size")
-    if resized is None or "area" not in targets.columns:
-        return targets
-    area = targets.columns["area"]
-    scale = (move(targets.sizes(), area.device) / move(resized, area.device)).prod(1)
-    counts = move(torch.tensor(targets.counts, device=CPU), area.device)
-    return targets.with_columns(area=area * scale.repeat_interleave(counts, output_size=targets.rows))
+def _resized_sizes(source: Source) -> dict[str, Tensor]:
+    """DETR's data sets and Hugging Face's processors name the frame that they resized the labels to as ``size``."""
+    if "orig_size" not in source.keys or (input_sizes := read_sizes(source, "size")) is None:
+        return {}
+    unpadded = read_unpadded_sizes(source, input_sizes)
+    return {INPUT_SIZE: input_sizes} | ({} if unpadded is None else {UNPADDED_SIZE: unpadded})
 
 
 def _from_instances(side: str, given: Instances, needs: Needs) -> Instances:

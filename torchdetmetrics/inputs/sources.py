@@ -23,7 +23,7 @@ from ..tables import join
 from .fields import Array, Field, as_masks, as_numbers, as_tensor
 from .instances import ABSENT, CLASS_LISTS
 
-_IMAGE_KEYS = {"image_id", "image_size", "orig_size", "size", "box_format", *CLASS_LISTS}
+_IMAGE_KEYS = {"image_id", "image_size", "orig_size", "size", "pixel_mask", "box_format", *CLASS_LISTS}
 _EXACT = (torch.int64, torch.float32, torch.float64)  # concatenating into these rounds no coordinate or score
 _TRANSLATIONS = {"labels": " (or 'class_labels'), or pass class_agnostic=True"}
 _numel = Tensor.numel

@@ -1,0 +1,88 @@
+"""Brings labels that were resized, and perhaps padded, back into the frame of the original image.
+
+A processor that pads makes the labels' boxes relative to the padded batch. A pretrained model still predicts in the
+original image's frame, while one that was fine-tuned on such labels may predict in the padded one. So such labels
+have two readings, and ``frame_choice.py`` picks one once all ranks have matched both.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ..indexing import take
+from .instances import INPUT_SIZE, UNPADDED_SIZE, Batch, Instances
+from .settling import Settled
+
+_ROUNDING = 1.5  # pixels by which a resize may miss the aspect of the original
+_BORDER = 1.001  # A label that reaches beyond this share of its image was not padded as assumed.
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """A batch for each frame that its predictions may be in."""
+
+    padded: Settled  # the predictions are in the labels' own frame, whether that is padded or not
+    original: Settled | None = None  # they are in the original image's; ``None`` if that is the same
+    guessed: bool = False  # ``original`` assumes a padding that no pixel mask has shown
+
+
+def readings(settled: Settled) -> Readings:
+    """Return the readings of a batch. Targets that name no resized ``size`` have one, and cost no host sync."""
+    targets = settled.batch.targets
+    if INPUT_SIZE not in targets.image_columns or not targets.rows:
+        return Readings(settled)
+    input_size, original_size = targets.image_column(INPUT_SIZE), targets.sizes()
+    # How much larger the labels' frame is than the image in it, [images, 2]: where a mask shows it, and where not.
+    shown = input_size / targets.image_column(UNPADDED_SIZE)
+    known = shown.isfinite().all(1, keepdim=True)
+    shown = torch.where(known, shown, 1.0)
+    scale = input_size / original_size
+    filling = original_size * scale.amin(1, keepdim=True)  # if the image fills the frame along one axis
+    rounding = _ROUNDING * original_size / original_size.amin(1, keepdim=True)
+    assumed = torch.where(~known & (input_size - filling > rounding), input_size / filling, 1.0)
+
+    def reading(label_factor: Tensor, prediction_factor: Tensor | None) -> Settled:
+        area_factor = torch.mul(*(label_factor / scale).nan_to_num_(1.0, 1.0).T)
+        labels = _with_areas(targets, take(area_factor, settled.object_image))
+        preds = settled.batch.preds
+        if padded:
+            labels = _stretched(labels, take(label_factor, settled.object_image))
+        if prediction_factor is not None and preds.rows and preds.box_format in UPRIGHT_FORMATS:
+            preds = _stretched(preds, take(prediction_factor, settled.detection_image))
+        return replace(settled, batch=Batch(preds, labels, settled.batch.edges))
+
+    padded = guessed = False
+    if (
+        UNPADDED_SIZE in targets.image_columns
+        and targets.box_format in UPRIGHT_FORMATS
+        and is_relative(targets.box_format)
+    ):
+        boxes = _stretched(targets, take(assumed, settled.object_image)).columns["boxes"]
+        inside = (boxes[:, :2] + boxes[:, 2:] <= _BORDER).all()  # Stretched labels, such as RT-DETR's, would leave.
+        any_shown, guessed = torch.stack([(shown != 1).any(), (assumed != 1).any() & inside]).tolist()
+        padded = any_shown or guessed
+    if not padded:
+        return Readings(reading(shown, None))
+    return Readings(reading(shown, shown), reading(shown * assumed if guessed else shown, None), guessed)
+
+
+def _with_areas(targets: Instances, factor: Tensor) -> Instances:
+    return targets.with_columns(area=targets.columns["area"] * factor) if "area" in targets.columns else targets
+
+
+def _stretched(side: Instances, factors: Tensor) -> Instances:
+    """Return the instances with each box stretched from the origin by ``factors [N, 2]``, height first."""
+    assert side.box_format is not None
+    boxes = to_xywh(side.columns["boxes"], side.box_format).T * factors.flip(1).repeat(1, 2)
+    return replace(side.with_columns(boxes=boxes), box_format="rel_xywh" if is_relative(side.box_format) else "xywh")
+
+
+def marks_beyond_padding(targets: Instances) -> Tensor | None:
+    """Return ``[1, G]`` numbers that tell padded labels apart, whose boxes depend on the rest of their batch."""
+    if UNPADDED_SIZE not in targets.image_columns:
+        return None
+    return targets.columns.get("area", targets.columns["labels"]).unsqueeze(0)
