@@ -113,7 +113,7 @@ def test_without_a_mask_padded_labels_are_refused_and_stretched_ones_are_not(pad
 def test_without_a_mask_the_padded_frame_and_an_untrained_model_are_scored(padded):
     assert filled(padded, "padded", labels_alone).compute()["map"].item() == pytest.approx(EXPECTED["map"])
     corners = torch.rand(9, 300, 2, 2, generator=torch.Generator().manual_seed(0)).mul(300).sort(2).values.flatten(2)
-    untrained = [{"boxes": boxes, "labels": torch.arange(300) % 2} for boxes in corners]
+    untrained = [{"boxes": boxes, "labels": torch.arange(300) % 3} for boxes in corners]
     assert evaluate(untrained, [labels for batch in padded for labels in batch["labels"]]).value("map") < 0.05
 
 

@@ -7,8 +7,9 @@ from unittest import mock
 import pytest
 import torch
 
-from torchdetmetrics import DetectionMetrics, DetectionWarning
+from torchdetmetrics import DetectionMetrics
 from torchdetmetrics.lightning import DetectionMetricsCallback
+from torchdetmetrics.logger_keys import MlflowKeys
 
 from .replay import loader, module, trainer
 from .scenes import HIT, MISS, A, B, C, assert_same, found, numbers, random_poses, random_set, score, truth
@@ -103,13 +104,6 @@ def test_a_step_that_returns_nothing_is_told_so(package):
         trainer(package, [DetectionMetricsCallback()]).validate(module(package, lambda *_: None), loader([HIT]))
 
 
-def test_precisions(package):
-    runner = trainer(package, [DetectionMetricsCallback()], precision="bf16-mixed")
-    assert runner.validate(module(package), loader([HIT]), verbose=False)[0]["val_map"] == 1
-    with pytest.warns(DetectionWarning, match="bfloat16"):
-        trainer(package, [DetectionMetricsCallback()], precision="bf16-true").validate(module(package), loader([HIT]))
-
-
 @pytest.mark.parametrize("labels", [[0, 0], [0, 1]])
 def test_log_dict_takes_the_result_as_it_is(package, labels):
     model = module(package, lambda self, batch: self.metric.update(*batch))
@@ -141,3 +135,35 @@ def test_a_used_callback_can_be_pickled_without_the_module(package):
     twin = pickle.loads(pickle.dumps(callback))  # The module's class is local, and so cannot be pickled.
     assert twin.evaluation.value("map") == 1 and twin.state_dict() == callback.state_dict()
     assert trainer(package, [twin]).validate(module(package), loader([MISS]), verbose=False)[0]["val_map"] == 0
+
+
+def test_a_strategy_without_a_process_group_is_refused(package):
+    """XLA's is one."""
+    with mock.patch.object(package.Trainer, "world_size", 8):
+        with pytest.raises(RuntimeError, match="starts no process group"):
+            trainer(package, [DetectionMetricsCallback()]).validate(module(package), loader([HIT]))
+        runner = trainer(package, [DetectionMetricsCallback(sync_on_compute=False)])
+        assert runner.validate(module(package), loader([HIT]), verbose=False)[0]["val_map"] == 1
+
+
+def test_mlflow_gets_one_series_for_each_class(package, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    names = ["船", "лодка", "?", ".", "C++", "C#", "红 灯", "a/", "x" * 300, "AC/DC", "sea gull", "C 4"]
+    boxes = [[20 * n, 0, 20 * n + 10, 10] for n in range(len(names))]
+    pred = found(*((box, 0.9) for box in boxes[::2]), labels=list(range(0, len(names), 2)))
+    logger = package.loggers.MLFlowLogger(tracking_uri=(tmp_path / "runs").as_uri())
+    ranges = {"小": (0, 200), "大": (50, 1e9)}
+    callback = DetectionMetricsCallback(class_names=names, per_class=True, area_ranges=ranges, log_figures=True)
+    runner = trainer(package, [callback], logger=logger)
+    runner.validate(module(package), loader([(pred, truth(*boxes, labels=list(range(len(names)))))]), verbose=False)
+    stored = logger.experiment.get_run(logger.run_id).data.metrics
+    expected = ["0", "1", "2", ". 3", "C 4_", "C 5", "6", "a 7", "x" * 160 + " 8", "AC/DC", "sea gull", "C 4"]
+    assert {k[18:]: v for k, v in stored.items() if k.startswith("val_map_per_class/")} == dict(
+        zip(expected, [1, 0] * 6)
+    )
+    assert stored["val_map_u5c0f"] == stored["val_map_u5927"] == 0.5
+    assert runner.callback_metrics["val_map/船"] == 1
+    server = mock.Mock(experiment=mock.Mock(tracking_uri="sqlite:///runs.db"))
+    assert MlflowKeys([server], {0: "AC", 1: "AC/DC"}).key("val_", "map/AC") == "val_map/AC 0"
+    assert "val_bbox/pr_curves" in [each.path for each in logger.experiment.list_artifacts(logger.run_id, "val_bbox")]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 CPU = torch.device("cpu")
+HALF_PRECISIONS = (torch.float16, torch.bfloat16)
 _AUTOCAST = ("cpu", "cuda")
 _LARGEST_PINNED = 1 << 22  # bytes; torch keeps pinned blocks for reuse, so larger uploads are not staged
 

@@ -65,6 +65,7 @@ def judge(settled: Settled, plan: Plan, fingerprints: bool, marks: Tensor | None
     outcomes = Outcomes(matched, hit).select(where(has_match)).map(lambda words: words.view(torch.int16))
 
     longest = int(counts[0].max(initial=0))
+    evidence["rounded targets"] += targets.rounded
     evidence["broken"] += broken is not None
     evidence["beyond cap"] += bool(plan.caps) and longest > plan.caps[-1]
     tier = _tiers([cap for cap in plan.caps if cap < longest], plan, turn, numbers, classes, group)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -13,13 +14,16 @@ import torch
 from typing_extensions import Unpack
 
 from .accumulator import Accumulator
+from .devices import HALF_PRECISIONS
 from .evaluation.evaluation import Evaluation, summarise
 from .inputs.hugging_face import is_processed_batch, with_pixel_masks
-from .problems import DetectionWarning, require, warn
-from .process_groups import group_from_stored, group_to_stored
+from .logger_keys import MlflowKeys, is_mlflow
+from .problems import DetectionWarning, require
+from .process_groups import group_from_stored, group_to_stored, in_distributed_run
 from .settings import Options, Settings
 from .sharding.samplers import Shard, shard_of_loader
 from .storage import CHECKPOINT_VERSION, check_version
+from .unrounding import float_tensors, unrounded_targets
 
 __all__ = ["DetectionMetricsCallback"]
 
@@ -71,7 +75,6 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         self._group, self._sync = options.get("process_group"), options.get("sync_on_compute", True)
         self._accumulators: dict[int | None, Accumulator] = {}
         self._thresholds: dict[str, float] = {}  # by geometry
-        self._precision_checked = False
 
     def __getstate__(self) -> dict[str, Any]:
         """Return plain values. Lightning lends a callback the module's ``log`` methods, which are not its state."""
@@ -115,9 +118,26 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
                 self._thresholds[name] = float(logged)
 
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
+        if self._sync and trainer.world_size > 1 and not in_distributed_run():
+            raise RuntimeError(
+                f"DetectionMetricsCallback gathers the {trainer.world_size} ranks through torch.distributed, but "
+                f"{type(trainer.strategy).__name__} starts no process group, so each rank would score its own shard. "
+                "Validate on one device, or pass sync_on_compute=False to log the shard of rank 0."
+            )
         self._accumulators = {}
+        if trainer.precision not in ("32-true", "64-true") and not _CastRecorder.of(trainer.precision_plugin):
+            _CastRecorder(trainer.precision_plugin)
 
     on_test_epoch_start = on_validation_epoch_start
+
+    def on_validation_end(self, trainer: Any, pl_module: Any) -> None:
+        if recorder := _CastRecorder.of(trainer.precision_plugin):
+            recorder.remove()
+
+    on_test_end = on_validation_end
+
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        self.on_validation_end(trainer, pl_module)
 
     def on_validation_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int | None = None
@@ -125,12 +145,13 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         sides = (self._extract or _preds_and_targets)(outputs, batch)
         if sides is None:
             return
-        accumulator = self._accumulators.setdefault(dataloader_idx, Accumulator(self._settings))
         preds, targets = sides
+        if is_processed_batch(targets):
+            targets = with_pixel_masks(targets["labels"], targets)
+        if recorder := _CastRecorder.of(trainer.precision_plugin):
+            targets = recorder.unrounded(targets, batch)
+        accumulator = self._accumulators.setdefault(dataloader_idx, Accumulator(self._settings))
         accumulator.extend(accumulator.read(preds, with_pixel_masks(targets, batch)))
-        if not self._precision_checked and accumulator.batches and accumulator.batches[-1].targets.rows:
-            self._precision_checked = True
-            _mind_half_precision(accumulator.batches[-1].targets.columns)
 
     on_test_batch_end = on_validation_batch_end
 
@@ -177,12 +198,15 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
             if not any(len(evaluation.ranking.matches.images) for evaluation in evaluations.values()):
                 continue
             before, after = f"{stage}_{self._prefix}", f"/dataloader_idx_{index}" * (len(self.evaluations) > 1)
-            result = summarise(list(evaluations.values()))
-            for key, value in _defined(result).items():
-                # All ranks hold the same value. The two flags together make Lightning neither reduce it nor warn.
-                pl_module.log(
-                    before + key + after, value, sync_dist=True, rank_zero_only=True, add_dataloader_idx=False
-                )
+            mlflow = _mlflow_keys(trainer, evaluations.values())
+            # All ranks hold the same value. The two flags together make Lightning neither reduce it nor warn.
+            log = partial(pl_module.log, sync_dist=True, rank_zero_only=True, add_dataloader_idx=False)
+            for key, value in _defined(summarise(list(evaluations.values()))).items():
+                name = before + key + after
+                logged = name if mlflow is None else mlflow.key(before, key) + after
+                log(logged, value)
+                if logged != name:  # Monitors still find the key that the documentation gives.
+                    log(name, value, logger=False)
             if not trainer.is_global_zero:
                 continue
             for name, evaluation in evaluations.items():
@@ -192,6 +216,13 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
                     from .report.loggers import log_figures
 
                     log_figures(evaluation, trainer.loggers, f"{before}{name}{after}", trainer.global_step)
+
+
+def _mlflow_keys(trainer: Any, evaluations: Iterable[Evaluation]) -> MlflowKeys | None:
+    loggers = list(filter(is_mlflow, trainer.loggers)) if trainer.is_global_zero else []
+    if not loggers:
+        return None
+    return MlflowKeys(loggers, {k: v for each in evaluations for k, v in zip(each.class_ids, each.class_names)})
 
 
 def _defined(result: Mapping[str, torch.Tensor]) -> dict[str, float]:
@@ -227,11 +258,32 @@ def _flattened(loaders: Any) -> list[Any]:
     return [loaders]
 
 
-def _mind_half_precision(targets: Mapping[str, torch.Tensor]) -> None:
-    for key in ("boxes", "keypoints", "points"):
-        if key in targets and targets[key].dtype in (torch.float16, torch.bfloat16):
-            warn(
-                f"The targets' {key!r} arrive as {targets[key].dtype}, which has already rounded them. Lightning casts "
-                "the whole batch under a '-true' precision. Use a '-mixed' one, or keep the targets in NumPy arrays."
-            )
-            return
+class _CastRecorder:
+    """Stands in for a precision plugin's ``convert_input``, since no hook of a callback runs before that cast."""
+
+    def __init__(self, plugin: Any) -> None:
+        self._plugin, self._convert = plugin, plugin.convert_input
+        self._replaced = vars(plugin).get("convert_input")
+        self._last: tuple[Any, torch.dtype | None] | None = None
+        plugin.convert_input = self
+
+    @staticmethod
+    def of(plugin: Any) -> _CastRecorder | None:
+        """Return the recorder that is in place, which all callbacks share."""
+        recorder = vars(plugin).get("convert_input")
+        return recorder if isinstance(recorder, _CastRecorder) else None
+
+    def __call__(self, batch: Any) -> Any:
+        before = {path: tensor.dtype for path, tensor in float_tensors(batch)}
+        converted = self._convert(batch)
+        changed = (tensor.dtype for path, tensor in float_tensors(converted) if tensor.dtype != before.get(path))
+        self._last = batch, next((dtype for dtype in changed if dtype in HALF_PRECISIONS), None)
+        return converted
+
+    def unrounded(self, targets: Any, batch: Any) -> Any:
+        return targets if self._last is None else unrounded_targets(targets, batch, *self._last)
+
+    def remove(self) -> None:
+        del self._plugin.convert_input
+        if self._replaced is not None:
+            self._plugin.convert_input = self._replaced

@@ -29,6 +29,13 @@ def reviewed(merged: Sequence[Matches], settings: Settings, mind_caps: bool = Tr
                 f"{broken} of {len(merged[0].detections)} predictions are broken (NaN, infinite, or of negative size) "
                 "and count as false positives. If the model has not diverged, check box_format."
             )
+        if merged[0].evidence["rounded targets"]:
+            warn(
+                "The targets' coordinates arrived as float16 or bfloat16, which has already rounded them. Lightning "
+                "and Fabric cast the whole batch under a '-true' precision and under DeepSpeed, and FSDP casts a "
+                "step's arguments. Keep the targets in NumPy arrays, or let DetectionMetricsCallback take them from "
+                "the batch unchanged: it recovers the originals."
+            )
         if mind_caps and (message := next(filter(None, (_capped(each.ranking) for each in evaluations)), None)):
             warn(message)
     return evaluations

@@ -56,11 +56,7 @@ def readings(settled: Settled) -> Readings:
         return replace(settled, batch=Batch(preds, labels, settled.batch.edges))
 
     padded = guessed = False
-    if (
-        UNPADDED_SIZE in targets.image_columns
-        and targets.box_format in UPRIGHT_FORMATS
-        and is_relative(targets.box_format)
-    ):
+    if targets.box_format in UPRIGHT_FORMATS and is_relative(targets.box_format):
         boxes = _stretched(targets, take(assumed, settled.object_image)).columns["boxes"]
         inside = (boxes[:, :2] + boxes[:, 2:] <= _BORDER).all()  # Stretched labels, such as RT-DETR's, would leave.
         any_shown, guessed = torch.stack([(shown != 1).any(), (assumed != 1).any() & inside]).tolist()
@@ -83,6 +79,6 @@ def _stretched(side: Instances, factors: Tensor) -> Instances:
 
 def marks_beyond_padding(targets: Instances) -> Tensor | None:
     """Return ``[1, G]`` numbers that tell padded labels apart, whose boxes depend on the rest of their batch."""
-    if UNPADDED_SIZE not in targets.image_columns:
+    if INPUT_SIZE not in targets.image_columns or (targets.image_ids is None and "area" not in targets.columns):
         return None
     return targets.columns.get("area", targets.columns["labels"]).unsqueeze(0)

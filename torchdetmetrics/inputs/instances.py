@@ -39,6 +39,7 @@ class Instances:
         image_sizes: ``[images, 2]`` height and width in pixels, NaN where unknown.
         class_lists: LVIS's two lists of classes for each image, each as the ``labels`` of further instances.
         image_columns: Further ``[images, 2]`` sizes, NaN where unknown.
+        rounded: Whether some coordinates came in half precision, which misses whole pixels from 256 or 2,048 on.
     """
 
     columns: dict[str, Tensor]
@@ -49,6 +50,7 @@ class Instances:
     image_sizes: Tensor | None = None
     class_lists: dict[str, Instances] = field(default_factory=dict)
     image_columns: dict[str, Tensor] = field(default_factory=dict)
+    rounded: bool = False
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -69,6 +71,7 @@ class Instances:
             None if self.image_sizes is None else self.image_sizes[images],
             {key: lists[images] for key, lists in self.class_lists.items()},
             {key: column[images] for key, column in self.image_columns.items()},
+            self.rounded,
         )
 
     @property
@@ -150,6 +153,7 @@ class Instances:
                 key: torch.cat([part.image_column(key) for part in parts])
                 for key in {key for part in parts for key in part.image_columns}
             },
+            rounded=any(part.rounded for part in parts),
         )
 
     def _absent(self, key: str, model: Tensor) -> Tensor:

@@ -133,7 +133,8 @@ def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
         sizes = read_sizes(source, "orig_size" if "orig_size" in keys and "image_size" not in keys else "image_size")
     resized = _resized_sizes(source) if hugging_face or relative else {}
     lists = {key: read_class_list(source, key) for key in CLASS_LISTS} if needs.federated else {}
-    return Instances(columns, source.counts, box_format, masks, read_ids(source), sizes, lists, resized)
+    rounded = any(source.in_half_precision(key) for key, column in columns.items() if column.ndim > 1 and len(column))
+    return Instances(columns, source.counts, box_format, masks, read_ids(source), sizes, lists, resized, rounded)
 
 
 def _has_numbers(source: Source, key: str) -> bool:

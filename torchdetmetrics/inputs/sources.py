@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from ..box_formats import FORMATS, UPRIGHT_FORMATS, is_relative, to_corners, to_xywh, width_of
-from ..devices import CPU, move, working_device
+from ..devices import CPU, HALF_PRECISIONS, move, working_device
 from ..score_precision import precision_code
 from ..tables import join
 from .fields import Array, Field, as_masks, as_numbers, as_tensor
@@ -61,6 +61,12 @@ class Source(ABC):
     def score_precisions(self) -> np.ndarray | None:
         """Return each row's precision code if the images' scores differ in their dtype."""
         return None
+
+    def in_half_precision(self, key: str) -> bool:
+        """Return whether some image gave rows of this key as float16 or bfloat16 tensors."""
+        values = self.per_image(key)
+        parts = [values] if isinstance(values, Tensor) else compress(values, self.counts)
+        return not {getattr(part, "dtype", None) for part in parts}.isdisjoint(HALF_PRECISIONS)
 
     def masks(self) -> list[Any]:
         masks = []

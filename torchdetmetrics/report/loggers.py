@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from ..logger_keys import is_mlflow, mlflow_text
 from .plots import overview
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ def log_figures(evaluation: Evaluation, loggers: Sequence[Any], prefix: str, ste
             kinds = {kind.__name__ for kind in type(logger).__mro__}
             if "TensorBoardLogger" in kinds:
                 logger.experiment.add_image(key, np.asarray(image), step, dataformats="HWC")
-            elif "MLFlowLogger" in kinds:
-                logger.experiment.log_image(logger.run_id, image, f"{key}/{step:08d}.png")
+            elif is_mlflow(logger):
+                logger.experiment.log_image(logger.run_id, image, f"{mlflow_text(key)}/{step:08d}.png")
             elif "CometLogger" in kinds:
                 logger.experiment.log_image(image, name=key, step=step)
             elif hasattr(logger, "log_image"):
