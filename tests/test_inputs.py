@@ -1,5 +1,7 @@
 """Every accepted form of input gives the result of the plain one."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
@@ -10,8 +12,10 @@ from torchvision import tv_tensors
 from torchvision.ops import batched_nms, box_convert
 
 from torchdetmetrics import DetectionMetrics, DetectionWarning
+from torchdetmetrics.files import read
+from torchdetmetrics.protocols import COCO_CATEGORY_IDS
 
-from .references import coco_numbers
+from .references import annotations, coco_numbers
 from .scenes import (
     A,
     B,
@@ -276,3 +280,67 @@ def test_the_package_imports_none_of_those_libraries():
         "assert not others & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_crowds_and_areas_of_a_supervision_data_set(tmp_path):
+    import supervision
+
+    preds, targets = random_boxes(3, labels=(0, 1, 2))
+    targets = changed(targets, area=lambda s: s["boxes"][:, 2] * s["boxes"][:, 3] / 2)
+    images = [{"id": n, "file_name": f"{n}.png", "height": 256, "width": 256} for n in range(8)]
+    categories = [{"id": n, "name": str(n)} for n in range(3)]
+    (tmp_path / "gt.json").write_text(
+        json.dumps({"images": images, "categories": categories, "annotations": annotations(targets)})
+    )
+    dataset = supervision.DetectionDataset.from_coco(str(tmp_path), str(tmp_path / "gt.json"))
+    loaded = [dataset.annotations[str(tmp_path / f"{n}.png")] for n in range(8)]
+    assert_same(score(as_xyxy(preds), loaded, batch=3, per_class=True), coco_numbers(preds, targets))
+
+
+def test_angles_in_radians():
+    preds, targets = random_rotated(0)
+    turned = [
+        changed(s, boxes=lambda s: s["boxes"] * torch.tensor([1, 1, 1, 1, -torch.pi / 180]).double())
+        for s in (preds, targets)
+    ]
+    expected = score(preds, targets, iou_type="rotated", box_format="cxcywhr")
+    assert_same(score(*turned, iou_type="rotated", box_format="cxcywha"), expected)
+    assert_same(
+        score(preds, turned[1], iou_type="rotated", box_format="cxcywhr", target_box_format="cxcywha"), expected
+    )
+    for sides, option in ((turned, " box_format"), ((preds, turned[1]), "target_box_format")):
+        with pytest.warns(DetectionWarning, match=f"look like radians.*{option}='cxcywha'"):
+            score(*sides, batch=3, iou_type="rotated", box_format="cxcywhr")
+    with pytest.warns(DetectionWarning, match="look like degrees.*'cxcywhr'"):
+        score(preds, targets, iou_type="rotated", box_format="cxcywha")
+    upright = [{"boxes": [[20, 20, 10, 5, 0], [50, 50, 10, 5, 3]], "labels": [0, 0]}]
+    assert score(upright, upright, iou_type="rotated", box_format="cxcywhr")["map"] == 1
+
+
+IDS = torch.tensor(COCO_CATEGORY_IDS)
+
+
+@pytest.mark.parametrize(
+    ("predicted", "true", "remedy"),
+    [
+        (lambda n: n, lambda n: IDS[n], r"80 classes stand against.*IDS\)\[labels\]"),
+        (lambda n: n + 1, lambda n: IDS[n], r"\[labels - 1\]"),
+        (lambda n: IDS[n], lambda n: n, "map the targets"),
+        (lambda n: n, lambda n: n + 1, "add 1"),
+        (lambda n: n + 1, lambda n: n, "subtract 1"),
+    ],
+)
+def test_another_numbering_of_the_classes_is_named(predicted, true, remedy):
+    targets = as_xyxy(random_boxes(0, labels=range(80), ties=False)[1])
+    with pytest.warns(DetectionWarning, match=remedy):
+        score(*(changed(targets, labels=lambda s, f=f: f(s["labels"])) for f in (predicted, true)))
+
+
+def test_real_detections_with_80_classes_and_untrained_ones(data):
+    files, generator = read(data / "coco_detr/gt.json", data / "coco_detr/results_bbox.json"), torch.Generator()
+    assert tuple(files.class_names) == COCO_CATEGORY_IDS
+    labels = files.preds.columns["labels"]
+    with pytest.warns(DetectionWarning, match="91 category ids"):
+        score(files.preds.with_columns(labels=torch.searchsorted(IDS, labels)), files.targets)
+    for untrained in (labels * 0, torch.randint(80, labels.shape, generator=generator.manual_seed(0))):
+        assert score(files.preds.with_columns(labels=untrained), files.targets)["map"] < 0.05

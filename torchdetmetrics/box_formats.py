@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 _UPRIGHT = ("xyxy", "xywh", "cxcywh")
 UPRIGHT_FORMATS = (*_UPRIGHT, *(f"rel_{name}" for name in _UPRIGHT))
-ROTATED_FORMATS = ("xywhr", "cxcywhr", "xyxyxyxy", "rel_xyxyxyxy")
+ROTATED_FORMATS = ("xywhr", "cxcywhr", "cxcywha", "xyxyxyxy", "rel_xyxyxyxy")
 FORMATS = UPRIGHT_FORMATS + ROTATED_FORMATS
+
+
+def own_format(boxes: Any) -> str | None:
+    """Return the format that a ``tv_tensors.BoundingBoxes`` brings, and ``None`` for any other boxes."""
+    return boxes.format.name.lower() if hasattr(boxes, "canvas_size") else None
 
 
 def is_relative(box_format: str) -> bool:
@@ -44,11 +51,12 @@ def to_corners(boxes: Tensor, box_format: str) -> Tensor:
         angle = torch.zeros_like(x)
     else:
         x, y, width, height, angle = columns_of(boxes)
-    cos, sin = angle.deg2rad().cos(), angle.deg2rad().sin()
+    angle = -angle if box_format == "cxcywha" else angle.deg2rad()  # Ultralytics' radians turn clockwise.
+    cos, sin = angle.cos(), angle.sin()
     along = torch.stack([width * cos, -width * sin])  # torchvision turns counter-clockwise, with y pointing down
     across = torch.stack([height * sin, height * cos])
     origin = torch.stack([x, y])
-    if box_format == "cxcywhr":
+    if box_format.startswith("cxcywh") and box_format in ROTATED_FORMATS:
         origin -= (along + across) / 2
     origin.masked_fill_((width < 0) | (height < 0), torch.nan)  # corners alone would hide a negative size
     return torch.stack([origin, origin + along, origin + along + across, origin + across], 1)

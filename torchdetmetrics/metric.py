@@ -23,8 +23,8 @@ class DetectionMetrics(MetricShell):
         iou_type: ``"bbox"``, ``"segm"``, ``"keypoints"``, ``"rotated"``, ``"center"``, an object from
             :mod:`torchdetmetrics.geometry`, or a tuple of these, whose keys then begin with ``bbox_``, ``segm_``, ...
         box_format: ``"xyxy"`` (the default), ``"xywh"`` or ``"cxcywh"``, each also with ``rel_`` in front for 0..1
-            coordinates; or ``"xywhr"``, ``"cxcywhr"``, ``"xyxyxyxy"``, ``"rel_xyxyxyxy"``. A
-            ``tv_tensors.BoundingBoxes`` brings its own.
+            coordinates; or ``"xywhr"``, ``"cxcywhr"`` (degrees), ``"cxcywha"`` (radians), ``"xyxyxyxy"``,
+            ``"rel_xyxyxyxy"``. A ``tv_tensors.BoundingBoxes`` brings its own.
         target_box_format: Where that of the targets differs.
         protocol: ``"coco"``, ``"voc07"``, ``"voc12"``, ``"lvis"``, ``"ultralytics"``, or a
             :class:`~torchdetmetrics.protocols.Protocol`. It supplies the defaults of the next three.

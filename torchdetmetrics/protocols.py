@@ -12,7 +12,7 @@ import numpy as np
 
 from .arguments import as_list, as_python
 
-__all__ = ["COCO", "LVIS", "PRESETS", "ULTRALYTICS", "VOC07", "VOC12", "Protocol"]
+__all__ = ["COCO", "COCO_CATEGORY_IDS", "LVIS", "PRESETS", "ULTRALYTICS", "VOC07", "VOC12", "Protocol"]
 
 _CHOICES: dict[str, tuple[str | None, ...]] = {
     "cap_per": ("class", "image"),
@@ -22,6 +22,8 @@ _CHOICES: dict[str, tuple[str | None, ...]] = {
     "ignore_key": (None, "difficult", "ignore"),
     "ap": ("points", "area", "trapezoid"),
 }
+# The category id in COCO's files of each of its 80 classes, which most models number from 0 without the gaps.
+COCO_CATEGORY_IDS = tuple(sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83}))
 FREQUENCY_GROUPS = {"r": "rare", "c": "common", "f": "frequent"}
 
 

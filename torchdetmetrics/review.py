@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import torch
 
+from .class_numbering import numbering_hint
 from .devices import plain_arithmetic
 from .evaluation.evaluation import Evaluation
 from .evaluation.ranking import Ranking
-from .geometry.units import judge_units
+from .geometry.units import judge_units, warn_of_angle_units
 from .indexing import take
 from .matches import Matches
 from .problems import warn
@@ -21,6 +22,8 @@ _CAP_SHARE = 0.01  # of the objects: finding more than this beyond the cap deser
 def reviewed(merged: Sequence[Matches], settings: Settings, mind_caps: bool = True) -> list[Evaluation]:
     """The evaluation of each geometry's matches."""
     judge_units(next((matches.evidence for matches in merged if matches.evidence["targets"]), merged[0].evidence))
+    for matches in merged:
+        warn_of_angle_units(matches.evidence)
     with plain_arithmetic(inference=True):
         evaluations = [Evaluation(matches, settings, index) for index, matches in enumerate(merged)]
         broken = max(int(matches.images.broken.sum()) if matches.evidence["broken"] else 0 for matches in merged)
@@ -36,6 +39,8 @@ def reviewed(merged: Sequence[Matches], settings: Settings, mind_caps: bool = Tr
                 "step's arguments. Keep the targets in NumPy arrays, or let DetectionMetricsCallback take them from "
                 "the batch unchanged: it recovers the originals."
             )
+        if message := numbering_hint(merged[0]):
+            warn(message)
         if mind_caps and (message := next(filter(None, (_capped(each.ranking) for each in evaluations)), None)):
             warn(message)
     return evaluations

@@ -19,7 +19,7 @@ from ..inputs.instances import Batch, Instances
 from ..tables import Edges
 from .base import LARGEST, Conventions, Geometry, Overlaps, overlap_ratio, reaching, refuse_targets, unmeasurable
 from .pairs import Pairing, Windows, candidate_pairs
-from .units import Frame, into_pixels
+from .units import Frame, angle_evidence, into_pixels
 
 
 def signed_areas(corners: Tensor) -> Tensor:
@@ -89,7 +89,9 @@ def checked_corners(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Ten
     broken = _broken(found, batch.preds)
     found.masked_fill_(broken, 0)
     peaks = torch.stack([side.max() if side.numel() else side.new_zeros(()) for side in (found, truth)]).tolist()
-    return found, truth, broken, into_pixels(batch, pairing, found, truth, (peaks[0], peaks[1]), int(broken.sum()))
+    frame = into_pixels(batch, pairing, found, truth, (peaks[0], peaks[1]), int(broken.sum()))
+    frame.evidence.update(angle_evidence(batch))
+    return found, truth, broken, frame
 
 
 def _take_columns(columns: Tensor, rows: Tensor) -> Tensor:

@@ -5,13 +5,14 @@ The evidence is a set of counts, which add up over batches and ranks; the verdic
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from ..box_formats import is_relative
+from ..box_formats import is_relative, width_of
 from ..indexing import where
 from ..inputs.instances import Batch, Instances
 from ..problems import BadRow, warn
@@ -20,6 +21,8 @@ from .pairs import Pairing
 
 _UNIT = 1 + 1e-6  # targets up to this look relative
 OVERSHOOT = 2.0  # so do predictions, which models do not clip, up to this
+_TURN = 2 * math.pi + 1e-3
+_SLIGHT = 0.2  # Smaller angles are about 0 in either unit.
 
 
 @dataclass(frozen=True)
@@ -124,3 +127,37 @@ def judge_units(evidence: Counter[str]) -> None:
             "Every predicted box lies in about 0..1 while the targets are in pixels. The model may have collapsed; "
             "if it predicts relative coordinates, pass a 'rel_' box_format and give each target its 'image_size'."
         )
+
+
+def angle_evidence(batch: Batch) -> Counter[str]:
+    """Count each side's angles that can only be degrees, and those that look like radians."""
+    counts = {}
+    for name, side in (("preds", batch.preds), ("targets", batch.targets)):
+        if side.rows and side.box_format is not None and width_of(side.box_format) == 5:
+            angles, unit = (
+                side.columns["boxes"][:, 4].double().abs(),
+                "radians" if side.box_format == "cxcywha" else "degrees",
+            )
+            large = (angles > _TURN) & angles.isfinite()
+            counts[f"{name} {unit} beyond a turn"] = large.sum()
+            counts[f"{name} {unit} within a turn"] = (
+                (angles > _SLIGHT) & (angles <= _TURN) & (angles.frac() != 0)
+            ).sum()
+    return Counter(dict(zip(counts, torch.stack(list(counts.values())).tolist())) if counts else {})
+
+
+def warn_of_angle_units(evidence: Counter[str]) -> None:
+    """Warn if the angles of one side seem to be in the other unit than their format says."""
+    for side, option in (("preds", "box_format"), ("targets", "target_box_format")):
+        if evidence[f"{side} degrees within a turn"] and not evidence[f"{side} degrees beyond a turn"]:
+            warn(
+                f"The format of the {side} says degrees, but no angle is beyond 6.29, so they look like radians. "
+                f"For clockwise radians, as in Ultralytics and mmrotate, pass {option}='cxcywha'."
+            )
+            return
+        if evidence[f"{side} radians beyond a turn"] > evidence[side] / 2:
+            warn(
+                f"The format of the {side} says radians, but most angles are beyond 6.29, so they look like degrees. "
+                f"For counter-clockwise degrees, as in torchvision, pass {option}='cxcywhr'."
+            )
+            return

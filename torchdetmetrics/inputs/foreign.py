@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+_ANNOTATION_KEYS = ("iscrowd", "area", "ignore", "difficult")  # supervision's loaders put them into ``data``
+
 
 def as_dict(sample: Any, place: str, rotated: bool, masks: bool) -> Mapping[str, Any]:
     """One image's dict. ``rotated`` and ``masks`` say what the metric will look at."""
@@ -13,7 +15,7 @@ def as_dict(sample: Any, place: str, rotated: bool, masks: bool) -> Mapping[str,
     if hasattr(sample, "orig_shape") and hasattr(sample, "boxes"):
         found = _from_ultralytics(sample, rotated)
     elif hasattr(sample, "xyxy") and hasattr(sample, "class_id"):
-        found = _from_supervision(sample, rotated, masks)
+        found = _from_supervision(sample, place, rotated, masks)
     else:
         raise TypeError(
             f"{place}: expected a dict, Ultralytics Results or supervision Detections, found {type(sample).__name__}. "
@@ -38,7 +40,7 @@ def _from_ultralytics(result: Any, rotated: bool) -> dict[str, Any]:
     }
 
 
-def _from_supervision(detections: Any, rotated: bool, masks: bool) -> dict[str, Any]:
+def _from_supervision(detections: Any, place: str, rotated: bool, masks: bool) -> dict[str, Any]:
     corners = rotated and "xyxyxyxy" in detections.data
     mask: Any = detections.mask if masks else None
     return {
@@ -47,4 +49,5 @@ def _from_supervision(detections: Any, rotated: bool, masks: bool) -> dict[str, 
         "scores": detections.confidence,
         "labels": detections.class_id,
         "masks": mask.to_dense() if hasattr(mask, "to_dense") else mask,
+        **{key: detections.data.get(key) for key in (_ANNOTATION_KEYS if place.startswith("targets") else ())},
     }
