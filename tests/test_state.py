@@ -4,6 +4,7 @@ import copy
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torchmetrics import MetricCollection
@@ -283,3 +284,36 @@ def test_plot_shows_the_rates():
     for value in (None, results[0], results):
         labels = {line.get_label() for line in metric.plot(value)[1].lines}
         assert {"map", "f1"} <= labels and not {"true_positives", "score_threshold"} & labels
+
+
+ODD = {
+    "sparse": torch.Tensor.to_sparse,
+    "float8": lambda x: x.to(torch.float8_e5m2),
+    "uint32": lambda x: x.to(torch.uint32),
+    "bool": torch.Tensor.bool,
+    "complex": torch.Tensor.cfloat,
+    "meta": lambda x: x.to("meta"),
+    "nested": lambda x: torch.nested.nested_tensor([x], layout=torch.jagged),
+    "mkldnn": lambda x: x.float().to_mkldnn(),
+    "parameter": lambda x: torch.nn.Parameter(x.float()),
+    "big-endian": lambda x: x.numpy().astype(">f4"),
+    "long double": lambda x: x.numpy().astype(np.longdouble),
+    "objects": lambda x: x.numpy().astype(object),
+    "text": lambda x: "0 0 9 9",
+}
+
+
+@pytest.mark.filterwarnings("ignore::torchdetmetrics.DetectionWarning")
+@pytest.mark.parametrize("odd", ODD)
+@pytest.mark.parametrize("key", ["boxes", "labels", "scores", "masks", "area", "iscrowd", "image_id", "image_size"])
+def test_update_takes_nothing_that_compute_cannot_use(key, odd):
+    whole = P | {"boxes": torch.tensor([[0.0, 0, 1, 1]]), "masks": torch.ones(1, 8, 8), "area": torch.ones(1)}
+    whole |= {"iscrowd": torch.zeros(1), "image_id": torch.tensor([1]), "image_size": torch.tensor([8, 8])}
+    metric = filled([whole], [whole], iou_type=("bbox", "segm"), box_format="rel_xyxy")
+    for side in ([whole | {key: ODD[odd](whole[key])}], [whole | {key: ODD[odd](whole[key])}, whole]):
+        for arguments in ((side, [whole] * len(side)), ([whole] * len(side), side)):
+            try:
+                metric.update(*arguments)
+            except (TypeError, ValueError) as error:
+                assert f"'{key}'" in str(error)
+    assert metric.compute()["bbox_true_positives"] >= 1

@@ -16,6 +16,7 @@ from .devices import CPU, budget, plain_arithmetic, slices_within
 from .distributed import Parcel, exchange
 from .evaluation.evaluation import Evaluation
 from .frame_choice import choose_frame
+from .geometry.packed_masks import packed, packed_bytes
 from .inputs.frames import marks_beyond_padding, readings
 from .inputs.instances import Batch
 from .inputs.reading import read_batch
@@ -39,6 +40,7 @@ class Accumulator:
         self.settings = settings
         self.batches: list[Batch] = []
         self.device = CPU
+        self._kept_mask_bytes = 0
 
     def stored(self) -> dict[str, Any]:
         """Return the state as plain values and tensors, for :meth:`restored`."""
@@ -68,6 +70,11 @@ class Accumulator:
             if device != CPU or not self.batches:  # an empty batch, made on the CPU, does not draw the state there
                 self.device = device
             self.batches.append(batch)
+            if batch.preds.masks is not None:
+                self._kept_mask_bytes += packed_bytes(batch.preds.masks) + packed_bytes(batch.targets.masks)
+
+    def clear(self) -> None:
+        self.batches, self._kept_mask_bytes = [], 0
 
     def move_to(self, device: torch.device) -> None:
         self.batches, self.device = [batch.to(device) for batch in self.batches], device
@@ -113,7 +120,12 @@ class Accumulator:
             batch = plan.geometry.reduce(batch, conventions)
         if not self.settings.needs.masks:
             return batch
-        return Batch(replace(batch.preds, masks=None), replace(batch.targets, masks=None), batch.edges)
+        keep, threshold = self._kept_mask_bytes < self.settings.max_kept_mask_bytes, self.settings.mask_threshold
+        preds, targets = (
+            replace(side, masks=[packed(masks, threshold) for masks in side.masks or ()] if keep else None)
+            for side in (batch.preds, batch.targets)
+        )
+        return Batch(preds, targets, batch.edges)
 
     def _match(self, fingerprints: bool) -> _Matched:
         batches = self.batches or [self._reduce(read_batch([], [], self.settings.needs))]

@@ -9,7 +9,7 @@ from torch import Tensor
 from typing_extensions import Unpack
 
 from .accumulator import Accumulator
-from .box_formats import FORMATS, UPRIGHT_FORMATS, to_corners, to_xywh, width_of
+from .box_formats import FORMATS, UPRIGHT_FORMATS, own_format, to_corners, to_xywh, width_of
 from .devices import budget, move, plain_arithmetic, working_device
 from .evaluation.evaluation import Evaluation
 from .geometry.base import Conventions, overlap_ratio
@@ -42,7 +42,7 @@ def _crowd(iscrowd: Any, count: int, device: torch.device) -> Tensor:
 
 
 def _boxes(given: Any, name: str, default_format: str) -> tuple[Tensor, str]:
-    box_format = given.format.name.lower() if hasattr(given, "canvas_size") else default_format
+    box_format = own_format(given) or default_format
     if box_format not in FORMATS:
         raise ValueError(f"box_format: expected one of {FORMATS}, found {box_format!r}.")
     boxes, width = as_tensor(as_numbers(given, name)), width_of(box_format)

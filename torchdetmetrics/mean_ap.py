@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from .accumulator import Accumulator
+from .arguments import as_integer, as_list
 from .devices import plain_arithmetic
 from .evaluation.class_scores import ClassScores, capped_recall
 from .evaluation.evaluation import Evaluation
@@ -27,6 +29,7 @@ class MeanAveragePrecision(MetricShell):
 
     Where that class and pycocotools disagree, this one follows pycocotools; docs/migration.md lists each case.
     ``backend`` only decides, as it does there, whether ``map`` is read at a cap of 100 that is not the largest.
+    For :meth:`tm_to_coco`, masks are kept on the host as runs until they take ``max_kept_mask_bytes``.
     """
 
     warn_on_many_detections: bool = True
@@ -42,11 +45,11 @@ class MeanAveragePrecision(MetricShell):
         extended_summary: bool = False,
         average: Literal["macro", "micro"] = "macro",
         backend: Literal["pycocotools", "faster_coco_eval"] = "pycocotools",
+        max_kept_mask_bytes: int = 1 << 28,
         **kwargs: Any,
     ) -> None:
-        kinds = (iou_type,) if isinstance(iou_type, str) else tuple(iou_type)
+        kinds = _kinds(iou_type)
         for name, found, choices in (
-            *(("iou_type", kind, ("bbox", "segm")) for kind in kinds),
             ("class_metrics", class_metrics, (False, True)),
             ("extended_summary", extended_summary, (False, True)),
             ("average", average, ("macro", "micro")),
@@ -66,8 +69,10 @@ class MeanAveragePrecision(MetricShell):
             protocol=COCO.replace(recall_grid=_given(rec_thresholds, COCO.recall_grid)),
             iou_thresholds=thresholds,
             max_detections=max_detection_thresholds,
-            diagnostics=extended_summary or average == "micro",  # keeps the overlaps between classes
-            all_overlaps=extended_summary,
+            diagnostics=bool(extended_summary) or average == "micro",  # keeps the overlaps between classes
+            all_overlaps=bool(extended_summary),
+            lenient=True,
+            max_kept_mask_bytes=as_integer("max_kept_mask_bytes", max_kept_mask_bytes, 0),
         )
         super().__init__(settings, **kwargs)
         self.box_format, self.iou_type, self.backend = box_format, kinds, backend
@@ -83,6 +88,28 @@ class MeanAveragePrecision(MetricShell):
     def forward(self, preds: Any, target: Any) -> dict[str, Any]:
         """``update()``, and return the result of this batch alone."""
         return self._forward(preds, target)
+
+    def tm_to_coco(self, name: str | PathLike[str] = "tm_map_input") -> None:
+        """Write this rank's images in the COCO format, as ``<name>_preds.json`` and ``<name>_target.json``."""
+        from .files.torchmetrics_json import write_pair
+
+        write_pair(name, self._accumulator.batches)
+
+    def coco_to_tm(
+        self,
+        coco_preds: str | PathLike[str],
+        coco_target: str | PathLike[str],
+        iou_type: Literal["bbox", "segm"] | tuple[Literal["bbox", "segm"], ...] = ("bbox",),
+        backend: Literal["pycocotools", "faster_coco_eval"] = "pycocotools",
+    ) -> tuple[list[dict[str, Tensor]], ...]:
+        """Read COCO results and annotations as the two arguments of ``update()``, with boxes as ``"xywh"``."""
+        from .files.torchmetrics_json import read_pair
+
+        return read_pair(coco_preds, coco_target, _kinds(iou_type))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._accumulator.settings = replace(self._accumulator.settings, lenient=True)  # Format 1 lacks the option.
 
     def _result(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
         by_class = self._evaluations(accumulator, sync)
@@ -121,6 +148,13 @@ class MeanAveragePrecision(MetricShell):
             (class_ap(classes), capped_recall(classes.ranking)[-1, 0]) if self.class_metrics else (undefined,) * 2
         )
         return result | dict(zip(("map_per_class", f"mar_{caps[-1]}_per_class"), map(_exported, per_class)))
+
+
+def _kinds(iou_type: Any) -> tuple[Any, ...]:
+    kinds = tuple(as_list(iou_type))
+    if not kinds or any(kind not in ("bbox", "segm") for kind in kinds):
+        raise ValueError(f"iou_type: expected 'bbox', 'segm' or both, found {iou_type!r}.")
+    return kinds
 
 
 def _given(values: Any, default: Sequence[float]) -> Any:

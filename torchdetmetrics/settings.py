@@ -108,6 +108,8 @@ class Settings:
     dataset_size: int | None = None
     prediction_frame: Literal["original", "padded"] | None = None
     all_overlaps: bool = False  # with diagnostics, keep every pair that overlaps at all; for MeanAveragePrecision
+    lenient: bool = False  # take all that torchmetrics takes; likewise
+    max_kept_mask_bytes: int = 0  # keep packed masks until they take this much memory; likewise
 
     plans: tuple[Plan, ...] = field(init=False, repr=False)
 
@@ -187,6 +189,7 @@ class Settings:
             class_agnostic=self.class_agnostic,
             flags=(*flags, self.rules.ignore_key) if self.rules.ignore_key else flags,
             federated=self.rules.federated,
+            lenient=self.lenient,
         )
 
     def matching_signature(self, bound_values: bool) -> str:

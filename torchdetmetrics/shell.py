@@ -43,7 +43,7 @@ class MetricShell(Metric):
     @torch.compiler.disable
     def _forward(self, preds: Any, targets: Any) -> dict[str, Any]:
         batch = Accumulator(self._accumulator.settings)
-        batch.extend(batch.read(preds, targets))
+        batch.extend(self._accumulator.read(preds, targets))
         result = self._result(batch, self.dist_sync_on_step)
         self._accumulator.extend(batch.batches)
         vars(self)["_update_count"] += 1
@@ -57,7 +57,7 @@ class MetricShell(Metric):
     def reset(self) -> None:
         """Forget all images."""
         super().reset()
-        self._accumulator.batches = []
+        self._accumulator.clear()
 
     def merge_state(self, incoming_state: dict[str, Any] | Metric) -> None:
         """Append the images of another metric with the same options, which stays as it is."""

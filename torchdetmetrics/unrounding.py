@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .box_formats import own_format
 from .devices import CPU, HALF_PRECISIONS, move
 
 _PIXEL_KEYS = ("masks", "pixel_mask")  # Rounding does them no harm, and they are large.
@@ -48,8 +49,8 @@ def unrounded_targets(targets: Any, arrived: Any, original: Any, cast_to: torch.
         source = _source_of(values, dtype, originals.get(paths.get(id(given), (None,))), originals, key)
         if source is not None:
             restored[image][key] = source
-            if hasattr(given, "canvas_size") and key == "boxes":
-                restored[image]["box_format"] = given.format.name.lower()
+            if key == "boxes" and (box_format := own_format(given)):
+                restored[image]["box_format"] = box_format
     return restored[0] if isinstance(targets, Mapping) else restored
 
 

@@ -14,7 +14,7 @@ from ..atomic_write import write_atomically
 from ..box_formats import is_relative, to_xywh
 from ..devices import CPU, plain_arithmetic
 from ..geometry import Geometry
-from ..geometry.run_lengths import Encoded
+from ..geometry.run_lengths import Encoded, as_text
 from ..inputs.instances import Instances
 from ..inputs.reading import read_side
 from ..settings import Settings
@@ -104,6 +104,5 @@ def _records(
         **{key: values.tolist() for key, values in numbers.items()},
     }
     if found.masks is not None:
-        masks = Encoded("preds", found, threshold).flat
-        columns["segmentation"] = [{"size": mask["size"], "counts": mask["counts"].decode()} for mask in masks]
+        columns["segmentation"] = list(map(as_text, Encoded("preds", found, threshold).flat))
     return [dict(zip(columns, row)) for row, label in zip(zip(*columns.values()), labels.tolist()) if label >= 0]

@@ -113,6 +113,13 @@ class Tiles:
             return self.bits(take(self._flat, numbers))
         return self.bits(self._tiles[numbers // self.per_mask, numbers % self.per_mask].reshape(-1, self.length))
 
+    def filled(self) -> Tensor:
+        """Return for each tile, mask after mask, whether it may have a set pixel."""
+        tiles = self._tiles
+        if tiles.is_floating_point():
+            return ~(tiles.amax((2, 3)).view(-1) <= self._threshold)
+        return (tiles.amax((2, 3)) if tiles.dtype == torch.uint8 else tiles.any((2, 3))).view(-1) != 0
+
     def columns(self) -> Tensor:
         """``[N, W]`` bits: the columns in which each mask has a pixel."""
         return self.bits(self._tiles.amax((1, 2)))

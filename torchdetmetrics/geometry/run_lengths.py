@@ -46,6 +46,11 @@ def compressed(mask: Any) -> dict[str, Any]:
     return codec().frPyObjects({"size": [height, width], "counts": counts}, height, width)
 
 
+def as_text(mask: dict[str, Any]) -> dict[str, Any]:
+    """Return a compressed mask as JSON holds it."""
+    return {"size": list(map(int, mask["size"])), "counts": mask["counts"].decode()}
+
+
 def checked_areas(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) -> np.ndarray:
     """The areas of compressed masks. pycocotools trusts its input, and would crash or hang on a damaged string."""
     lengths = np.array([len(mask["counts"]) for mask in masks], dtype=np.int64)

@@ -11,6 +11,11 @@ import torch
 from torch import Tensor
 
 Array = Tensor | np.ndarray
+_USABLE = {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
+_USABLE |= {torch.float16, torch.bfloat16, torch.float32, torch.float64}
+_WIDENED = dict.fromkeys((torch.uint16, torch.uint32, torch.uint64), torch.int64) | dict.fromkeys(
+    (torch.float8_e4m3fn, torch.float8_e4m3fnuz, torch.float8_e5m2, torch.float8_e5m2fnuz), torch.float32
+)
 
 
 @dataclass(frozen=True)
@@ -41,13 +46,26 @@ class Field:
 BOXES = Field("boxes")
 
 
+def is_usable(tensor: Tensor) -> bool:
+    """Return whether a tensor is dense, holds data, and has a dtype that all operations take."""
+    empty_shell = tensor.is_meta and type(tensor) is Tensor
+    return tensor.dtype in _USABLE and tensor.layout == torch.strided and not tensor.is_nested and not empty_shell
+
+
 def as_numbers(value: Any, place: str) -> Array:
-    """A plain tensor or a NumPy array of real numbers. Python floats stay float64."""
+    """A plain tensor or a NumPy array of real numbers, in a dtype that all operations take.
+
+    Python floats stay float64.
+    """
     if isinstance(value, Tensor):
-        if value.is_complex() or value.layout != torch.strided:
-            raise TypeError(f"{place}: expected a dense tensor of real numbers, found {value.layout} {value.dtype}.")
-        value = value if type(value) is Tensor else value.as_subclass(Tensor)
-        return value.long() if value.dtype in (torch.uint16, torch.uint32, torch.uint64) else value
+        value = value.to(_WIDENED[value.dtype]) if value.dtype in _WIDENED else value
+        if not is_usable(value):
+            found = "nested" if value.is_nested else f"{value.layout} {value.dtype} on {value.device}"
+            raise TypeError(
+                f"{place}: expected a dense tensor of real numbers, found one that is {found}. "
+                "Convert it first, as to_dense() does a sparse one."
+            )
+        return value if type(value) is Tensor else value.as_subclass(Tensor)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
@@ -59,7 +77,9 @@ def as_numbers(value: Any, place: str) -> Array:
         found = "strings" if array.dtype.kind in "US" else f"a {type(value).__name__} of other things"
         fix = "Map names to integer ids, and pass the names as class_names." if "labels" in place else "Pass a tensor."
         raise TypeError(f"{place}: expected numbers, found {found}. {fix}")
-    return array.astype(np.int64) if array.dtype.kind == "u" and array.itemsize > 1 else array
+    if array.dtype.kind == "u" and array.itemsize > 1:
+        return array.astype(np.int64)
+    return array.astype(np.float64 if array.itemsize > 8 else array.dtype.newbyteorder("="), copy=False)
 
 
 def as_tensor(array: Array) -> Tensor:

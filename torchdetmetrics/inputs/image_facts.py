@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import math
 from numbers import Integral
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .fields import Field, as_numbers, as_tensor
+from .fields import Field, as_numbers, as_tensor, is_usable
 from .instances import Instances
 from .sources import Samples, Source
 
 
-def read_ids(source: Source) -> list[Tensor | list[int | str]] | None:
-    """The ids, if every image has one. Tensors stay on their device, since reading them would wait."""
-    if "image_id" not in source.keys:
-        return None
+def read_ids(source: Source, lenient: bool) -> list[Tensor | list[int | str]] | None:
+    """The ids, if every image has one. With ``lenient``, a value that is no id counts as none."""
+    try:
+        return _ids(source) if "image_id" in source.keys else None
+    except (TypeError, ValueError):
+        if lenient:
+            return None
+        raise
+
+
+def _ids(source: Source) -> list[Tensor | list[int | str]] | None:
+    """Tensors stay on their device, since reading them would wait."""
     values = source.per_image("image_id")
     if isinstance(values, Tensor):
         if _are_ids(values, len(values)):
@@ -33,13 +42,15 @@ def read_ids(source: Source) -> list[Tensor | list[int | str]] | None:
 
 
 def _are_ids(values: Tensor, count: int) -> bool:
-    return values.numel() == count and not values.is_floating_point()
+    return is_usable(values) and values.numel() == count and not values.is_floating_point()
 
 
 def _host_id(value: Any, place: str) -> int | str:
+    if isinstance(value, (list, tuple)) and len(value) == 1:  # The default collate function wraps a string so.
+        value = value[0]
     if isinstance(value, (Tensor, np.ndarray)) and math.prod(value.shape) == 1:
-        value = value.item()
-    if isinstance(value, str):
+        value = (as_numbers(value, place) if isinstance(value, Tensor) else value).item()
+    if isinstance(value, (str, PurePath)):
         return str(value)
     whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
     if whole and abs(int(value)) < 1 << 63:
@@ -53,7 +64,7 @@ def read_sizes(source: Source, key: str) -> Tensor | None:
         return None
     values = source.per_image(key)
     if isinstance(values, Tensor) and values.shape[1:] == (2,):
-        return values.clone()
+        return as_tensor(as_numbers(values, f"{source.side}[{key!r}]")).clone()
     sizes = []
     for image, value in enumerate(values):
         size = as_numbers((math.nan, math.nan) if value is None else value, source.place(image, key))

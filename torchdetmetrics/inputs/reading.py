@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..box_formats import is_relative
 from ..devices import CPU, move, upload, working_device
-from .fields import Field
+from .fields import Field, as_numbers, as_tensor
 from .foreign import as_dict
 from .hugging_face import is_processed_batch, read_unpadded_sizes, with_pixel_masks
 from .image_facts import read_class_list, read_ids, read_sizes
@@ -34,6 +34,7 @@ class Needs:
     class_agnostic: bool
     flags: tuple[str, ...]  # keys that mark objects, such as "iscrowd"
     federated: bool
+    lenient: bool  # pass over unusable ids and stale columns, which torchmetrics takes
 
     @cached_property
     def optional(self) -> dict[str, list[Field]]:
@@ -76,7 +77,7 @@ def read_side(side: str, given: Any, needs: Needs, sized: bool = False) -> Insta
 
 def _source(side: str, given: Any, needs: Needs) -> Source:
     if type(given) in (list, tuple) and set(map(type, given)) == {dict}:
-        return Samples(side, given)
+        return Samples(side, given, needs.lenient)
     if side == "targets" and is_processed_batch(given):
         return Samples(side, with_pixel_masks(given["labels"], given))
     if isinstance(given, Mapping):
@@ -86,9 +87,8 @@ def _source(side: str, given: Any, needs: Needs) -> Source:
             f"{side}: expected a list with one dict an image, or one dict of padded tensors, "
             f"found {type(given).__name__}. For a single image, wrap it in a list."
         )
-    return Samples(
-        side, [as_dict(sample, f"{side}[{i}]", needs.rotated, needs.masks) for i, sample in enumerate(given)]
-    )
+    samples = [as_dict(sample, f"{side}[{i}]", needs.rotated, needs.masks) for i, sample in enumerate(given)]
+    return Samples(side, samples, needs.lenient)
 
 
 def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
@@ -134,7 +134,9 @@ def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
     resized = _resized_sizes(source) if hugging_face or relative else {}
     lists = {key: read_class_list(source, key) for key in CLASS_LISTS} if needs.federated else {}
     rounded = any(source.in_half_precision(key) for key, column in columns.items() if column.ndim > 1 and len(column))
-    return Instances(columns, source.counts, box_format, masks, read_ids(source), sizes, lists, resized, rounded)
+    return Instances(
+        columns, source.counts, box_format, masks, read_ids(source, needs.lenient), sizes, lists, resized, rounded
+    )
 
 
 def _has_numbers(source: Source, key: str) -> bool:
@@ -175,7 +177,7 @@ def _from_instances(side: str, given: Instances, needs: Needs) -> Instances:
             if len(column) != sum(given.counts) or not (shape_free or column.shape[1:] in (field.shapes or ())):
                 expected = field.describe(sum(given.counts))
                 raise ValueError(f"{side}[{field.key!r}]: expected shape {expected}, found {list(column.shape)}.")
-            columns[field.key] = column
+            columns[field.key] = as_tensor(as_numbers(column, f"{side}[{field.key!r}]"))
     stated = needs.target_box_format if side == "targets" else None
     return replace(
         given,

@@ -16,11 +16,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..box_formats import FORMATS, UPRIGHT_FORMATS, is_relative, to_corners, to_xywh, width_of
+from ..box_formats import FORMATS, UPRIGHT_FORMATS, is_relative, own_format, to_corners, to_xywh, width_of
 from ..devices import CPU, HALF_PRECISIONS, move, working_device
 from ..score_precision import precision_code
 from ..tables import join
-from .fields import Array, Field, as_masks, as_numbers, as_tensor
+from .fields import Array, Field, as_masks, as_numbers, as_tensor, is_usable
 from .instances import ABSENT, CLASS_LISTS
 
 _IMAGE_KEYS = {"image_id", "image_size", "orig_size", "size", "pixel_mask", "box_format", *CLASS_LISTS}
@@ -86,8 +86,7 @@ class Source(ABC):
 
     def _own_format(self, holder: Mapping[str, Any], default: str) -> str:
         """A ``tv_tensors.BoundingBoxes`` knows its format, and a dict may name it."""
-        own = getattr(holder.get("boxes"), "format", None)
-        name = holder.get("box_format", default) if own is None else own.name.lower()
+        name = own_format(holder.get("boxes")) or holder.get("box_format", default)
         if name not in FORMATS:
             raise ValueError(f"{self.side}: expected a 'box_format' among {FORMATS}, found {name!r}.")
         return name
@@ -108,10 +107,10 @@ def _wrong_shape(place: str, expected: str, found: Sequence[int], field: Field) 
 
 
 class Samples(Source):
-    """One dict an image."""
+    """One dict an image. With ``lenient``, any of them may have stale columns, and not only torchvision's."""
 
-    def __init__(self, side: str, samples: Sequence[Mapping[str, Any]]) -> None:
-        self.side, self._samples = side, samples
+    def __init__(self, side: str, samples: Sequence[Mapping[str, Any]], lenient: bool = False) -> None:
+        self.side, self._samples, self._lenient = side, samples, lenient
         self.keys = set().union(*samples)
 
     def per_image(self, key: str) -> list[Any]:
@@ -128,7 +127,7 @@ class Samples(Source):
         try:
             self.counts = list(map(_numel, values))
             column = torch.cat(values)
-            if column.ndim == 1 and column.dtype == torch.int64:
+            if column.dtype == torch.int64 and is_usable(column) and column.ndim == 1:
                 return column
         except (TypeError, RuntimeError, ValueError):
             pass
@@ -141,6 +140,8 @@ class Samples(Source):
             if any(_length(value) for name, value in sample.items() if name not in _IMAGE_KEYS):
                 raise self.missing(image, key)
             return 0
+        if isinstance(sample[key], Tensor):
+            as_numbers(sample[key], self.place(image, key))
         if (length := _length(sample[key])) is None:
             raise _wrong_shape(self.place(image, key), "[N, ...]", (), Field(key))
         return length
@@ -166,6 +167,8 @@ class Samples(Source):
             column = torch.cat(filled)
         except (TypeError, RuntimeError, ValueError):
             return None
+        if not is_usable(column):
+            return None
         row = () if column.ndim == 1 else tuple(column.shape)[1:]
         if field.shapes is not None and row not in field.shapes:
             return None
@@ -173,13 +176,15 @@ class Samples(Source):
         if sizes != (self.counts if width == 1 else [count * width for count in self.counts]):
             return None
         exact = column.dtype in _EXACT and not field.key.endswith("labels")
-        if not exact and (column.is_complex() or len({value.dtype for value in filled}) > 1):
+        if not exact and len({value.dtype for value in filled}) > 1:
             return None
-        return column if exact else as_tensor(as_numbers(column, self.side))
+        return column if type(column) is Tensor else column.as_subclass(Tensor)
 
     def _irregular(self, values: list[Any], field: Field) -> Tensor:
         parts: list[Array] = []
         for image, (value, count) in enumerate(zip(values, self.counts)):
+            if value is not None and self._is_stale(image, field.key, value):
+                value = None
             if value is None and not count:
                 continue
             if value is None and (field.required or field.key not in ABSENT):
@@ -207,6 +212,23 @@ class Samples(Source):
             return torch.from_numpy(np.concatenate(parts))
         tensors = [move(as_tensor(part), device) for part in parts]
         return join(tensors) if len(tensors) > 1 else tensors[0].clone()
+
+    def _is_stale(self, image: int, key: str, value: Any) -> bool:
+        """Return whether an optional column still has rows for objects that a transform has removed.
+
+        torchvision's ``SanitizeBoundingBoxes`` filters only boxes, masks and labels, and nothing says which rows it
+        took. So stale areas give way to the shapes' own, and stale flags can go only if none is set.
+        """
+        sanitized = self._lenient or own_format(self._samples[image].get("boxes"))
+        if not sanitized or key not in ABSENT or key == "boxes" or (_length(value) or 0) <= self.counts[image]:
+            return False
+        if key != "area" and self.counts[image] and as_numbers(value, self.place(image, key)).any():
+            raise ValueError(
+                f"{self.place(image, key)}: expected {self.counts[image]} flags, found {len(value)} with some set, and "
+                "nothing says which objects were removed. Filter the flags with the boxes: keep them in a tensor, and "
+                f"pass SanitizeBoundingBoxes(labels_getter=lambda sample: (sample[1]['labels'], sample[1][{key!r}]))."
+            )
+        return True
 
     def boxes(self, default_format: str, required: bool) -> tuple[Tensor, str]:
         values = self.per_image("boxes")
