@@ -12,6 +12,20 @@ pytest.register_assert_rewrite("tests.scenes")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail where a reference, a model or the data is missing")
+    parser.addoption("--live-images", type=int, default=5, help="how many images the pretrained detector is run on")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    excused = item.get_closest_marker("cuda") or item.get_closest_marker("optional")
+    if report.skipped and item.config.getoption("--no-skips") and not excused:
+        report.outcome, report.longrepr = "failed", f"--no-skips: {report.longrepr[2]}"
+    return report
+
+
 def pytest_collection_modifyitems(items):
     if not torch.cuda.is_available():
         for item in items:
@@ -26,6 +40,18 @@ def data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("set TORCHDETMETRICS_DATA to the folder of public data sets")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def detr():
+    """The name of a pretrained detector, once it has been downloaded."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download("facebook/detr-resnet-50", "model.safetensors")
+    except OSError as error:
+        pytest.skip(f"the model cannot be downloaded: {error}")
+    return "facebook/detr-resnet-50"
 
 
 @pytest.fixture

@@ -47,7 +47,7 @@ def assert_same(ours, theirs, tolerance=1e-12):
         for key, value in theirs.items()
         if not np.isclose(ours[key], value, rtol=0, atol=tolerance, equal_nan=True)
     }
-    assert not wrong, wrong
+    assert theirs and not wrong, wrong
 
 
 def random_boxes(seed, images=8, labels=(0, 1, 2), most=10, crowds=True, ties=True, decimal=False):

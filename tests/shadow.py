@@ -1,6 +1,7 @@
 """A stand-in for a GPU: tensors that claim to be on the ``meta`` device but hold real values on the CPU.
 
-Mixing one with a CPU tensor fails as it would on CUDA, and kernel launches and host waits are counted.
+Mixing one with a CPU tensor fails as it would on CUDA, and kernel launches and host waits are counted. As on CUDA,
+dividing by a Python number multiplies by its reciprocal. Calls that are known to be slow there are noted.
 """
 
 import torch
@@ -41,7 +42,7 @@ class _Downloads(TorchFunctionMode):
 class FakeAccelerator(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.ops, self.waits, self._downloads = [], [], _Downloads()
+        self.ops, self.waits, self.slow, self._downloads = [], [], [], _Downloads()
 
     def __enter__(self):
         self._downloads.__enter__()
@@ -73,6 +74,11 @@ class FakeAccelerator(TorchDispatchMode):
             self.waits.append(name)
         if not func.is_view and name not in _NO_KERNEL:
             self.ops.append(name)
+        outer_scan = name in ("cumsum", "cumsum_") and args[0].stride(args[1]) > 1 and args[0].shape[args[1]] > 64
+        if name == "prod" or (outer_scan and args[0].ndim > 1):  # compiled at its first use; one thread per column
+            self.slow.append(name)
+        if name in ("div", "div_") and isinstance(args[1], (int, float)) and args[0].is_floating_point():
+            func, args = getattr(torch.ops.aten, name.replace("div", "mul")).Tensor, (args[0], 1 / args[1])
         if "device" in kwargs:
             kwargs["device"] = torch.device("cpu")
         args, kwargs = tree_map(lambda leaf: leaf.held if isinstance(leaf, Shadow) else leaf, (args, kwargs))

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from PIL import ExifTags, Image
 
 from torchdetmetrics.cli import main
 
@@ -94,3 +95,15 @@ def test_failures_are_one_line(run, folder, monkeypatch, arguments, status, word
     monkeypatch.chdir(folder)
     found, output, errors = run("eval", *arguments)
     assert (found, output, errors.count("\n")) == (status, "", 1) and word in errors
+
+
+@pytest.mark.parametrize("source", ["--image-size", "--images", "turned"])
+def test_width_and_height_of_an_image_that_is_not_square(run, tmp_path, source):
+    write(tmp_path / "labels/a.txt", "0 0.25 0.5 0.25 0.5")
+    write(tmp_path / "results.json", [{"image_id": "a", "category_id": 0, "bbox": [25, 25, 50, 50], "score": 0.9}])
+    (tmp_path / "pictures").mkdir()
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6 if source == "turned" else 1
+    Image.new("RGB", (100, 200) if source == "turned" else (200, 100)).save(tmp_path / "pictures/a.jpg", exif=exif)
+    size = ["--image-size", "200x100"] if source == "--image-size" else ["--images", tmp_path / "pictures"]
+    assert parsed(run("eval", tmp_path / "labels", tmp_path / "results.json", *size, "--json")[1])["map"] == 1

@@ -8,15 +8,20 @@ import contextlib
 import numpy as np
 import pytest
 import torch
+from pycocotools import mask as codec
 
 from benchmarks.workloads import SHAPES, Shape, box_set, with_masks
-from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, box_iou, mask_iou
+from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, box_iou, evaluate, mask_iou
 from torchdetmetrics.geometry import Similarity
 
 from .scenes import (
     HIT,
     MISS,
+    A,
+    B,
+    C,
     assert_same,
+    found,
     numbers,
     random_boxes,
     random_poses,
@@ -24,6 +29,7 @@ from .scenes import (
     random_set,
     score,
     sides,
+    truth,
     with_ids,
 )
 from .shadow import DEVICE, FakeAccelerator
@@ -113,6 +119,7 @@ def test_the_same_as_on_the_cpu(path, accelerator, chunking):
         assert_same(numbers(result), expected)
         ours = everything(run(on(device, preds), on(device, targets), diagnostics=True).evaluate())
     np.testing.assert_allclose(ours, analyses, rtol=0, atol=1e-12)
+    assert not getattr(context, "slow", None)
 
 
 def test_the_adapter_and_the_functions(accelerator):
@@ -188,4 +195,38 @@ def test_the_budget_of_compute(shape):
         counted.ops, counted.waits = [], []
         metric.compute()
     print(f"{len(counted.ops)} ops and {len(counted.waits)} waits")
-    assert len(counted.ops) <= 1000 and len(counted.waits) <= 30
+    assert 100 < len(counted.ops) <= 1000 and 0 < len(counted.waits) <= 30
+
+
+def test_a_limit_on_false_positives_holds_exactly(accelerator):
+    """Three in ten images are 0.3, but three times a tenth is more."""
+    preds, targets = [found((A, 0.9), *[(C, 0.6)] * 3, (B, 0.5))] + [found()] * 9, [truth(A, B)] + [truth()] * 9
+    device, context = accelerator
+    with context:
+        assert evaluate(on(device, preds), targets).best(2, max_false_positives_per_image=0.3).recall == 1
+
+
+def test_dense_predictions_against_encoded_targets_are_downloaded_once_per_image():
+    shape = Shape(images=2, classes=3, objects=7, detections=100, side=20, height=48, width=64)
+    preds, targets = ([with_masks(sample, shape) for sample in side] for side in box_set(shape, 0))
+    targets = [t | {"masks": codec.encode(np.asfortranarray(t["masks"].permute(1, 2, 0).byte()))} for t in targets]
+    with FakeAccelerator() as counted:
+        batch = on(DEVICE, [pred | {"masks": pred["masks"].float()} for pred in preds]), targets
+        counted.waits = []
+        DetectionMetrics(iou_type="segm").update(*batch)
+    assert 2 <= len(counted.waits) <= 6
+
+
+def test_the_launches_of_a_mask_compute_do_not_grow_with_the_batches():
+    preds, targets, options = random_set(1, "segm", images=40)
+    launches = []
+    for batch in (20, 1):
+        metric = DetectionMetrics(**options)
+        for first in range(0, 40, batch):
+            metric.update(preds[first : first + batch], targets[first : first + batch])
+        with FakeAccelerator() as counted:
+            metric.to(DEVICE)
+            counted.ops = []
+            metric.compute()
+        launches.append(len(counted.ops))
+    assert launches[0] == launches[1] > 100

@@ -56,12 +56,6 @@ def test_sonar_survey(run, tmp_path):
     assert "Generated" in output and (tmp_path / "sonar_survey.png").exists()
 
 
-def test_detr(run, data):
-    from huggingface_hub import hf_hub_download
-
-    try:
-        hf_hub_download("facebook/detr-resnet-50", "model.safetensors")
-    except Exception as error:
-        pytest.skip(f"the model cannot be downloaded: {error}")
+def test_detr(run, data, detr):
     output = run("score_detr.py", data / "coco_detr", "--limit", 2)
     assert "2 images" in output and float(re.search(r"^all .* ([\d.]+)$", output, re.MULTILINE)[1]) > 0.15

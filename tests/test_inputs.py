@@ -210,7 +210,7 @@ def test_torchvision_models_find_their_own_output(name, iou_type):
 
 
 def test_hugging_face_output_and_labels():
-    transformers = pytest.importorskip("transformers")
+    import transformers
     from transformers.models.detr.modeling_detr import DetrObjectDetectionOutput
 
     processor = transformers.DetrImageProcessor(size={"shortest_edge": 400, "longest_edge": 900}, do_pad=False)
@@ -232,7 +232,8 @@ def test_hugging_face_output_and_labels():
 
 
 def test_supervision_detections():
-    supervision = pytest.importorskip("supervision", exc_type=ImportError)
+    import supervision
+
     preds, targets, _ = random_set(3, "segm", crowds=False)
     preds, targets, options = as_xyxy(preds), as_xyxy(targets), {"iou_type": ("bbox", "segm")}
 
@@ -248,6 +249,7 @@ def test_supervision_detections():
     assert_same(ours, score(preds, targets, **options), 0)
 
 
+@pytest.mark.optional
 def test_ultralytics_results():
     pytest.importorskip("ultralytics")
     from ultralytics.engine.results import Results

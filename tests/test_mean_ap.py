@@ -66,7 +66,6 @@ def test_options(options):
 
 @pytest.mark.parametrize("backend", ["pycocotools", "faster_coco_eval"])
 def test_a_cap_of_100_that_is_not_the_largest(backend):
-    pytest.importorskip(backend)
     preds, targets = random_boxes(2, images=4, labels=(0,), most=120, crowds=False)
     options = {"max_detection_thresholds": [10, 100, 1000], "class_metrics": True, "backend": backend}
     assert_alike(*both(preds, targets, box_format="xywh", **options))

@@ -1,9 +1,7 @@
-"""VOC, LVIS, Ultralytics and derived protocols, each against its reference."""
+"""VOC, LVIS and derived protocols, each against its reference."""
 
-import functools
 import json
 import logging
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +13,7 @@ from torchdetmetrics.geometry import Centers
 from torchdetmetrics.protocols import COCO, LVIS, ULTRALYTICS, VOC12, Protocol
 
 from .references import annotations, coco_numbers
-from .scenes import A, B, as_xyxy, assert_same, found, numbers, random_boxes, random_set, score, truth
+from .scenes import A, as_xyxy, assert_same, found, numbers, random_boxes, score, truth
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*max_detections")
 
@@ -137,76 +135,6 @@ def test_lvis_on_random_sets(seed, chunking, tmp_path, monkeypatch, without_open
     dataset = {"images": images, "categories": categories, "annotations": annotations(targets)}
     ours = score(preds, targets, batch=3, box_format="xywh", protocol=LVIS.replace(class_frequencies=frequencies))
     assert_same(ours, lvis_numbers(dataset, annotations(preds), "bbox", tmp_path, monkeypatch))
-
-
-def ultralytics_numbers(preds, targets, iou_type="bbox"):
-    """Its own matching and averaging, on xyxy boxes. It is AGPL, so this runs only where someone has installed it."""
-    pytest.importorskip("ultralytics", minversion="8.4.190")
-    from ultralytics.engine.validator import BaseValidator
-    from ultralytics.utils.metrics import ap_per_class, box_iou, mask_iou
-
-    validator, hits, scores, labels = SimpleNamespace(iouv=torch.linspace(0.5, 0.95, 10)), [], [], []
-    for pred, target in zip(preds, targets):
-        best = pred["scores"].argsort(descending=True, stable=True)[:300]
-        if iou_type == "bbox":
-            iou = box_iou(target["boxes"].float(), pred["boxes"][best].float())
-        else:
-            iou = mask_iou(target["masks"].flatten(1).float(), pred["masks"][best].flatten(1).float())
-        hit = torch.zeros(len(best), 10, dtype=torch.bool)
-        if iou.numel():
-            hit = BaseValidator.match_predictions(validator, pred["labels"][best], target["labels"], iou)
-        hits, scores, labels = [*hits, hit], [*scores, pred["scores"][best]], [*labels, pred["labels"][best]]
-    columns = (torch.cat(parts).numpy() for parts in (hits, scores, labels, [target["labels"] for target in targets]))
-    _, _, precision, recall, f1, ap, *_ = ap_per_class(*columns)
-    rates = {"macro_precision": precision.mean(), "macro_recall": recall.mean(), "macro_f1": f1.mean()}
-    return rates | {"map": ap.mean(), "map_50": ap[:, 0].mean(), "map_75": ap[:, 5].mean()}
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_ultralytics_on_random_sets(seed, chunking):
-    iou_type = "segm" if seed % 4 == 3 else "bbox"
-    preds, targets, _ = random_set(seed, iou_type, images=12, crowds=False, ties=seed % 2 == 0)
-    generator = torch.Generator().manual_seed(seed)
-    preds = [pred | {"scores": torch.rand(len(pred["scores"]), generator=generator)} for pred in as_xyxy(preds)]
-    ours = score(preds, as_xyxy(targets), batch=5, protocol="ultralytics", iou_type=iou_type)
-    assert_same(ours, ultralytics_numbers(preds, as_xyxy(targets), iou_type), 1e-6)
-
-
-def _ppe(data):
-    files = read(data / "yolo_ppe/gt.json", data / "yolo_ppe/results_bbox.json")
-    split = (
-        {key: side.columns[key].split(side.counts) for key in side.columns} for side in (files.preds, files.targets)
-    )
-    return files, [as_xyxy([dict(zip(side, rows)) for rows in zip(*side.values())]) for side in split]
-
-
-def test_ultralytics_on_yolo_ppe(data, monkeypatch):
-    """Saved scores have five decimals, so some tie. Its sort leaves their order to the CPU; here it is made stable."""
-    monkeypatch.setattr(np, "argsort", functools.partial(np.argsort, kind="stable"))
-    files, sides = _ppe(data)
-    assert_same(score(files.preds, files.targets, protocol="ultralytics"), ultralytics_numbers(*sides), 1e-6)
-
-
-def test_ultralytics_on_yolo_ppe_as_recorded(data):
-    """What the test above gets from Ultralytics 8.4.190, for machines that do not have it."""
-    files, recorded = (
-        _ppe(data)[0],
-        {
-            "macro_precision": 0.862747995,
-            "macro_recall": 0.848792527,
-            "macro_f1": 0.855115436,
-            "map": 0.609356472,
-            "map_50": 0.877461456,
-            "map_75": 0.66844009,
-        },
-    )
-    assert_same(score(files.preds, files.targets, protocol="ultralytics"), recorded, 1e-6)
-
-
-def test_ultralytics_without_the_package():
-    """A perfect detector gets 0.995, and precision 1 at recall 0.5 gets 0.495."""
-    assert score([found((A, 0.9))], [truth(A)], protocol="ultralytics")["map"] == pytest.approx(0.995)
-    assert score([found((A, 0.9))], [truth(A, B)], protocol="ultralytics")["map"] == pytest.approx(0.495)
 
 
 def test_a_derived_recall_grid():
