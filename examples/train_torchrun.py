@@ -27,8 +27,7 @@ def main():
     training, validation = Shapes(args.images, seed=0), Shapes(args.images // 4 + 1, seed=1)
     shuffler = DistributedSampler(training)
 
-    # The sampler repeats images so that all ranks get equally many. With dataset_size the metric drops the repeats.
-    metric = DetectionMetrics(class_names=NAMES, dataset_size=len(validation))
+    metric = DetectionMetrics(class_names=NAMES)  # It drops the images that the sampler repeats.
     for epoch in range(args.epochs):
         model.train()
         shuffler.set_epoch(epoch)
