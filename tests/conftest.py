@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import torch
 
-from torchdetmetrics import devices
+from torchdetmetrics.ops import devices
 
 pytest.register_assert_rewrite("tests.scenes")
 os.environ.setdefault("MPLBACKEND", "Agg")

@@ -3,8 +3,8 @@
 import json
 from unittest import mock
 
-from torchdetmetrics import accumulator
-from torchdetmetrics.distributed import Parcel
+from torchdetmetrics.state import accumulator
+from torchdetmetrics.state.all_gather import Parcel
 
 
 class _Sent(BaseException):

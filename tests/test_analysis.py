@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from torchdetmetrics import DetectionMetrics, box_iou, compare, evaluate
-from torchdetmetrics.evaluation.bootstrap import Resampling
+from torchdetmetrics.analysis.bootstrap import Resampling
 from torchdetmetrics.files import read
 from torchdetmetrics.protocols import COCO
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from torchdetmetrics.distributed import wire_device
+from torchdetmetrics.state.all_gather import wire_device
 
 from .ranks import CASES
 

@@ -9,7 +9,7 @@ import torch
 
 from torchdetmetrics import DetectionMetrics
 from torchdetmetrics.lightning import DetectionMetricsCallback
-from torchdetmetrics.logger_keys import MlflowKeys
+from torchdetmetrics.report.mlflow_keys import MlflowKeys
 
 from .replay import loader, module, trainer
 from .scenes import HIT, MISS, A, B, C, assert_same, found, numbers, random_poses, random_set, score, truth

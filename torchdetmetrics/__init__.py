@@ -7,15 +7,15 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .safe_loading import allow_in_torch_load
+from .state.safe_loading import allow_in_torch_load
 
 if TYPE_CHECKING:
     from .evaluation.comparison import compare
     from .evaluation.evaluation import Evaluation
+    from .exceptions import DetectionWarning
     from .functional import box_iou, evaluate, mask_iou
     from .mean_ap import MeanAveragePrecision
     from .metric import DetectionMetrics
-    from .problems import DetectionWarning
     from .report.drawing import draw_grid, draw_matches
 
 __all__ = [
@@ -33,7 +33,7 @@ __all__ = [
 
 _HOMES = {
     "DetectionMetrics": "metric",
-    "DetectionWarning": "problems",
+    "DetectionWarning": "exceptions",
     "Evaluation": "evaluation.evaluation",
     "MeanAveragePrecision": "mean_ap",
     "box_iou": "functional",

@@ -80,8 +80,8 @@ def evaluate(truth: Path, predictions: Path, report: Path | None, as_json: bool,
     """Print the summary and the per-class table of PREDICTIONS against TRUTH."""
     import msgspec
 
-    from .problems import require
-    from .report.table import Table
+    from .analysis.table import Table
+    from .exceptions import require
 
     if report is not None:
         require("matplotlib", "plot", "The HTML report")
@@ -141,10 +141,10 @@ def _evaluations(
     import torch
     from tqdm import tqdm
 
-    from .accumulator import Accumulator
+    from .config.settings import Settings
     from .files import read
     from .geometry import Centers, Keypoints
-    from .settings import Settings
+    from .state.accumulator import Accumulator
 
     try:
         torch.zeros(1, device=device).tolist()
@@ -187,7 +187,7 @@ def _evaluations(
 
 
 def _say(kind: str, message: object) -> None:
-    from .report.table import printable
+    from .analysis.table import printable
 
     click.echo(f"{kind}: {printable(' '.join(str(message).splitlines()))}", err=True)
 

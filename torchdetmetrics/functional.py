@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from .accumulator import Accumulator
-from .box_formats import FORMATS, UPRIGHT_FORMATS, own_format, to_corners, to_xywh, width_of
-from .devices import budget, move, plain_arithmetic, working_device
+from .config.settings import Options, Settings
 from .evaluation.evaluation import Evaluation
 from .geometry.base import Conventions, overlap_ratio
 from .geometry.boxes import paired_box_iou
 from .geometry.masks import Masks
 from .geometry.rotated import paired_intersection, signed_areas
 from .inputs.fields import as_masks, as_numbers, as_tensor
-from .inputs.instances import Batch, Instances
-from .settings import Options, Settings
+from .ops.devices import budget, move, plain_arithmetic, working_device
+from .state.accumulator import Accumulator
+from .structures.box_formats import FORMATS, UPRIGHT_FORMATS, own_format, to_corners, to_xywh, width_of
+from .structures.instances import Batch, Instances
 
 
 def evaluate(preds: Any, targets: Any, **options: Unpack[Options]) -> Evaluation:

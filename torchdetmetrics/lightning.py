@@ -13,17 +13,17 @@ from typing import Any
 import torch
 from typing_extensions import Unpack
 
-from .accumulator import Accumulator
-from .devices import HALF_PRECISIONS
+from .config.settings import Options, Settings
 from .evaluation.evaluation import Evaluation, summarise
+from .exceptions import DetectionWarning, require
 from .inputs.hugging_face import is_processed_batch, with_pixel_masks
-from .logger_keys import MlflowKeys, is_mlflow
-from .problems import DetectionWarning, require
-from .process_groups import group_from_stored, group_to_stored, in_distributed_run
-from .settings import Options, Settings
-from .sharding.samplers import Shard, shard_of_loader
-from .storage import CHECKPOINT_VERSION, check_version
-from .unrounding import float_tensors, unrounded_targets
+from .ops.devices import HALF_PRECISIONS
+from .report.mlflow_keys import MlflowKeys, is_mlflow
+from .session.unrounding import float_tensors, unrounded_targets
+from .state.accumulator import Accumulator
+from .state.deduplication.samplers import Shard, shard_of_loader
+from .state.process_groups import group_from_stored, group_to_stored, in_distributed_run
+from .state.serialization import CHECKPOINT_VERSION, check_version
 
 __all__ = ["DetectionMetricsCallback"]
 

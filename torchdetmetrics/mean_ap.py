@@ -10,18 +10,18 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .accumulator import Accumulator
-from .arguments import as_integer, as_list
-from .devices import plain_arithmetic
-from .evaluation.class_scores import ClassScores, capped_recall
+from .adapters.metric_base import MetricShell
+from .analysis.checks import reviewed
+from .analysis.coco_arrays import coco_grids, overlap_matrices
+from .config.settings import Settings
 from .evaluation.evaluation import Evaluation
-from .evaluation.grids import coco_grids, overlap_matrices
 from .geometry.units import taken_as_pixels
-from .inputs.instances import Instances
+from .ops.arguments import as_integer, as_list
+from .ops.devices import plain_arithmetic
 from .protocols import COCO
-from .review import reviewed
-from .settings import Settings
-from .shell import MetricShell
+from .state.accumulator import Accumulator
+from .statistics.per_class_ap import ClassScores, capped_recall
+from .structures.instances import Instances
 
 
 class MeanAveragePrecision(MetricShell):

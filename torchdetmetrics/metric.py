@@ -8,12 +8,12 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .accumulator import Accumulator
+from .adapters.metric_base import MetricShell
+from .config.settings import Settings
 from .evaluation.evaluation import Evaluation, summarise
 from .geometry import Geometry
 from .protocols import Protocol
-from .settings import Settings
-from .shell import MetricShell
+from .state.accumulator import Accumulator
 
 
 class DetectionMetrics(MetricShell):

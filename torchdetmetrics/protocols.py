@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from .arguments import as_list, as_python
+from .ops.arguments import as_list, as_python
 
 __all__ = ["COCO", "COCO_CATEGORY_IDS", "LVIS", "PRESETS", "ULTRALYTICS", "VOC07", "VOC12", "Protocol"]
 

@@ -1,1 +1,1 @@
-"""Everything that is read off matches: AP, operating points, confusion, errors and intervals."""
+"""``Evaluation`` and ``compare``, which offer the analyses and reports to users."""

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
-from ..arguments import as_list
-from ..report.table import ShownAsTable, Table
-from .bootstrap import Resampling
+from ..analysis.bootstrap import Resampling
+from ..analysis.operating_point import OperatingPoint
+from ..analysis.table import ShownAsTable, Table
+from ..ops.arguments import as_list
+from ..statistics.summary import COUNT_KEYS
 from .evaluation import Evaluation
-from .operating_point import OperatingPoint
-from .summary import COUNT_KEYS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

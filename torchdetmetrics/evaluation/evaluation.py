@@ -13,24 +13,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arguments import as_flag, as_integer, as_list, as_number, as_python
-from ..devices import plain_arithmetic, upload
-from ..indexing import take, tally, where
-from ..matches import Matches
-from ..report.table import ShownAsTable, Table
-from ..settings import Settings
-from ..storage import evaluation_from_stored, evaluation_to_stored
-from . import curves, summary
-from .bootstrap import Resampling, resample
-from .class_scores import ClassScores, capped_recall
-from .confusion import confusion_matrix
-from .counts import Kept
-from .curves import Calibration, Curve, ScoreCurves
-from .errors import Errors, errors
-from .operating_point import OperatingPoint, operating_point
-from .ranking import Ranking
-from .smoothed_f1 import smoothed_rates
-from .thresholds import Candidates, Goal, best_f1_threshold, best_thresholds, candidates
+from ..analysis import curves
+from ..analysis.bootstrap import Resampling, resample
+from ..analysis.confusion import confusion_matrix
+from ..analysis.curves import Calibration, Curve, ScoreCurves
+from ..analysis.operating_point import OperatingPoint, operating_point
+from ..analysis.table import ShownAsTable, Table
+from ..analysis.thresholds import Candidates, Goal, best_f1_threshold, best_thresholds, candidates
+from ..analysis.tide import Errors, errors
+from ..config.settings import Settings
+from ..matching.matches import Matches
+from ..ops.arguments import as_flag, as_integer, as_list, as_number, as_python
+from ..ops.devices import plain_arithmetic, upload
+from ..ops.indexing import take, tally, where
+from ..state.serialization import evaluation_from_stored, evaluation_to_stored
+from ..statistics import summary
+from ..statistics.counts import Kept
+from ..statistics.match_index import Ranking
+from ..statistics.per_class_ap import ClassScores, capped_recall
+from ..statistics.smoothed_f1 import smoothed_rates
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -320,7 +321,7 @@ class Evaluation(ShownAsTable):
 
     def save_report(self, path: str | PathLike[str], title: str = "Detection report") -> None:
         """Write the tables and plots to one HTML file that needs nothing else."""
-        from ..report.page import save_report
+        from ..report.html import save_report
 
         save_report(self, path, title)
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ..problems import warn
+from ..exceptions import warn
 from .class_names import Names
 from .records import Records, distinct, plain, some
 

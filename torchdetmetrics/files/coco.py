@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ..inputs.instances import CLASS_LISTS
+from ..structures.instances import CLASS_LISTS
 from .coco_json import Category, collector_paused, contents, decode, pieces
 from .disk import with_progress
 from .polygons import boxes_of_shapes

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..problems import warn
+from ..exceptions import warn
 from .image_sizes import stem_of
 from .records import Records, plain, some
 

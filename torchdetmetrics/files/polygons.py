@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..geometry.run_lengths import MAX_PIXELS, checked_areas, codec, compressed
+from ..geometry.mask_rle import MAX_PIXELS, checked_areas, codec, compressed
 
 MAX_OUTLINE = 10_000_000  # pixels around the polygons of one mask, and from the origin; pycocotools walks each of them
 Place = Callable[[int], str]

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..accumulator import Accumulator
-from ..box_formats import is_relative
+from ..config.settings import Settings
+from ..exceptions import warn
 from ..geometry import Geometry, Keypoints
-from ..geometry.run_lengths import CheckedMasks
-from ..inputs.instances import Instances
-from ..problems import warn
+from ..geometry.mask_rle import CheckedMasks
 from ..protocols import COCO, LVIS, Protocol
-from ..settings import Settings
+from ..state.accumulator import Accumulator
+from ..structures.box_formats import is_relative
+from ..structures.instances import Instances
 from . import class_names, formats
 from . import image_sizes as sizing
 from .classes import ClassList

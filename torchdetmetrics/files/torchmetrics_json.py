@@ -12,12 +12,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..atomic_write import write_atomically
-from ..box_formats import is_relative, to_xywh
-from ..devices import CPU
-from ..geometry.packed_masks import as_encoded
-from ..geometry.run_lengths import codec
-from ..inputs.instances import Batch, Instances
+from ..geometry.mask_packing import as_encoded
+from ..geometry.mask_rle import codec
+from ..ops.atomic_write import write_atomically
+from ..ops.devices import CPU
+from ..structures.box_formats import is_relative, to_xywh
+from ..structures.instances import Batch, Instances
 from .coco import read_annotations, read_results
 from .polygons import encode_shapes
 from .records import Records

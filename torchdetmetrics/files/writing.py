@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 import torch
 
-from ..atomic_write import write_atomically
-from ..box_formats import is_relative, to_xywh
-from ..devices import CPU, plain_arithmetic
+from ..config.settings import Settings
 from ..geometry import Geometry
-from ..geometry.run_lengths import Encoded, as_text
-from ..inputs.instances import Instances
-from ..inputs.reading import read_side
-from ..settings import Settings
+from ..geometry.mask_rle import Encoded, as_text
+from ..inputs.parse import read_side
+from ..ops.atomic_write import write_atomically
+from ..ops.devices import CPU, plain_arithmetic
+from ..structures.box_formats import is_relative, to_xywh
+from ..structures.instances import Instances
 
 _TOGETHER = 8  # images; their masks are all that is held at a time
 

@@ -11,13 +11,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..box_formats import FORMATS
-from ..indexing import where
+from ..exceptions import BadRow
 from ..inputs.fields import Field
-from ..inputs.instances import Batch, Instances
-from ..problems import BadRow
-from ..tables import Edges
-from .pairs import Pairing
+from ..ops.indexing import where
+from ..structures.box_formats import FORMATS
+from ..structures.instances import Batch, Instances
+from ..structures.rows import Edges
+from .candidates import Pairing
 
 LARGEST = 1e18  # a coordinate beyond this counts as infinite; products of smaller ones fit even float32
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..box_formats import UPRIGHT_FORMATS, to_xywh
-from ..indexing import take
 from ..inputs.fields import BOXES, Field
-from ..inputs.instances import Batch, Instances
-from ..tables import Edges
+from ..ops.indexing import take
+from ..structures.box_formats import UPRIGHT_FORMATS, to_xywh
+from ..structures.instances import Batch, Instances
+from ..structures.rows import Edges
 from .base import LARGEST, Conventions, Geometry, Overlaps, overlap_ratio, reaching, refuse_targets, unmeasurable
-from .pairs import Pairing, Windows, candidate_pairs
+from .candidates import Pairing, Windows, candidate_pairs
 from .units import Frame, into_pixels
 
 

@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..box_formats import ROTATED_FORMATS, columns_of
-from ..indexing import take
 from ..inputs.fields import BOXES, Field
-from ..inputs.instances import Batch, Instances
-from ..tables import Edges
+from ..ops.indexing import take
+from ..structures.box_formats import ROTATED_FORMATS, columns_of
+from ..structures.instances import Batch, Instances
+from ..structures.rows import Edges
 from .base import Conventions, Geometry, Overlaps, reaching, refuse_targets, unmeasurable
 from .boxes import centres, checked_boxes
-from .pairs import Pairing, Windows, candidate_pairs
+from .candidates import Pairing, Windows, candidate_pairs
 from .rotated import checked_corners, signed_areas
 
 

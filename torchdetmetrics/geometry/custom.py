@@ -10,13 +10,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..devices import budget, move
-from ..indexing import take, where
 from ..inputs.fields import Field, as_numbers, as_tensor
-from ..inputs.instances import Batch
-from ..tables import Edges
+from ..ops.devices import budget, move
+from ..ops.indexing import take, where
+from ..structures.instances import Batch
+from ..structures.rows import Edges
 from .base import Conventions, Geometry, Overlaps, reaching, refuse_targets, unmeasurable
-from .pairs import Pairing, all_pairs, candidate_pairs
+from .candidates import Pairing, all_pairs, candidate_pairs
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
-from ..devices import budget, upload
-from ..indexing import take, where
 from ..inputs.fields import Field
-from ..inputs.instances import Batch, Instances
+from ..ops.devices import budget, upload
+from ..ops.indexing import take, where
 from ..protocols import COCO
-from ..tables import Edges
+from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ..structures.instances import Batch, Instances
+from ..structures.rows import Edges
 from .base import LARGEST, Conventions, Geometry, Overlaps, reaching, refuse_targets, unmeasurable
-from .pairs import Pairing, Windows, candidate_pairs
+from .candidates import Pairing, Windows, candidate_pairs
 
 # Nose, then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle. Divided here to get COCO's bits.
 COCO_SIGMAS = tuple(

@@ -15,17 +15,17 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..arguments import as_number
-from ..devices import budget, slices_within, upload
-from ..indexing import positions, take, where
 from ..inputs.fields import Field
-from ..inputs.instances import Batch, Instances
-from ..tables import Edges
-from . import run_lengths
+from ..ops.arguments import as_number
+from ..ops.devices import budget, slices_within, upload
+from ..ops.indexing import positions, take, where
+from ..structures.instances import Batch, Instances
+from ..structures.rows import Edges
+from . import mask_rle
 from .base import Conventions, Geometry, Overlaps, overlap_ratio
+from .candidates import Pairing, all_pairs
 from .custom import with_edges
-from .pairs import Pairing, all_pairs
-from .pixels import DEFAULT_THRESHOLD, Tiles, not_masks, pixel_counts, refuse_not_masks, word_sums
+from .mask_pixels import DEFAULT_THRESHOLD, Tiles, not_masks, pixel_counts, refuse_not_masks, word_sums
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Masks(Geometry):
 
     def _reduce_encoded(self, batch: Batch, conventions: Conventions) -> Batch:
         found, truth = (
-            run_lengths.Encoded(name, side, self.threshold)
+            mask_rle.Encoded(name, side, self.threshold)
             for name, side in (("preds", batch.preds), ("targets", batch.targets))
         )
         matrices = found.iou(truth, conventions.regions(batch.targets).cpu().numpy())
@@ -109,7 +109,7 @@ class Masks(Geometry):
 
 
 def _size(masks: Any) -> str:
-    height, width = masks.shape[1:] if isinstance(masks, Tensor) else run_lengths.size_of(masks[0])
+    height, width = masks.shape[1:] if isinstance(masks, Tensor) else mask_rle.size_of(masks[0])
     return f"{height}x{width}"
 
 

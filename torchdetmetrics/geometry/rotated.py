@@ -11,14 +11,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..box_formats import ROTATED_FORMATS, to_corners
-from ..devices import budget
-from ..indexing import take, where
 from ..inputs.fields import BOXES, Field
-from ..inputs.instances import Batch, Instances
-from ..tables import Edges
+from ..ops.devices import budget
+from ..ops.indexing import take, where
+from ..structures.box_formats import ROTATED_FORMATS, to_corners
+from ..structures.instances import Batch, Instances
+from ..structures.rows import Edges
 from .base import LARGEST, Conventions, Geometry, Overlaps, overlap_ratio, reaching, refuse_targets, unmeasurable
-from .pairs import Pairing, Windows, candidate_pairs
+from .candidates import Pairing, Windows, candidate_pairs
 from .units import Frame, angle_evidence, into_pixels
 
 

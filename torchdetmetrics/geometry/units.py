@@ -12,12 +12,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..box_formats import is_relative, width_of
-from ..indexing import where
-from ..inputs.instances import Batch, Instances
-from ..problems import BadRow, warn
+from ..exceptions import BadRow, warn
+from ..ops.indexing import where
+from ..structures.box_formats import is_relative, width_of
+from ..structures.instances import Batch, Instances
 from .base import refuse_targets
-from .pairs import Pairing
+from .candidates import Pairing
 
 _UNIT = 1 + 1e-6  # targets up to this look relative
 OVERSHOOT = 2.0  # so do predictions, which models do not clip, up to this

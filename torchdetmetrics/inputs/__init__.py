@@ -1,1 +1,1 @@
-"""Turns every accepted form of predictions and targets into flat columns, once."""
+"""Step 1: turns every accepted form of input into a batch of flat columns."""

@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
-from ..indexing import take
-from .instances import INPUT_SIZE, UNPADDED_SIZE, Batch, Instances
-from .settling import Settled
+from ..ops.indexing import take
+from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ..structures.instances import INPUT_SIZE, UNPADDED_SIZE, Batch, Instances
+from .prepare import Settled
 
 _ROUNDING = 1.5  # pixels by which a resize may miss the aspect of the original
 _BORDER = 1.001  # A label that reaches beyond this share of its image was not padded as assumed.

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..devices import move, upload
+from ..ops.devices import move, upload
 from .fields import as_numbers, as_tensor
 from .sources import Source
 

@@ -16,12 +16,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..box_formats import FORMATS, UPRIGHT_FORMATS, is_relative, own_format, to_corners, to_xywh, width_of
-from ..devices import CPU, HALF_PRECISIONS, move, working_device
-from ..score_precision import precision_code
-from ..tables import join
+from ..ops.devices import CPU, HALF_PRECISIONS, move, working_device
+from ..structures.box_formats import FORMATS, UPRIGHT_FORMATS, is_relative, own_format, to_corners, to_xywh, width_of
+from ..structures.instances import ABSENT, CLASS_LISTS
+from ..structures.rows import join
+from ..structures.score_precision import precision_code
 from .fields import Array, Field, as_masks, as_numbers, as_tensor, is_usable
-from .instances import ABSENT, CLASS_LISTS
 
 _IMAGE_KEYS = {"image_id", "image_size", "orig_size", "size", "pixel_mask", "box_format", *CLASS_LISTS}
 _EXACT = (torch.int64, torch.float32, torch.float64)  # concatenating into these rounds no coordinate or score

@@ -1,1 +1,1 @@
-"""Tables, plots, pictures and the HTML report. Nothing here knows how the numbers were made."""
+"""Step 6: plots, drawings and the HTML report."""

@@ -13,11 +13,11 @@ import torch
 from PIL import Image
 from typing_extensions import Unpack
 
+from ..config.settings import MatchingOptions, Settings
 from ..geometry import Centers
-from ..inputs.instances import Instances
-from ..scene import Shapes, judged_scene
-from ..settings import MatchingOptions, Settings
-from .canvas import Picture, label
+from ..structures.instances import Instances
+from .drawn_shapes import Shapes, judged_scene
+from .style import Picture, label
 
 # The colour and line style of each role, in the order of drawing. Bright, so as to show on photographs.
 _STYLES: dict[str, tuple[str, Any]] = {

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from ..logger_keys import is_mlflow, mlflow_text
+from .mlflow_keys import is_mlflow, mlflow_text
 from .plots import overview
 
 if TYPE_CHECKING:

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .canvas import BLUE, GREEN, ORANGE, RED, SERIES, Picture, label, new_axes, styled
+from .style import BLUE, GREEN, ORANGE, RED, SERIES, Picture, label, new_axes, styled
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from ..analysis.curves import Calibration, Curve
+    from ..analysis.table import Table
+    from ..analysis.tide import Errors
     from ..evaluation.comparison import Comparison
-    from ..evaluation.curves import Calibration, Curve
-    from ..evaluation.errors import Errors
     from ..evaluation.evaluation import Evaluation
-    from .table import Table
 
 _MOST_BARS, _MOST_CONFUSED, _MOST_POINTS = 40, 20, 2000
 _UNIT = (-0.01, 1.02)

@@ -1,0 +1,1 @@
+"""What the public classes share that depends on torchmetrics or Lightning."""

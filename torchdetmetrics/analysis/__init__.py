@@ -1,0 +1,1 @@
+"""Step 5: thresholds, curves, errors and intervals, all read off the matches."""

@@ -1,0 +1,101 @@
+"""The whole arrays that pycocotools keeps, for ``MeanAveragePrecision(extended_summary=True)``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ..ops.devices import upload
+from ..ops.indexing import positions, stable_sort, starts, take, tally, where
+from ..statistics.average_precision import RecallCells
+from ..statistics.match_index import Ranking
+from ..statistics.per_class_ap import ClassScores
+from .confusion import diagnostic_edges
+
+
+def coco_grids(ranking: Ranking, thresholds: Sequence[float], caps: Sequence[int]) -> dict[str, Tensor]:
+    """``precision`` and ``scores`` ``[T, R, K, A, M]`` and ``recall [T, K, A, M]``: on the CPU, -1 without objects."""
+    lanes = [ranking.plan.thresholds.index(threshold) for threshold in thresholds]
+    precision, recall, scores = (
+        torch.stack(parts, -1).cpu()[lanes] for parts in zip(*(_at_cap(ranking, cap) for cap in caps))
+    )
+    return {
+        "precision": precision.permute(0, 3, 2, 1, 4).contiguous(),
+        "recall": recall.transpose(1, 2).contiguous(),
+        "scores": scores.permute(0, 3, 2, 1, 4).contiguous(),
+    }
+
+
+def _at_cap(ranking: Ranking, cap: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Precision ``[T, A, K, R]``, recall ``[T, A, K]`` and scores ``[T, A, K, R]``."""
+    plan, objects = ranking.plan, ranking.objects
+    grid = upload(plan.protocol.recall_grid, ranking.device, np.float64)
+    precision = grid.new_full((len(plan.thresholds), *objects.shape, len(grid)), -1)
+    if not objects.any():
+        return precision, precision[..., 0], precision
+    class_scores, cells = ClassScores(ranking, cap), RecallCells(objects.flatten(), plan.protocol)
+    blocks = [
+        (cells.at_grid(envelope), found)
+        for steps, width in class_scores.steps(range(plan.lanes.areas))
+        for envelope, found in cells.envelopes(steps, width)
+    ]
+    precision[:, objects > 0] = torch.cat([points for points, _ in blocks])
+    found = torch.cat([hits for _, hits in blocks]).view(-1, *objects.shape)
+    recall = (found / objects.double()).masked_fill_(objects == 0, -1)
+    return precision, recall, _scores(class_scores, grid, found).masked_fill_((objects == 0).unsqueeze(2), -1)
+
+
+def _scores(class_scores: ClassScores, grid: Tensor, found: Tensor) -> Tensor:
+    """The score of the first detection that reaches each recall, 0 if none does. At recall 0 that is the best one."""
+    ranking = class_scores.ranking
+    objects = ranking.objects.unsqueeze(2).clamp(min=1).double()
+    needed = (grid * objects).ceil_()
+    needed = (needed - ((needed - 1) / objects >= grid).double() + (needed / objects < grid).double()).long()
+    all_scores, order = ranking.matches.detections.score.double(), ranking.by_class
+    best = take(pad(take(all_scores, order.rows), (0, 1)), order.bounds[:-1]).masked_fill_(order.bounds.diff() == 0, 0)
+    matched = take(all_scores, class_scores.rows)
+    result = []
+    for lane, area in product(range(len(found)), range(len(objects))):
+        hits = pad(take(matched, where(ranking.plan.lanes.lane(class_scores.outcomes.hit, lane, area))), (1, 0))
+        counts = found[lane, area].long()
+        place = (starts(counts).unsqueeze(1) + needed[area]).masked_fill_(needed[area] > counts.unsqueeze(1), 0)
+        result.append(torch.where(needed[area] == 0, best.unsqueeze(1), hits[place]))
+    return torch.stack(result).view(*found.shape, len(grid))
+
+
+def overlap_matrices(ranking: Ranking) -> dict[tuple[int, int], Tensor | list[float]]:
+    """By (image position, class id), the float32 IoU of detections within the cap, best first, with the objects."""
+    matches, size = ranking.matches, ranking.size
+    groups = len(matches.images) * size
+    detection_group = ranking.detection_image * size + ranking.detection_class
+    object_group = ranking.object_image * size + ranking.object_class
+    (row, rows), (column, columns) = _places(detection_group, groups), _places(object_group, groups)
+    sizes = rows.clamp_(max=ranking.plan.caps[-1]) * columns
+
+    edges = diagnostic_edges(ranking, "The IoU matrices")
+    group, row = take(detection_group, edges.detection), take(row, edges.detection)
+    kept = where((group == take(object_group, edges.object)) & (row < ranking.plan.caps[-1]))
+    cell = take(starts(sizes), group) + row * take(columns, group) + take(column, edges.object)
+    flat = torch.zeros(int(sizes.sum()), dtype=torch.float32, device=ranking.device)
+    flat.index_copy_(0, take(cell, kept), take(edges.similarity, kept).float())
+
+    keys = list(product(range(len(matches.images)), ranking.class_ids))
+    result: dict[tuple[int, int], Tensor | list[float]] = {key: [] for key in keys}
+    filled = where(sizes)
+    parts = flat.cpu().split(take(sizes, filled).tolist()) if len(filled) else ()
+    for number, part, width in zip(filled.tolist(), parts, take(columns, filled).tolist()):
+        result[keys[number]] = part.view(-1, width) if len(part) > 1 else part.squeeze()  # torchmetrics squeezes it
+    return result
+
+
+def _places(group: Tensor, groups: int) -> tuple[Tensor, Tensor]:
+    """Each row's place within its group, and the size of each group."""
+    counts, (ordered, order) = tally(group, groups), stable_sort(group)
+    return torch.empty_like(group).scatter_(
+        0, order, positions(len(group), group) - take(starts(counts), ordered)
+    ), counts

@@ -1,0 +1,1 @@
+"""Checks the options once, and resolves them into a plan for each geometry."""

@@ -1,0 +1,58 @@
+"""Masks boiled down to where their runs begin and end, so that they can be kept and written out later."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..ops.indexing import take, where
+from . import mask_rle
+from .mask_pixels import Tiles
+
+
+class PackedMasks(TypedDict):
+    """One image's dense masks on the host, read row by row and one after the other."""
+
+    shape: list[int]
+    steps: Tensor  # the lengths of alternate runs of background and foreground, without the last run
+
+
+def packed(masks: Any, threshold: float) -> PackedMasks | list[dict[str, Any]]:
+    """Return a lossless copy of one image's masks that is about as small as their run-length encoding."""
+    if not isinstance(masks, Tensor):
+        return [mask_rle.as_text(mask_rle.compressed(mask)) for mask in masks]
+    tiles = Tiles(masks, threshold, False, masks.device)
+    filled = where(tiles.filled())
+    bits = tiles.select(filled)
+    changes = bits.new_zeros(len(bits), tiles.length + 8 - tiles.length % 8)  # Each tile begins and ends with 0.
+    changes[:, : tiles.length] = bits
+    changes[:, 1 : tiles.length + 1] ^= bits
+    words = where(changes.view(-1).view(torch.int64))  # Eight pixels at a time are searched much faster.
+    word, byte = take(changes.view(-1, 8), words).nonzero().unbind(1)
+    place = take(words, word) * 8 + byte
+    ends = (take(filled, place // changes.shape[1]) * tiles.length + place % changes.shape[1]).cpu()
+    ends, uses = ends.unique_consecutive(return_counts=True)
+    steps = ends[uses == 1].diff(prepend=ends.new_zeros(1))
+    return PackedMasks(shape=list(masks.shape), steps=steps.int() if masks.numel() < 1 << 31 else steps)
+
+
+def packed_bytes(images: Sequence[Any] | None) -> int:
+    """Return about how much memory the packed masks of some images take."""
+    return sum(
+        each["steps"].nbytes if isinstance(each, dict) else sum(len(mask["counts"]) for mask in each)
+        for each in images or ()
+    )
+
+
+def as_encoded(masks: PackedMasks | list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return packed masks in COCO's run-length encoding, with ``counts`` as text."""
+    if not isinstance(masks, dict):
+        return masks
+    steps = masks["steps"].numpy()
+    runs = np.append(steps, np.prod(masks["shape"]) - steps.sum())
+    dense = np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(masks["shape"])
+    return [mask_rle.as_text(mask_rle.codec().encode(np.asfortranarray(mask))) for mask in dense]

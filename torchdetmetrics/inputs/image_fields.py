@@ -1,0 +1,90 @@
+"""What targets say about whole images: ids, sizes and LVIS's class lists."""
+
+from __future__ import annotations
+
+import math
+from numbers import Integral
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..structures.instances import Instances
+from .fields import Field, as_numbers, as_tensor, is_usable
+from .sources import Samples, Source
+
+
+def read_ids(source: Source, lenient: bool) -> list[Tensor | list[int | str]] | None:
+    """The ids, if every image has one. With ``lenient``, a value that is no id counts as none."""
+    try:
+        return _ids(source) if "image_id" in source.keys else None
+    except (TypeError, ValueError):
+        if lenient:
+            return None
+        raise
+
+
+def _ids(source: Source) -> list[Tensor | list[int | str]] | None:
+    """Tensors stay on their device, since reading them would wait."""
+    values = source.per_image("image_id")
+    if isinstance(values, Tensor):
+        if _are_ids(values, len(values)):
+            return [values.reshape(-1).to(torch.int64, copy=True)]
+    elif any(value is None for value in values):
+        return None
+    elif all(isinstance(value, Tensor) and _are_ids(value, 1) for value in values):
+        alike = len({(value.shape, value.device) for value in values}) == 1
+        if alike:
+            return [torch.stack(list(values)).view(-1).long()]
+    return [[_host_id(value, source.place(image, "image_id")) for image, value in enumerate(values)]]
+
+
+def _are_ids(values: Tensor, count: int) -> bool:
+    return is_usable(values) and values.numel() == count and not values.is_floating_point()
+
+
+def _host_id(value: Any, place: str) -> int | str:
+    if isinstance(value, (list, tuple)) and len(value) == 1:  # The default collate function wraps a string so.
+        value = value[0]
+    if isinstance(value, (Tensor, np.ndarray)) and math.prod(value.shape) == 1:
+        value = (as_numbers(value, place) if isinstance(value, Tensor) else value).item()
+    if isinstance(value, (str, PurePath)):
+        return str(value)
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if whole and abs(int(value)) < 1 << 63:
+        return int(value)
+    raise TypeError(f"{place}: expected one 64-bit integer or a string, found {value!r:.60}. Pass it as a str.")
+
+
+def read_sizes(source: Source, key: str) -> Tensor | None:
+    """``[images, 2]`` height and width, NaN for the images that give none."""
+    if key not in source.keys:
+        return None
+    values = source.per_image(key)
+    if isinstance(values, Tensor) and values.shape[1:] == (2,):
+        return as_tensor(as_numbers(values, f"{source.side}[{key!r}]")).clone()
+    sizes = []
+    for image, value in enumerate(values):
+        size = as_numbers((math.nan, math.nan) if value is None else value, source.place(image, key))
+        if tuple(size.shape) != (2,):
+            raise ValueError(f"{source.place(image, key)}: expected (height, width), found shape {list(size.shape)}.")
+        sizes.append(size)
+    if all(isinstance(size, Tensor) and size.device == sizes[0].device for size in sizes):
+        return torch.stack([as_tensor(size) for size in sizes])
+    return torch.from_numpy(np.array([size.tolist() for size in sizes], dtype=np.float64))
+
+
+def read_class_list(source: Source, key: str) -> Instances:
+    """One of LVIS's lists. Without it every false alarm of an absent class would be forgiven, so it is required."""
+    values = list(source.per_image(key))
+    for image, value in enumerate(values):
+        if value is None:
+            raise ValueError(
+                f"{source.place(image, key)}: the LVIS protocol needs this list for every image, found none. "
+                "Copy it from the image's record, or pass [] if it is empty."
+            )
+    lists = Samples(source.side, [{key: value} for value in values])
+    lists.count_rows(key)
+    return Instances({"labels": lists.column(Field(key))}, lists.counts)

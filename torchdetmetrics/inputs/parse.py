@@ -1,0 +1,189 @@
+"""From the arguments of ``update()`` to a :class:`Batch` that shares no memory with them, but for its masks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..ops.devices import CPU, move, upload, working_device
+from ..structures.box_formats import is_relative
+from ..structures.instances import CLASS_LISTS, INPUT_SIZE, UNPADDED_SIZE, Batch, Instances
+from .fields import Field, as_numbers, as_tensor
+from .hugging_face import is_processed_batch, read_unpadded_sizes, with_pixel_masks
+from .image_fields import read_class_list, read_ids, read_sizes
+from .sources import Padded, Samples, Source
+from .third_party import as_dict
+
+_LABELS, _SCORES, _AREA = Field("labels"), Field("scores"), Field("area", required=False)
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a metric reads from its inputs."""
+
+    fields: Callable[[str, set[str]], list[Field]]  # the geometries' fields, given a side and the keys that it has
+    box_format: str
+    target_box_format: str | None
+    rotated: bool
+    masks: bool
+    class_agnostic: bool
+    flags: tuple[str, ...]  # keys that mark objects, such as "iscrowd"
+    federated: bool
+    lenient: bool  # pass over unusable ids and stale columns, which torchmetrics takes
+
+    @cached_property
+    def optional(self) -> dict[str, list[Field]]:
+        """By side, the fields that are read if some image has them."""
+        return {"preds": [_SCORES, _AREA], "targets": [_AREA, *(Field(key, required=False) for key in self.flags)]}
+
+
+def read_batch(preds: Any, targets: Any, needs: Needs) -> Batch:
+    """Check and flatten both sides, and put them on one device: an accelerator, if any input is on one."""
+    found = read_side("preds", preds, needs)
+    truth = read_side("targets", targets, needs, sized=found.box_format is not None and is_relative(found.box_format))
+    if len(found) != len(truth):
+        raise ValueError(
+            f"Expected predictions and targets for the same images, found {len(found)} and {len(truth)}. "
+            "Give an image without detections or objects an empty dict."
+        )
+    tensors = [*found.columns.values(), *truth.columns.values()]
+    if needs.masks:
+        tensors += [masks for side in (found, truth) for masks in side.masks or () if isinstance(masks, Tensor)]
+    elsewhere = [tensor.device for tensor in tensors if not tensor.is_cpu]
+    if not elsewhere and truth.image_sizes is None and not truth.class_lists:
+        return Batch(found, truth)
+    device = working_device(elsewhere[0]) if elsewhere else CPU
+    return Batch(found.to(device), truth.to(device))
+
+
+def read_side(side: str, given: Any, needs: Needs, sized: bool = False) -> Instances:
+    """``"preds"`` or ``"targets"``. With ``sized``, image sizes are read even if these boxes are in pixels."""
+    if isinstance(given, Instances):
+        instances = _from_instances(side, given, needs)
+    else:
+        instances = _from_source(_source(side, given, needs), needs, sized)
+    labels = instances.columns["labels"]
+    if needs.class_agnostic:  # all labels become 0, and -1 still marks padding
+        instances.columns["labels"] = labels.long().clamp(max=0)
+    if side == "preds" and "scores" not in instances.columns:
+        instances.columns["scores"] = torch.ones_like(labels, dtype=torch.float32)
+    return instances
+
+
+def _source(side: str, given: Any, needs: Needs) -> Source:
+    if type(given) in (list, tuple) and set(map(type, given)) == {dict}:
+        return Samples(side, given, needs.lenient)
+    if side == "targets" and is_processed_batch(given):
+        return Samples(side, with_pixel_masks(given["labels"], given))
+    if isinstance(given, Mapping):
+        return Padded(side, given)
+    if not isinstance(given, Sequence) or isinstance(given, (str, bytes)):
+        raise TypeError(
+            f"{side}: expected a list with one dict an image, or one dict of padded tensors, "
+            f"found {type(given).__name__}. For a single image, wrap it in a list."
+        )
+    samples = [as_dict(sample, f"{side}[{i}]", needs.rotated, needs.masks) for i, sample in enumerate(given)]
+    return Samples(side, samples, needs.lenient)
+
+
+def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
+    side, keys = source.side, source.keys
+    fields = needs.fields(side, keys)
+    label_field = Field("class_labels") if "class_labels" in keys and "labels" not in keys else _LABELS
+    labelled = not needs.class_agnostic or _has_numbers(source, label_field.key)
+    if labelled:
+        labels = source.labels(label_field)
+    else:
+        source.count_rows(fields[0].key)
+        labels = torch.zeros(sum(source.counts), dtype=torch.int64, device=CPU)
+    hugging_face = side == "targets" and "class_labels" in keys and "orig_size" in keys
+
+    columns: dict[str, Tensor] = {}
+    box_format = masks = None
+    for field in fields:
+        if field.key == "masks":
+            masks = source.masks()
+        elif field.key == "boxes" and field.shapes is not None:
+            stated = needs.box_format if side == "preds" else needs.target_box_format
+            default = stated or ("rel_cxcywh" if hugging_face else needs.box_format)
+            if field.required or "boxes" in keys:
+                columns["boxes"], box_format = source.boxes(default, field.required)
+        elif field.required or field.key in keys:
+            columns[field.key] = source.column(field)
+    for field in needs.optional[side]:
+        if field.key in keys:
+            columns[field.key] = source.column(field)
+    if "scores" in columns and (codes := source.score_precisions()) is not None:
+        columns["score_precision"] = upload(codes, columns["scores"].device)
+
+    if type(source) is Padded and box_format is not None:
+        labels = move(labels, columns["boxes"].device)
+        labels = torch.where(columns["boxes"].any(1), labels if labels.is_signed() else labels.long(), -1)
+    columns["labels"] = labels
+    if side == "preds":
+        return Instances(columns, source.counts, box_format, masks)
+
+    sizes, relative = None, box_format is not None and is_relative(box_format)
+    if sized or hugging_face or relative:
+        sizes = read_sizes(source, "orig_size" if "orig_size" in keys and "image_size" not in keys else "image_size")
+    resized = _resized_sizes(source) if hugging_face or relative else {}
+    lists = {key: read_class_list(source, key) for key in CLASS_LISTS} if needs.federated else {}
+    rounded = any(source.in_half_precision(key) for key, column in columns.items() if column.ndim > 1 and len(column))
+    return Instances(
+        columns, source.counts, box_format, masks, read_ids(source, needs.lenient), sizes, lists, resized, rounded
+    )
+
+
+def _has_numbers(source: Source, key: str) -> bool:
+    """Whether labels that are to be ignored can still mark padding: every image has them, and not as names."""
+    if key not in source.keys:
+        return False
+    if isinstance(source, Padded):
+        return True
+    return all(
+        value is not None and not (isinstance(value, (list, tuple)) and value and isinstance(value[0], str))
+        for value in source.per_image(key)
+    )
+
+
+def _resized_sizes(source: Source) -> dict[str, Tensor]:
+    """DETR's data sets and Hugging Face's processors name the frame that they resized the labels to as ``size``."""
+    if "orig_size" not in source.keys or (input_sizes := read_sizes(source, "size")) is None:
+        return {}
+    unpadded = read_unpadded_sizes(source, input_sizes)
+    return {INPUT_SIZE: input_sizes} | ({} if unpadded is None else {UNPADDED_SIZE: unpadded})
+
+
+def _from_instances(side: str, given: Instances, needs: Needs) -> Instances:
+    available = {*given.columns, *(["masks"] if given.masks is not None else [])}
+    fields = [_LABELS, *needs.fields(side, available)]
+    absent = [field.key for field in fields if field.required and field.key not in available]
+    if side == "targets" and needs.federated:
+        absent += [key for key in CLASS_LISTS if key not in given.class_lists]
+    if absent:
+        raise ValueError(
+            f"{side}: this iou_type and protocol need {absent[0]!r}, found {sorted(available)}. "
+            "Read the files with the iou_type that the metric has."
+        )
+    columns = {}
+    for field in (*fields, *needs.optional[side]):
+        if (column := given.columns.get(field.key)) is not None:
+            shape_free = field.shapes is None or field.key == "boxes" or not len(column)
+            if len(column) != sum(given.counts) or not (shape_free or column.shape[1:] in (field.shapes or ())):
+                expected = field.describe(sum(given.counts))
+                raise ValueError(f"{side}[{field.key!r}]: expected shape {expected}, found {list(column.shape)}.")
+            columns[field.key] = as_tensor(as_numbers(column, f"{side}[{field.key!r}]"))
+    stated = needs.target_box_format if side == "targets" else None
+    return replace(
+        given,
+        columns=columns,
+        counts=list(given.counts),
+        box_format=(given.box_format or stated or needs.box_format) if "boxes" in columns else None,
+        masks=given.masks if needs.masks else None,
+        class_lists=given.class_lists if needs.federated else {},
+    ).map(torch.clone)

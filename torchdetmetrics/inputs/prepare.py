@@ -1,0 +1,75 @@
+"""The first step of ``compute()``: check labels, drop padding and put each image's best detection first."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from ..exceptions import BadRow
+from ..ops.indexing import descending_keys, positions, stable_order, take, tally, where
+from ..structures.instances import Batch, Instances
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """A batch with int64 labels from 0 to ``label_bound - 1``, and float scores that descend within each image."""
+
+    batch: Batch
+    detection_image: Tensor
+    object_image: Tensor
+    label_bound: int
+    unscored: Tensor | None  # [D] bool: the score was NaN, and is now -inf
+
+
+def settle(batch: Batch) -> Settled:
+    """Waits for the device once, if there is nothing to drop or to sort."""
+    scores = batch.preds.columns["scores"]
+    scores = scores if scores.is_floating_point() else scores.double()
+    preds = batch.preds.with_columns(labels=_whole(batch.preds, "preds"), scores=scores)
+    targets = batch.targets.with_columns(labels=_whole(batch.targets, "targets"))
+    image, object_image = preds.image_of_rows(), targets.image_of_rows()
+
+    zero = image.new_zeros(())
+    facts = [
+        end for side in (preds, targets) for end in (side.columns["labels"].aminmax() if side.rows else (zero, zero))
+    ]
+    facts.append(((scores[1:] > scores[:-1]) & (image[1:] == image[:-1])).count_nonzero())
+    facts.append(scores.max().isnan().long() if preds.rows else zero)
+    lowest, highest, lowest_object, highest_object, unsorted, has_nan = torch.stack(facts).tolist()
+    for name, side, low in (("preds", preds, lowest), ("targets", targets, lowest_object)):
+        if low < -1:
+            row = int(side.columns["labels"].argmin())
+            raise BadRow(name, row, "labels", f"expected a class id from 0 up, found {low}. Mark padding with -1.")
+    bound = max(highest, highest_object, 0) + 1
+
+    unscored = scores.isnan() if has_nan else None
+    if unscored is not None:
+        scores = scores.masked_fill(unscored, -torch.inf)
+        preds = preds.with_columns(scores=scores)
+    if not (unsorted or has_nan or min(lowest, lowest_object) < 0):
+        return Settled(Batch(preds, targets, batch.edges), image, object_image, bound, None)
+
+    rows = where(preds.columns["labels"] >= 0) if lowest < 0 else positions(preds.rows, image)
+    if unsorted or has_nan:
+        rows = take(rows, stable_order(descending_keys(take(scores, rows))))
+        rows = take(rows, stable_order(take(image, rows), len(batch)))
+    object_rows = where(targets.columns["labels"] >= 0)
+    edges = {name: edges.following(rows, preds.rows, object_rows, targets.rows) for name, edges in batch.edges.items()}
+    image, object_image = take(image, rows), take(object_image, object_rows)
+    counts, object_counts = torch.stack([tally(image, len(batch)), tally(object_image, len(batch))]).tolist()
+    kept = Batch(_select(preds, rows, counts), _select(targets, object_rows, object_counts), edges)
+    return Settled(kept, image, object_image, bound, None if unscored is None else take(unscored, rows))
+
+
+def _select(side: Instances, rows: Tensor, counts: list[int]) -> Instances:
+    return replace(side, columns={key: take(column, rows) for key, column in side.columns.items()}, counts=counts)
+
+
+def _whole(side: Instances, name: str) -> Tensor:
+    labels = side.columns["labels"]
+    if labels.is_floating_point() and len(bad := where(labels.frac() != 0)):
+        problem = f"expected whole numbers, found {float(labels[bad[0]]):.6g}. Check that these are not the scores."
+        raise BadRow(name, int(bad[0]), "labels", problem)
+    return labels.long()

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of detection: index arithmetic, devices, argument checks and file writes."""

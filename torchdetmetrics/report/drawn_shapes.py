@@ -1,0 +1,108 @@
+"""One image's shapes, each with the role that matching gave it: what a drawing needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..analysis.confusion import diagnostic_edges, missed_objects
+from ..config.settings import Settings
+from ..geometry import Masks, mask_rle
+from ..geometry.mask_pixels import Tiles
+from ..inputs.parse import read_side
+from ..inputs.prepare import settle
+from ..ops.devices import CPU, plain_arithmetic
+from ..state.accumulator import Accumulator
+from ..statistics.match_index import FALSE, HIT, IGNORED
+from ..structures.box_formats import is_relative, to_corners
+from ..structures.instances import Batch, Instances
+
+_DETECTION_ROLES = {IGNORED: "ignored", FALSE: "false alarm", HIT: "hit"}
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """N detections or objects, in the pixels of the image. A geometry has some of corners, points and masks."""
+
+    roles: list[str]  # "hit", "false alarm" or "ignored"; "object" (one that was found), "miss" or "ignored"
+    names: list[str]
+    scores: list[str]  # empty for objects
+    extents: np.ndarray  # [N, 2, 2] the lowest and the highest x and y
+    corners: np.ndarray | None  # [N, 4, 2]
+    points: np.ndarray | None  # [N, K, 2], NaN where unlabelled
+    masks: np.ndarray | None  # [N, H, W] bool, at their own resolution
+
+
+def judged_scene(
+    pred: Any, target: Any, size: tuple[int, ...], score: Any, settings: Settings
+) -> tuple[Shapes, Shapes]:
+    """The detections that reach ``score``, and the objects, of an image of ``size`` (height, width)."""
+    with plain_arithmetic():
+        found, truth = (
+            read_side(name, side if isinstance(side, Instances) else [side], settings.needs).to(CPU)
+            for name, side in (("preds", pred), ("targets", target))
+        )
+        truth = replace(truth, image_sizes=torch.tensor([size]) if truth.image_sizes is None else truth.image_sizes)
+        accumulator = Accumulator(settings)
+        accumulator.extend(accumulator.read(found, truth))
+        evaluation = accumulator.evaluate()[0]
+        ranking = evaluation.ranking
+        if isinstance(score, Mapping):  # most classes do not occur in one image
+            score = {key: value for key, value in score.items() if key in (*ranking.class_ids, *ranking.class_keys)}
+        stored = accumulator.batches[0].to(CPU)
+        numbered = [side.with_columns(row=torch.arange(side.rows)) for side in (stored.preds, stored.targets)]
+        settled = settle(Batch(numbered[0], numbered[1])).batch  # the rows in the order of the matches
+
+        lane, kept = ranking.plan.lane(None), ranking.reaching(evaluation.thresholds_for(score))
+        missed = missed_objects(ranking, diagnostic_edges(ranking, "A drawing"), lane, kept).tolist()
+        counted = ranking.counted[:, 0].tolist()
+        roles = (
+            [_DETECTION_ROLES[verdict] for verdict in ranking.verdicts(lane)[kept].tolist()],
+            ["miss" if miss else "object" if counts else "ignored" for miss, counts in zip(missed, counted)],
+        )
+        rows = settled.preds.columns["row"][kept.cpu()], settled.targets.columns["row"]
+        return _shapes(found, rows[0], roles[0], size, settings), _shapes(truth, rows[1], roles[1], size, settings)
+
+
+def _shapes(side: Instances, rows: torch.Tensor, roles: list[str], size: tuple[int, ...], settings: Settings) -> Shapes:
+    columns, frame = {key: column[rows] for key, column in side.columns.items()}, np.array(size[::-1])
+    geometry = settings.plans[0].geometry
+    corners = points = masks = None
+    outline = np.zeros((0, 1, 2))
+    if not len(rows):
+        pass
+    elif isinstance(geometry, Masks):
+        masks = _dense((side.masks or [])[0], rows, geometry.threshold)
+        outline = np.stack([_span(masks.any(1)), _span(masks.any(2))], 2) * frame
+    elif (given := columns.get("keypoints", columns.get("points"))) is not None:
+        outline = points = given.double().view(len(rows), -1, given.shape[-1])[:, :, :2].numpy().copy()
+        if "scores" not in columns and given.shape[2:] == (3,):
+            points[given[:, :, 2] <= 0] = np.nan
+    elif side.box_format is not None:
+        corners = to_corners(columns["boxes"], side.box_format).permute(2, 1, 0).numpy()
+        outline = corners = corners * (frame if is_relative(side.box_format) else 1)
+    else:
+        raise ValueError(f"Expected boxes, masks, keypoints or points to draw, found iou_type {geometry.name!r}.")
+    extents = np.stack([np.fmin.reduce(outline, 1), np.fmax.reduce(outline, 1)], 1)
+    names = [
+        "" if settings.class_agnostic else settings.names.get(n, str(n)) for n in columns["labels"].long().tolist()
+    ]
+    scores = [f"{score:.2f}" for score in columns["scores"].tolist()] if "scores" in columns else [""] * len(rows)
+    return Shapes(roles, names, scores, extents, corners, points, masks)
+
+
+def _dense(masks: Any, rows: torch.Tensor, threshold: float) -> np.ndarray:
+    if isinstance(masks, torch.Tensor):
+        return torch.cat(list(Tiles(masks, threshold, False, CPU).scan())).flatten(1, 2)[rows].bool().numpy()
+    encoded = [mask_rle.compressed(masks[row]) for row in rows.tolist()]
+    return mask_rle.codec().decode(encoded).transpose(2, 0, 1).astype(bool)
+
+
+def _span(flags: Any) -> np.ndarray:
+    """``[N, 2]`` where the set ``flags [N, L]`` begin and end, in 0..1; NaN if there are none."""
+    ends = np.stack([flags.argmax(1), flags.shape[1] - flags[:, ::-1].argmax(1)], 1) / flags.shape[1]
+    return np.where(flags.any(1, keepdims=True), ends, np.nan)

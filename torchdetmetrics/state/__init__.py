@@ -1,0 +1,1 @@
+"""Keeps the batches, gathers the matches of all ranks, and stores both."""

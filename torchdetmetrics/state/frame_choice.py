@@ -1,0 +1,57 @@
+"""Decides in which frame a model predicts, given the matches of padded labels under both readings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import torch
+
+from ..config.settings import Plan
+from ..matching.matches import Matches
+
+_LEAST_FOUND = 0.02  # of all objects and thresholds; below it a model is too weak to show its frame
+_CLEAR_GAIN = 0.2  # of the objects and thresholds in the images where the readings differ
+_SIGNIFICANT = 3  # standard deviations, in a sign test over those images
+
+
+def choose_frame(
+    padded: Sequence[Matches], original: Sequence[Matches], plans: Sequence[Plan], stated: str | None
+) -> Sequence[Matches]:
+    """Return the matches, for each geometry, of the frame that the user has ``stated`` or that fits far better.
+
+    Raises:
+        ValueError: The predictions fit the original frame, but the padding could only be guessed.
+    """
+    guessed = any(matches.evidence["guessed padding"] for matches in original)
+    if stated == "original" and not guessed:
+        return original
+    if stated == "padded" or not any(map(_fits_far_better, original, padded, plans)):
+        return padded
+    if guessed:
+        raise ValueError(
+            "targets: the boxes of these Hugging Face labels are relative to the padded batch, the predictions are in "
+            "the original image, and no 'pixel_mask' says how much is padding. Pass the processor's whole batch as "
+            "the targets, as in metric.update(preds, batch), or add each image's mask to its labels: "
+            "[{**labels, 'pixel_mask': mask} for labels, mask in zip(batch['labels'], batch['pixel_mask'])]."
+        )
+    return original
+
+
+def _fits_far_better(one: Matches, other: Matches, plan: Plan) -> bool:
+    """Only as many detections count as an image has objects, since hundreds of random ones would find some by luck."""
+    objects = one.images.objects
+    hits = [matches.hits_per_image(plan.lanes, among_best=objects) for matches in (one, other)]
+    change, possible = hits[0] - hits[1], objects * len(plan.thresholds)
+    sums = [
+        hits[0],
+        possible,
+        change.clamp(min=0),
+        -change.clamp(max=0),
+        change > 0,
+        change < 0,
+        possible * (change != 0),
+    ]
+    found, in_all, gain, loss, wins, losses, at_stake = torch.stack([each.sum() for each in sums]).tolist()
+    beyond_chance = gain >= _CLEAR_GAIN * at_stake or wins - losses >= _SIGNIFICANT * math.sqrt(wins + losses)
+    return found >= _LEAST_FOUND * in_all and gain > 2 * loss and beyond_chance

@@ -1,0 +1,146 @@
+"""Matches in the orders that analyses read them in. Each order is computed once, when first needed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..config.settings import Plan
+from ..geometry.units import has_pixel_sizes
+from ..matching.matches import Matches
+from ..ops.arguments import as_python
+from ..ops.devices import upload
+from ..ops.indexing import compact, descending_keys, owners, positions, stable_sort, take, where
+from ..structures.score_precision import PRECISIONS
+
+IGNORED, FALSE, HIT = 0, 1, 2  # a detection's verdict
+
+
+@dataclass(frozen=True, eq=False)
+class ClassOrder:
+    """Detections by class, then by descending score, then by image and input order."""
+
+    rows: Tensor  # [D]
+    bounds: Tensor  # [K + 1] where each class begins
+
+
+class Ranking:
+    """Classes are numbered 0 to K - 1 here: all that occur or have a name, by ascending id."""
+
+    def __init__(self, matches: Matches, plan: Plan, names: Mapping[int, str]) -> None:
+        self.matches, self.plan, self._names = matches, plan, names
+        self.device = matches.device
+        labels = [matches.detections.label, matches.objects.label, upload(list(names), self.device, np.int64)]
+        highest = [column.max().long() for column in labels if len(column)]
+        bound = int(torch.stack(highest).max()) + 1 if highest else 1
+        self.classes, (self.detection_class, object_class, _) = compact(labels, bound)
+        self.object_class = object_class.long()
+        self.size = len(self.classes)
+        self._verdicts: dict[int, Tensor] = {}
+
+    @cached_property
+    def class_ids(self) -> list[int]:
+        return self.classes.tolist()
+
+    @cached_property
+    def class_keys(self) -> list[str | int]:
+        """Each class's name, or its id if it has none. A name that two classes share gains the id."""
+        keys = [self._names.get(label, label) for label in self.class_ids]
+        uses = Counter(map(str, keys))
+        shared = {key for key in keys if isinstance(key, str) and uses[key] > 1}
+        return [f"{key} ({label})" if key in shared else key for key, label in zip(keys, self.class_ids)]
+
+    @cached_property
+    def _numbers(self) -> dict[str | int, int]:
+        return {key: number for keys in (self.class_ids, self.class_keys) for number, key in enumerate(keys)}
+
+    def class_number(self, key: str | int) -> int:
+        """The number of a class that a user names by id or by name."""
+        key = as_python(key)
+        number = self._numbers.get(key) if isinstance(key, (str, Real)) and not isinstance(key, bool) else None
+        if number is None:
+            known = ", ".join(map(repr, self.class_keys[:10])) + (", ..." if self.size > 10 else "")
+            raise ValueError(f"Expected the id or the name of a class ({known}), found {key!r:.80}.")
+        return number
+
+    @cached_property
+    def detection_image(self) -> Tensor:
+        return owners(self.matches.images.detections.long(), len(self.matches.detections))
+
+    @cached_property
+    def object_image(self) -> Tensor:
+        return owners(self.matches.images.objects.long(), len(self.matches.objects))
+
+    @cached_property
+    def counted(self) -> Tensor:
+        """``[G, A]`` 1 where an object counts in an area range. Without pixel sizes, only in that of everything."""
+        inside = self.plan.lanes.inside.astype(np.int64)
+        inside[:, 1:] *= has_pixel_sizes(self.matches.evidence)
+        return take(upload(inside, self.device), self.matches.objects.band.int())
+
+    @cached_property
+    def objects(self) -> Tensor:
+        """``[A, K]`` the number of objects that count."""
+        counts = self.counted.new_zeros(self.plan.lanes.areas, self.size)
+        return counts.scatter_add_(1, self.object_class.expand(len(counts), -1), self.counted.T)
+
+    @cached_property
+    def matched_rows(self) -> Tensor:
+        """``[M]`` the detection of each outcome."""
+        return where(self.matches.detections.matched)
+
+    @cached_property
+    def by_score(self) -> tuple[Tensor, Tensor]:
+        """Ascending keys that are equal for equal scores, and the detections in that order: best first."""
+        return stable_sort(descending_keys(self.matches.detections.score))
+
+    @cached_property
+    def by_class(self) -> ClassOrder:
+        rows = self.by_score[1]
+        if self.size <= 1:
+            return ClassOrder(rows, positions(self.size + 1, rows) * len(rows))
+        classes, order = stable_sort(take(self.detection_class, rows))
+        firsts = torch.searchsorted(classes, positions(self.size, rows).to(classes.dtype))
+        return ClassOrder(take(rows, order), torch.nn.functional.pad(firsts, (0, 1), value=len(rows)))
+
+    def verdicts(self, lane: int) -> Tensor:
+        """``[D]`` uint8 ``IGNORED``, ``FALSE`` or ``HIT`` at one threshold, over all areas and with no cap."""
+        if lane not in self._verdicts:
+            lanes, outcomes = self.plan.lanes, self.matches.outcomes
+            verdicts = lanes.within(self.matches.detections.band, 0)
+            unmatched = take(verdicts, self.matched_rows) * ~lanes.lane(outcomes.matched, lane)
+            self._verdicts[lane] = verdicts.scatter_(
+                0, self.matched_rows, unmatched.masked_fill_(lanes.lane(outcomes.hit, lane), HIT)
+            )
+        return self._verdicts[lane]
+
+    def reaching(self, score: float | Tensor) -> Tensor:
+        """``[D]`` bool: the score reaches this threshold, or its class's of ``[K]``, in the score's own precision."""
+        scores = self.matches.detections.score
+        limit = score if isinstance(score, Tensor) else upload(score, self.device, np.float64)
+
+        def reached(dtype: torch.dtype) -> Tensor:
+            own = limit.to(dtype).to(scores.dtype)
+            return scores >= (take(own, self.detection_class.int()) if own.ndim else own)
+
+        return self.in_own_precision(reached)
+
+    def in_own_precision(self, compare: Callable[[torch.dtype], Tensor], rows: Tensor | None = None) -> Tensor:
+        """Return for each detection, or for these ``rows``, what ``compare`` gives for the dtype of its score."""
+        detections = self.matches.detections
+        if detections.precision is None:
+            return compare(detections.score.dtype)
+        codes = detections.precision if rows is None else take(detections.precision, rows)
+        return torch.stack(list(map(compare, PRECISIONS))).gather(0, codes.long().unsqueeze(0)).squeeze(0)
+
+    def weighted_objects(self, area: int, weights: Tensor) -> Tensor:
+        """``[V, K]`` the number of objects in an area range when images have ``weights [images, V]``."""
+        each = (take(weights, self.object_image) * self.counted[:, area : area + 1]).T
+        return each.new_zeros(len(each), self.size).scatter_add_(1, self.object_class.expand(len(each), -1), each)

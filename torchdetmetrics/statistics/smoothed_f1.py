@@ -1,0 +1,51 @@
+"""The precision and recall that Ultralytics prints.
+
+Each class's raw curves are interpolated linearly onto 1000 scores. The class mean of F1 is smoothed by a box filter,
+and the unsmoothed curves are read where that peaks.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from ..ops.devices import upload
+from ..ops.indexing import take, tally, where
+from .match_index import HIT, Ranking
+
+_POINTS, _FILTER = 1000, 101
+
+
+def smoothed_rates(ranking: Ranking, lane: int) -> tuple[Tensor, Tensor]:
+    """Mean precision, recall and F1 ``[3]`` over the classes that have objects, and the score they are read at."""
+    detections, present = ranking.matches.detections, where(ranking.objects[0])
+    grid = upload(np.linspace(0, 1, _POINTS), ranking.device)
+    verdicts = ranking.verdicts(lane) * (detections.tier < max(len(ranking.plan.caps), 1))
+    rows = take(ranking.by_class.rows, where(take(verdicts, ranking.by_class.rows)))
+    if not len(present) or not len(rows):
+        return grid.new_full((3,), 0 if len(present) else torch.nan), grid[0]
+
+    scores, classes = take(detections.score, rows).double(), take(ranking.detection_class, rows).long()
+    hits = pad(take(verdicts, rows) == HIT, (1, 0)).cumsum(0)
+    cell = torch.add(torch.bucketize(scores, grid, right=True), classes, alpha=_POINTS + 1)
+    from_each = tally(cell, ranking.size * (_POINTS + 1)).view(ranking.size, -1).flip(1).cumsum(1).flip(1)
+    first = take(from_each[:, 0].cumsum(0) - from_each[:, 0], present).unsqueeze(1)
+    size, kept = take(from_each, present).split([1, _POINTS], 1)  # detections in all, and from each score up
+    objects = take(ranking.objects[0], present).unsqueeze(1)
+
+    def point(count: Tensor) -> tuple[Tensor, Tensor]:
+        """The score, and the precision and recall, after this many detections of each class."""
+        end = (first + count).clamp_(1, len(rows))
+        found = (hits[end] - hits[first]).double()
+        return scores[end - 1], torch.stack([found / count.clamp(min=1), found / objects])
+
+    (high, before), (low, after) = point(kept), point(torch.minimum(kept + 1, size))
+    rates = torch.lerp(before, after, ((high - grid) / (high - low)).nan_to_num_(0.0, 0.0, 0.0))
+    precision = torch.where(kept > 0, rates[0], (size > 0).double())
+    recall = rates[1].masked_fill_(kept == 0, 0)
+    curves = torch.stack([precision, recall, 2 * precision * recall / (precision + recall + 1e-16)]).mean(1)
+    edged = torch.cat([curves[2, :1].expand(_FILTER // 2), curves[2], curves[2, -1:].expand(_FILTER // 2)])
+    peak = edged.unfold(0, _FILTER, 1).sum(1).argmax(0, keepdim=True)
+    return curves.index_select(1, peak).squeeze(1), take(grid, peak).squeeze(0)
