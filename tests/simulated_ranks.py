@@ -4,7 +4,7 @@ import json
 from unittest import mock
 
 from torchdetmetrics.state import accumulator
-from torchdetmetrics.state.all_gather import Parcel
+from torchdetmetrics.state.all_gather import RankPayload
 
 
 class _Sent(BaseException):
@@ -16,7 +16,7 @@ def on_simulated_ranks(fill, world, finish=lambda metric: metric.evaluate()):
     parcels = []
 
     def send(parcel, *_):
-        parcels.append(Parcel(parcel.tensors, json.loads(json.dumps(parcel.values))))
+        parcels.append(RankPayload(parcel.tensors, json.loads(json.dumps(parcel.values))))
         raise _Sent
 
     with mock.patch.multiple(accumulator, rank_and_size=lambda _: (0, world), in_distributed_run=lambda: True):

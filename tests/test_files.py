@@ -53,7 +53,7 @@ def test_real_masks_as_dense_tensors_equal_pycocotools(data, name):
     )
     for image in range(len(files.targets)):
         sides = [side[image : image + 1] for side in (files.preds, files.targets)]
-        masks = [codec.decode(list(side.masks[0])).transpose(2, 0, 1) if side.rows else [] for side in sides]
+        masks = [codec.decode(list(side.masks[0])).transpose(2, 0, 1) if side.row_count else [] for side in sides]
         preds, target = ({**side.columns, "masks": dense} for side, dense in zip(sides, masks))
         metric.update([preds], [target | {"image_id": files.image_ids[image]}])
     expected = next(values for _, iou_type, values in published(data / name) if iou_type == "segm")

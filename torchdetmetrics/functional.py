@@ -10,12 +10,12 @@ from typing_extensions import Unpack
 
 from .config.settings import Options, Settings
 from .evaluation.evaluation import Evaluation
-from .geometry.base import Conventions, overlap_ratio
+from .geometry.base import Measurement, overlap_ratio
 from .geometry.boxes import paired_box_iou
 from .geometry.masks import Masks
 from .geometry.rotated import paired_intersection, signed_areas
 from .inputs.fields import as_masks, as_numbers, as_tensor
-from .ops.devices import budget, move, plain_arithmetic, working_device
+from .ops.devices import budget, move, no_grad_no_autocast, working_device
 from .state.accumulator import Accumulator
 from .structures.box_formats import FORMATS, UPRIGHT_FORMATS, own_format, to_corners, to_xywh, width_of
 from .structures.instances import Batch, Instances
@@ -56,7 +56,7 @@ def box_iou(boxes1: Any, boxes2: Any, box_format: str = "xyxy", iscrowd: Any = N
 
     Where ``iscrowd [M]`` is set, the intersection is divided by the area of the box from ``boxes1``.
     """
-    with plain_arithmetic():
+    with no_grad_no_autocast():
         (a, a_format), (b, b_format) = _boxes(boxes1, "boxes1", box_format), _boxes(boxes2, "boxes2", box_format)
         b, regions = move(b, a.device), None if iscrowd is None else _crowd(iscrowd, len(b), a.device)
         upright = a_format in UPRIGHT_FORMATS and b_format in UPRIGHT_FORMATS
@@ -79,7 +79,7 @@ def mask_iou(masks1: Any, masks2: Any, iscrowd: Any = None, threshold: float = 0
 
     Where ``iscrowd [M]`` is set, the intersection is divided by the area of the mask from ``masks1``.
     """
-    with plain_arithmetic():
+    with no_grad_no_autocast():
         a, b = as_masks(masks1, len(masks1), "masks1"), as_masks(masks2, len(masks2), "masks2")
         device = working_device(masks1.device if isinstance(masks1, Tensor) else torch.device("cpu"))
         found, truth = (
@@ -89,5 +89,5 @@ def mask_iou(masks1: Any, masks2: Any, iscrowd: Any = None, threshold: float = 0
             for masks in (a, b)
         )
         batch = Batch(found, truth.with_columns(iscrowd=_crowd(iscrowd, len(b), device)))
-        edges = Masks(threshold).reduce(batch, Conventions(floor=0.0, crowd_regions=True)).edges[Masks.name]
+        edges = Masks(threshold).reduce(batch, Measurement(min_similarity=0.0, crowd_regions=True)).edges[Masks.name]
         return edges.similarity.view(len(a), len(b))  # with a floor of 0 every pair is an edge

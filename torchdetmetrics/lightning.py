@@ -14,7 +14,7 @@ import torch
 from typing_extensions import Unpack
 
 from .config.settings import Options, Settings
-from .evaluation.evaluation import Evaluation, summarise
+from .evaluation.evaluation import Evaluation, summarize
 from .exceptions import DetectionWarning, require
 from .inputs.hugging_face import is_processed_batch, with_pixel_masks
 from .ops.devices import HALF_PRECISIONS
@@ -82,13 +82,13 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         return state | {
             "_settings": self._settings.options(),
             "_group": group_to_stored(self._group),
-            "_accumulators": {index: each.stored() for index, each in self._accumulators.items()},
+            "_accumulators": {position: each.stored() for position, each in self._accumulators.items()},
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self._settings, self._group = Settings(**state["_settings"]), group_from_stored(state["_group"])
-        self._accumulators = {index: Accumulator.restored(each) for index, each in state["_accumulators"].items()}
+        self._accumulators = {position: Accumulator.restored(each) for position, each in state["_accumulators"].items()}
 
     @property
     def evaluation(self) -> Evaluation:
@@ -165,7 +165,7 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         self._thresholds = {
             name: evaluation.score_threshold
             for name, evaluation in self.evaluations[0].items()
-            if len(evaluation.ranking.matches.objects)
+            if len(evaluation.index.matches.objects)
         }
         self._publish("val", trainer, pl_module)
 
@@ -187,21 +187,21 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         else:
             shards = {i: shard_of_loader(loaders[i]) if len(loaders) == count else None for i in range(count)}
         results = []
-        for index, shard in shards.items():
-            accumulator = accumulators.get(index) or Accumulator(self._settings)
+        for position, shard in shards.items():
+            accumulator = accumulators.get(position) or Accumulator(self._settings)
             evaluations = accumulator.evaluate(sync=self._sync, group=self._group, shard=shard)
             results.append({evaluation.iou_type: evaluation for evaluation in evaluations})
         return results
 
     def _publish(self, stage: str, trainer: Any, pl_module: Any) -> None:
-        for index, evaluations in enumerate(self.evaluations):
-            if not any(len(evaluation.ranking.matches.images) for evaluation in evaluations.values()):
+        for position, evaluations in enumerate(self.evaluations):
+            if not any(len(evaluation.index.matches.images) for evaluation in evaluations.values()):
                 continue
-            before, after = f"{stage}_{self._prefix}", f"/dataloader_idx_{index}" * (len(self.evaluations) > 1)
+            before, after = f"{stage}_{self._prefix}", f"/dataloader_idx_{position}" * (len(self.evaluations) > 1)
             mlflow = _mlflow_keys(trainer, evaluations.values())
             # All ranks hold the same value. The two flags together make Lightning neither reduce it nor warn.
             log = partial(pl_module.log, sync_dist=True, rank_zero_only=True, add_dataloader_idx=False)
-            for key, value in _defined(summarise(list(evaluations.values()))).items():
+            for key, value in _defined(summarize(list(evaluations.values()))).items():
                 name = before + key + after
                 logged = name if mlflow is None else mlflow.key(before, key) + after
                 log(logged, value)

@@ -10,21 +10,21 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .adapters.metric_base import MetricShell
-from .analysis.checks import reviewed
+from .adapters.metric_base import BaseDetectionMetric
+from .analysis.checks import checked_results
 from .analysis.coco_arrays import coco_grids, overlap_matrices
 from .config.settings import Settings
 from .evaluation.evaluation import Evaluation
 from .geometry.units import taken_as_pixels
 from .ops.arguments import as_integer, as_list
-from .ops.devices import plain_arithmetic
+from .ops.devices import no_grad_no_autocast
 from .protocols import COCO
 from .state.accumulator import Accumulator
-from .statistics.per_class_ap import ClassScores, capped_recall
+from .statistics.per_class_ap import PerClassAP, capped_recall
 from .structures.instances import Instances
 
 
-class MeanAveragePrecision(MetricShell):
+class MeanAveragePrecision(BaseDetectionMetric):
     """A stand-in for ``torchmetrics.detection.MeanAveragePrecision``: float32 CPU tensors, -1 where undefined.
 
     Where that class and pycocotools disagree, this one follows pycocotools; docs/migration.md lists each case.
@@ -115,23 +115,23 @@ class MeanAveragePrecision(MetricShell):
         by_class = self._evaluations(accumulator, sync)
         overall = self._evaluations(_unlabelled(accumulator), sync) if self.average == "micro" else by_class
         result: dict[str, Any] = {}
-        with plain_arithmetic():
+        with no_grad_no_autocast():
             for whole, classes in zip(overall, by_class):
                 prefix = f"{whole.iou_type}_" * (len(overall) > 1)
                 result |= {prefix + key: value for key, value in self._of_geometry(whole, classes).items()}
-        return result | {"classes": by_class[0].ranking.classes.int().cpu().squeeze()}
+        return result | {"classes": by_class[0].index.classes.int().cpu().squeeze()}
 
     def _evaluations(self, accumulator: Accumulator, sync: bool) -> list[Evaluation]:
         merged = accumulator.matches(sync=sync, group=self.process_group)
         merged = [replace(matches, evidence=taken_as_pixels(matches.evidence)) for matches in merged]
-        return reviewed(merged, accumulator.settings, self.warn_on_many_detections)
+        return checked_results(merged, accumulator.settings, self.warn_on_many_detections)
 
     def _of_geometry(self, whole: Evaluation, classes: Evaluation) -> dict[str, Any]:
         caps, values = self.max_detection_thresholds, whole.averages()
         at_100 = self.backend == "pycocotools" and 100 in caps and caps[-1] != 100
 
         def class_ap(evaluation: Evaluation) -> Tensor:
-            scores = ClassScores(evaluation.ranking, 100).precision_and_recall([0]) if at_100 else evaluation.scores
+            scores = PerClassAP(evaluation.index, 100).ap_and_recall([0]) if at_100 else evaluation.scores
             return scores[0][:, 0, 0].mean(0)
 
         if at_100:
@@ -140,13 +140,11 @@ class MeanAveragePrecision(MetricShell):
         keys = ["map", *(f"map_{end}" for end in (50, 75, *sizes)), *(f"mar_{end}" for end in (*caps, *sizes))]
         undefined = torch.full_like(values["map"], torch.nan)
         result: dict[str, Any] = dict(zip(keys, _exported(torch.cat([values.get(key, undefined) for key in keys]))))
-        if not len(whole.ranking.matches.images):
+        if not len(whole.index.matches.images):
             return result
         if self.extended_summary:
-            result |= {"ious": overlap_matrices(whole.ranking), **coco_grids(whole.ranking, self.iou_thresholds, caps)}
-        per_class = (
-            (class_ap(classes), capped_recall(classes.ranking)[-1, 0]) if self.class_metrics else (undefined,) * 2
-        )
+            result |= {"ious": overlap_matrices(whole.index), **coco_grids(whole.index, self.iou_thresholds, caps)}
+        per_class = (class_ap(classes), capped_recall(classes.index)[-1, 0]) if self.class_metrics else (undefined,) * 2
         return result | dict(zip(("map_per_class", f"mar_{caps[-1]}_per_class"), map(_exported, per_class)))
 
 

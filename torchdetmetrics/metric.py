@@ -8,15 +8,15 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .adapters.metric_base import MetricShell
+from .adapters.metric_base import BaseDetectionMetric
 from .config.settings import Settings
-from .evaluation.evaluation import Evaluation, summarise
+from .evaluation.evaluation import Evaluation, summarize
 from .geometry import Geometry
 from .protocols import Protocol
 from .state.accumulator import Accumulator
 
 
-class DetectionMetrics(MetricShell):
+class DetectionMetrics(BaseDetectionMetric):
     """AP, AR, precision, recall and F1 of a detector, on the device of its inputs and across ranks.
 
     Args:
@@ -122,4 +122,4 @@ class DetectionMetrics(MetricShell):
         return super().plot(rates(val) if isinstance(val, dict) else list(map(rates, val)), ax)
 
     def _result(self, accumulator: Accumulator, sync: bool) -> dict[str, Tensor]:
-        return summarise(accumulator.evaluate(sync=sync, group=self.process_group))
+        return summarize(accumulator.evaluate(sync=sync, group=self.process_group))

@@ -20,7 +20,7 @@ from ..state.accumulator import Accumulator
 from ..state.process_groups import group_from_stored, group_to_stored
 
 
-class MetricShell(Metric):
+class BaseDetectionMetric(Metric):
     __jit_unused_properties__: ClassVar[list[str]] = [*Metric.__jit_unused_properties__, "device"]
     is_differentiable = False
     higher_is_better = True
@@ -61,7 +61,7 @@ class MetricShell(Metric):
 
     def merge_state(self, incoming_state: dict[str, Any] | Metric) -> None:
         """Append the images of another metric with the same options, which stays as it is."""
-        if not isinstance(incoming_state, MetricShell):
+        if not isinstance(incoming_state, BaseDetectionMetric):
             raise TypeError(
                 f"merge_state: expected another {type(self).__name__}, found {type(incoming_state).__name__}."
             )
@@ -86,7 +86,7 @@ class MetricShell(Metric):
     def _wrap_compute(self, compute: Callable) -> Callable:
         return compute
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], exclude_state: Sequence[str] = "") -> MetricShell:
+    def _apply(self, fn: Callable[[Tensor], Tensor], exclude_state: Sequence[str] = "") -> BaseDetectionMetric:
         """Follow a move to another device, and ignore a change of dtype."""
         self._accumulator.move_to(working_device(fn(torch.empty(0, dtype=torch.uint8, device=self.device)).device))
         return self

@@ -12,9 +12,9 @@ from torch import Tensor
 from ..ops.arguments import as_integer, as_number
 from ..ops.devices import budget, upload
 from ..statistics import summary
-from ..statistics.counts import Kept
-from ..statistics.match_index import Ranking
-from ..statistics.per_class_ap import ClassScores, capped_recall
+from ..statistics.counts import ThresholdedDetections
+from ..statistics.match_index import MatchIndex
+from ..statistics.per_class_ap import PerClassAP, capped_recall
 
 
 @dataclass(frozen=True)
@@ -49,46 +49,46 @@ class Resampling:
 
 
 def resample(
-    scores: ClassScores, keys: Sequence[str], lane: int, score: float | Tensor, resampling: Resampling
+    scores: PerClassAP, keys: Sequence[str], threshold_index: int, score: float | Tensor, resampling: Resampling
 ) -> dict[str, np.ndarray]:
     """Each key's value in every resample, with counts at a fixed threshold. Only what the keys need is computed."""
-    ranking = scores.ranking
+    index = scores.index
     per_class = any("/" in key for key in keys)
-    readers = [_reader(scores, group, lane, score, per_class) for group in {_group(ranking, key) for key in keys}]
-    matches = ranking.matches
-    size = max(len(matches.detections), len(matches.objects), len(matches.images), ranking.size, 1)
+    readers = [
+        _reader(scores, group, threshold_index, score, per_class) for group in {_group(index, key) for key in keys}
+    ]
+    matches = index.matches
+    size = max(len(matches.detections), len(matches.objects), len(matches.images), index.class_count, 1)
     parts: list[Tensor] = []
-    for draws in resampling.weights(len(matches.images), max(budget(ranking.device).cells // size, 1)):
-        weights = upload(draws, ranking.device, np.int32)
+    for draws in resampling.weights(len(matches.images), max(budget(index.device).cells // size, 1)):
+        weights = upload(draws, index.device, np.int32)
         values = {key: value for read in readers for key, value in read(weights).items()}
         parts.append(torch.stack([values[key].double() for key in keys]))
     return dict(zip(keys, torch.cat(parts, 1).cpu().numpy()))
 
 
-def _group(ranking: Ranking, key: str) -> str | int:
+def _group(index: MatchIndex, key: str) -> str | int:
     """Which computation gives a key: the counts, the capped recalls, or the curves of an area range."""
     name = key.split("/")[0]
     if name in (*summary.COUNT_KEYS, *summary.MACRO_KEYS):
         return "counts"
-    if name in summary.cap_keys(ranking):
+    if name in summary.cap_keys(index):
         return "caps"
-    return ranking.plan.area_names.index(name[4:]) + 1 if name[4:] in ranking.plan.area_names else 0
+    return index.plan.area_names.index(name[4:]) + 1 if name[4:] in index.plan.area_names else 0
 
 
 def _reader(
-    scores: ClassScores, group: str | int, lane: int, score: float | Tensor, per_class: bool
+    scores: PerClassAP, group: str | int, threshold_index: int, score: float | Tensor, per_class: bool
 ) -> Callable[[Tensor], summary.Values]:
-    ranking = scores.ranking
+    index = scores.index
     if group == "counts":
-        kept = Kept(ranking, lane, score)
-        return lambda weights: summary.count_values(ranking, kept.by_class(weights), per_class)
+        kept = ThresholdedDetections(index, threshold_index, score)
+        return lambda weights: summary.count_values(index, kept.by_class(weights), per_class)
     if isinstance(group, str):
-        return lambda weights: summary.capped_values(ranking, capped_recall(ranking, weights))
+        return lambda weights: summary.capped_values(index, capped_recall(index, weights))
 
     def read(weights: Tensor) -> summary.Values:
-        ap, recall = scores.precision_and_recall([group], weights)
-        return summary.precision_values(ranking, ap, [group], per_class) | summary.recall_values(
-            ranking, recall, [group]
-        )
+        ap, recall = scores.ap_and_recall([group], weights)
+        return summary.precision_values(index, ap, [group], per_class) | summary.recall_values(index, recall, [group])
 
     return read

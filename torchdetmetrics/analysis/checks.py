@@ -9,23 +9,23 @@ import torch
 from ..config.settings import Settings
 from ..evaluation.evaluation import Evaluation
 from ..exceptions import warn
-from ..geometry.units import judge_units, warn_of_angle_units
+from ..geometry.units import check_units, warn_if_angle_units_differ
 from ..matching.matches import Matches
-from ..ops.devices import plain_arithmetic
+from ..ops.devices import no_grad_no_autocast
 from ..ops.indexing import take
-from ..statistics.match_index import Ranking
+from ..statistics.match_index import MatchIndex
 from .class_numbering import numbering_hint
 
 _CAP_SHARE = 0.01  # of the objects: finding more than this beyond the cap deserves a warning
 
 
-def reviewed(merged: Sequence[Matches], settings: Settings, mind_caps: bool = True) -> list[Evaluation]:
+def checked_results(merged: Sequence[Matches], settings: Settings, mind_caps: bool = True) -> list[Evaluation]:
     """The evaluation of each geometry's matches."""
-    judge_units(next((matches.evidence for matches in merged if matches.evidence["targets"]), merged[0].evidence))
+    check_units(next((matches.evidence for matches in merged if matches.evidence["targets"]), merged[0].evidence))
     for matches in merged:
-        warn_of_angle_units(matches.evidence)
-    with plain_arithmetic(inference=True):
-        evaluations = [Evaluation(matches, settings, index) for index, matches in enumerate(merged)]
+        warn_if_angle_units_differ(matches.evidence)
+    with no_grad_no_autocast(inference=True):
+        evaluations = [Evaluation(matches, settings, position) for position, matches in enumerate(merged)]
         broken = max(int(matches.images.broken.sum()) if matches.evidence["broken"] else 0 for matches in merged)
         if broken:
             warn(
@@ -41,19 +41,19 @@ def reviewed(merged: Sequence[Matches], settings: Settings, mind_caps: bool = Tr
             )
         if message := numbering_hint(merged[0]):
             warn(message)
-        if mind_caps and (message := next(filter(None, (_capped(each.ranking) for each in evaluations)), None)):
+        if mind_caps and (message := next(filter(None, (_capped(each.index) for each in evaluations)), None)):
             warn(message)
     return evaluations
 
 
-def _capped(ranking: Ranking) -> str | None:
+def _capped(index: MatchIndex) -> str | None:
     """What to tell a user whose ``max_detections`` holds AP down."""
-    plan, matches = ranking.plan, ranking.matches
+    plan, matches = index.plan, index.matches
     if not matches.evidence["beyond cap"]:
         return None
-    beyond = take(matches.detections.tier, ranking.matched_rows) == len(plan.caps)
-    hits = plan.lanes.lane(matches.outcomes.hit, plan.lane(None))
-    lost, objects = torch.stack([(beyond & hits).sum(), ranking.objects[0].sum()]).tolist()
+    beyond = take(matches.detections.caps_exceeded, index.matched_rows) == len(plan.caps)
+    hits = plan.lanes.is_set(matches.matched_lanes.true_positive, plan.threshold_index(None))
+    lost, objects = torch.stack([(beyond & hits).sum(), index.objects[0].sum()]).tolist()
     if lost <= _CAP_SHARE * objects:
         return None
     scope = "of a class in an image" if plan.protocol.cap_per == "class" else "in an image"

@@ -17,7 +17,7 @@ _IDS = "torchdetmetrics.protocols.COCO_CATEGORY_IDS"
 def numbering_hint(matches: Matches) -> str | None:
     """Return advice if the classes of each image's best detections fit its objects far better when renumbered."""
     objects = len(matches.objects)
-    if objects < _ENOUGH or not len(matches.detections) or len(matches.outcomes) >= _WELL_MATCHED * objects:
+    if objects < _ENOUGH or not len(matches.detections) or len(matches.matched_lanes) >= _WELL_MATCHED * objects:
         return None
     (image, predicted), (object_image, true) = _best_detections_and_objects(matches)
     classes, true = np.unique(true, return_inverse=True)

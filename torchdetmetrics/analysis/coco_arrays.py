@@ -11,18 +11,18 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ..ops.devices import upload
-from ..ops.indexing import positions, stable_sort, starts, take, tally, where
+from ..ops.indexing import nonzero_rows, positions, stable_sort, starts, take, tally
 from ..statistics.average_precision import RecallCells
-from ..statistics.match_index import Ranking
-from ..statistics.per_class_ap import ClassScores
+from ..statistics.match_index import MatchIndex
+from ..statistics.per_class_ap import PerClassAP
 from .confusion import diagnostic_edges
 
 
-def coco_grids(ranking: Ranking, thresholds: Sequence[float], caps: Sequence[int]) -> dict[str, Tensor]:
+def coco_grids(index: MatchIndex, thresholds: Sequence[float], caps: Sequence[int]) -> dict[str, Tensor]:
     """``precision`` and ``scores`` ``[T, R, K, A, M]`` and ``recall [T, K, A, M]``: on the CPU, -1 without objects."""
-    lanes = [ranking.plan.thresholds.index(threshold) for threshold in thresholds]
+    lanes = [index.plan.thresholds.index(threshold) for threshold in thresholds]
     precision, recall, scores = (
-        torch.stack(parts, -1).cpu()[lanes] for parts in zip(*(_at_cap(ranking, cap) for cap in caps))
+        torch.stack(parts, -1).cpu()[lanes] for parts in zip(*(_at_cap(index, cap) for cap in caps))
     )
     return {
         "precision": precision.permute(0, 3, 2, 1, 4).contiguous(),
@@ -31,62 +31,68 @@ def coco_grids(ranking: Ranking, thresholds: Sequence[float], caps: Sequence[int
     }
 
 
-def _at_cap(ranking: Ranking, cap: int) -> tuple[Tensor, Tensor, Tensor]:
+def _at_cap(index: MatchIndex, cap: int) -> tuple[Tensor, Tensor, Tensor]:
     """Precision ``[T, A, K, R]``, recall ``[T, A, K]`` and scores ``[T, A, K, R]``."""
-    plan, objects = ranking.plan, ranking.objects
-    grid = upload(plan.protocol.recall_grid, ranking.device, np.float64)
+    plan, objects = index.plan, index.objects
+    grid = upload(plan.protocol.recall_grid, index.device, np.float64)
     precision = grid.new_full((len(plan.thresholds), *objects.shape, len(grid)), -1)
     if not objects.any():
         return precision, precision[..., 0], precision
-    class_scores, cells = ClassScores(ranking, cap), RecallCells(objects.flatten(), plan.protocol)
+    per_class_ap, cells = PerClassAP(index, cap), RecallCells(objects.flatten(), plan.protocol)
     blocks = [
         (cells.at_grid(envelope), found)
-        for steps, width in class_scores.steps(range(plan.lanes.areas))
+        for steps, width in per_class_ap.steps(range(plan.lanes.areas))
         for envelope, found in cells.envelopes(steps, width)
     ]
     precision[:, objects > 0] = torch.cat([points for points, _ in blocks])
     found = torch.cat([hits for _, hits in blocks]).view(-1, *objects.shape)
     recall = (found / objects.double()).masked_fill_(objects == 0, -1)
-    return precision, recall, _scores(class_scores, grid, found).masked_fill_((objects == 0).unsqueeze(2), -1)
+    return precision, recall, _scores(per_class_ap, grid, found).masked_fill_((objects == 0).unsqueeze(2), -1)
 
 
-def _scores(class_scores: ClassScores, grid: Tensor, found: Tensor) -> Tensor:
+def _scores(per_class_ap: PerClassAP, grid: Tensor, found: Tensor) -> Tensor:
     """The score of the first detection that reaches each recall, 0 if none does. At recall 0 that is the best one."""
-    ranking = class_scores.ranking
-    objects = ranking.objects.unsqueeze(2).clamp(min=1).double()
+    index = per_class_ap.index
+    objects = index.objects.unsqueeze(2).clamp(min=1).double()
     needed = (grid * objects).ceil_()
     needed = (needed - ((needed - 1) / objects >= grid).double() + (needed / objects < grid).double()).long()
-    all_scores, order = ranking.matches.detections.score.double(), ranking.by_class
+    all_scores, order = index.matches.detections.score.double(), index.by_class
     best = take(pad(take(all_scores, order.rows), (0, 1)), order.bounds[:-1]).masked_fill_(order.bounds.diff() == 0, 0)
-    matched = take(all_scores, class_scores.rows)
+    matched = take(all_scores, per_class_ap.rows)
     result = []
-    for lane, area in product(range(len(found)), range(len(objects))):
-        hits = pad(take(matched, where(ranking.plan.lanes.lane(class_scores.outcomes.hit, lane, area))), (1, 0))
-        counts = found[lane, area].long()
+    for threshold_index, area in product(range(len(found)), range(len(objects))):
+        hits = pad(
+            take(
+                matched,
+                nonzero_rows(index.plan.lanes.is_set(per_class_ap.matched_lanes.true_positive, threshold_index, area)),
+            ),
+            (1, 0),
+        )
+        counts = found[threshold_index, area].long()
         place = (starts(counts).unsqueeze(1) + needed[area]).masked_fill_(needed[area] > counts.unsqueeze(1), 0)
         result.append(torch.where(needed[area] == 0, best.unsqueeze(1), hits[place]))
     return torch.stack(result).view(*found.shape, len(grid))
 
 
-def overlap_matrices(ranking: Ranking) -> dict[tuple[int, int], Tensor | list[float]]:
+def overlap_matrices(index: MatchIndex) -> dict[tuple[int, int], Tensor | list[float]]:
     """By (image position, class id), the float32 IoU of detections within the cap, best first, with the objects."""
-    matches, size = ranking.matches, ranking.size
+    matches, size = index.matches, index.class_count
     groups = len(matches.images) * size
-    detection_group = ranking.detection_image * size + ranking.detection_class
-    object_group = ranking.object_image * size + ranking.object_class
+    detection_group = index.detection_image * size + index.detection_class
+    object_group = index.object_image * size + index.object_class
     (row, rows), (column, columns) = _places(detection_group, groups), _places(object_group, groups)
-    sizes = rows.clamp_(max=ranking.plan.caps[-1]) * columns
+    sizes = rows.clamp_(max=index.plan.caps[-1]) * columns
 
-    edges = diagnostic_edges(ranking, "The IoU matrices")
+    edges = diagnostic_edges(index, "The IoU matrices")
     group, row = take(detection_group, edges.detection), take(row, edges.detection)
-    kept = where((group == take(object_group, edges.object)) & (row < ranking.plan.caps[-1]))
+    kept = nonzero_rows((group == take(object_group, edges.object)) & (row < index.plan.caps[-1]))
     cell = take(starts(sizes), group) + row * take(columns, group) + take(column, edges.object)
-    flat = torch.zeros(int(sizes.sum()), dtype=torch.float32, device=ranking.device)
+    flat = torch.zeros(int(sizes.sum()), dtype=torch.float32, device=index.device)
     flat.index_copy_(0, take(cell, kept), take(edges.similarity, kept).float())
 
-    keys = list(product(range(len(matches.images)), ranking.class_ids))
+    keys = list(product(range(len(matches.images)), index.class_ids))
     result: dict[tuple[int, int], Tensor | list[float]] = {key: [] for key in keys}
-    filled = where(sizes)
+    filled = nonzero_rows(sizes)
     parts = flat.cpu().split(take(sizes, filled).tolist()) if len(filled) else ()
     for number, part, width in zip(filled.tolist(), parts, take(columns, filled).tolist()):
         result[keys[number]] = part.view(-1, width) if len(part) > 1 else part.squeeze()  # torchmetrics squeezes it

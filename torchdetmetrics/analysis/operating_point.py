@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor
 
-from ..statistics.counts import Counts, Kept
+from ..statistics.counts import Counts, ThresholdedDetections
 from .table import ShownAsTable, Table
 
 if TYPE_CHECKING:
@@ -55,26 +55,26 @@ class OperatingPoint(ShownAsTable):
 
 
 def _columns(counts: Counts) -> list[list]:
-    whole = torch.stack([counts.hits, counts.false, counts.misses]).flatten(1).tolist()
+    whole = torch.stack([counts.true_positives, counts.false_positives, counts.false_negatives]).flatten(1).tolist()
     return whole + torch.stack([counts.precision, counts.recall, counts.f1]).flatten(1).tolist()
 
 
-def operating_point(evaluation: Evaluation, lane: int, score: float | Tensor) -> OperatingPoint:
+def operating_point(evaluation: Evaluation, threshold_index: int, score: float | Tensor) -> OperatingPoint:
     """At one threshold, or at ``[K]`` of them."""
-    ranking = evaluation.ranking
-    counts = Kept(ranking, lane, score).by_class()
-    scores = score.tolist() if isinstance(score, Tensor) else [score] * ranking.size
+    index = evaluation.index
+    counts = ThresholdedDetections(index, threshold_index, score).by_class()
+    scores = score.tolist() if isinstance(score, Tensor) else [score] * index.class_count
     hits, false, misses, precision, recall, f1 = (column[0] for column in _columns(counts.pooled()))
     return OperatingPoint(
-        dict(zip(ranking.class_keys, scores)) if isinstance(score, Tensor) else score,
-        ranking.plan.thresholds[lane],
+        dict(zip(index.class_keys, scores)) if isinstance(score, Tensor) else score,
+        index.plan.thresholds[threshold_index],
         hits,
         false,
         misses,
         precision,
         recall,
         f1,
-        false / max(len(ranking.matches.images), 1),
-        dict(zip(ranking.class_keys, map(ClassPoint, scores, *_columns(counts)))),
+        false / max(len(index.matches.images), 1),
+        dict(zip(index.class_keys, map(ClassPoint, scores, *_columns(counts)))),
         evaluation,
     )

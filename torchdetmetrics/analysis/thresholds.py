@@ -12,9 +12,9 @@ from torch.nn.functional import pad
 
 from ..ops.arguments import as_number
 from ..ops.devices import upload
-from ..ops.indexing import descending_keys, positions, take, where
+from ..ops.indexing import descending_keys, nonzero_rows, positions, take
 from ..statistics.counts import Counts
-from ..statistics.match_index import FALSE, Ranking
+from ..statistics.match_index import FALSE_POSITIVE, MatchIndex
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,27 +26,27 @@ class Candidates:
     counts: Counts
 
 
-def candidates(ranking: Ranking, lane: int, per_class: bool, every_score: bool = False) -> Candidates:
+def candidates(index: MatchIndex, threshold_index: int, per_class: bool, every_score: bool = False) -> Candidates:
     """One for each hit; with ``every_score``, one for each distinct score that some hit or false alarm has."""
-    scores = ranking.matches.detections.score
+    scores = index.matches.detections.score
     if per_class:
-        rows, bounds, objects = ranking.by_class.rows, ranking.by_class.bounds, ranking.objects[0]
+        rows, bounds, objects = index.by_class.rows, index.by_class.bounds, index.objects[0]
         keys = take(descending_keys(scores), rows)
         changes = pad(keys[1:] != keys[:-1], (1, 1)).index_fill_(0, bounds.clamp(max=len(rows)), True)
         keys = changes[: len(rows)].cumsum(0, dtype=torch.int32)
     else:
-        keys, rows = ranking.by_score
-        bounds, objects = positions(2, rows) * len(rows), ranking.objects[0].sum(0, keepdim=True)
-    verdicts = take(ranking.verdicts(lane), rows)
-    hits = where(verdicts >> 1)
-    false = pad(verdicts & FALSE, (1, 0)).cumsum(0, dtype=torch.int32)
+        keys, rows = index.by_score
+        bounds, objects = positions(2, rows) * len(rows), index.objects[0].sum(0, keepdim=True)
+    outcomes = take(index.outcomes(threshold_index), rows)
+    hits = nonzero_rows(outcomes >> 1)
+    false = pad(outcomes & FALSE_POSITIVE, (1, 0)).cumsum(0, dtype=torch.int32)
     places = hits
     if every_score:
-        places = where(verdicts)
-        places = take(places, where(take(keys, places).long().diff(prepend=take(keys, places[:1]).long() ^ 1)))
+        places = nonzero_rows(outcomes)
+        places = take(places, nonzero_rows(take(keys, places).long().diff(prepend=take(keys, places[:1]).long() ^ 1)))
     # A threshold keeps all equal scores. Searching for the last is slow, so it is done only where there are any.
     ends, own = places + 1, take(keys, places)
-    tied = where(take(keys, ends.clamp(max=len(keys) - 1)) == own)
+    tied = nonzero_rows(take(keys, ends.clamp(max=len(keys) - 1)) == own)
     ends.index_copy_(0, tied, torch.searchsorted(keys, take(own, tied), right=True))
     if every_score:
         found = torch.searchsorted(hits, ends)
@@ -54,7 +54,7 @@ def candidates(ranking: Ranking, lane: int, per_class: bool, every_score: bool =
         found = positions(len(hits), hits).add_(1).index_copy_(0, tied, torch.searchsorted(hits, take(ends, tied)))
     false_alarms, curve = take(false, ends).long(), torch.zeros_like(places)
     if per_class:
-        curve = take(ranking.detection_class, take(rows, places)).long()
+        curve = take(index.detection_class, take(rows, places)).long()
         found -= take(torch.searchsorted(hits, bounds), curve)
         false_alarms -= take(take(false, bounds), curve)
     return Candidates(
@@ -62,12 +62,12 @@ def candidates(ranking: Ranking, lane: int, per_class: bool, every_score: bool =
     )
 
 
-def best_f1_threshold(ranking: Ranking, lane: int) -> Tensor:
+def best_f1_threshold(index: MatchIndex, threshold_index: int) -> Tensor:
     """The highest threshold with the best F1. If nothing is a hit, the lowest score, so that all false alarms show."""
-    options = candidates(ranking, lane, per_class=False)
+    options = candidates(index, threshold_index, per_class=False)
     if len(options.score):
         return take(options.score, options.counts.f1.argmax(0, keepdim=True)).squeeze(0)
-    scores = ranking.matches.detections.score.double().nan_to_num(neginf=math.inf, posinf=math.inf)
+    scores = index.matches.detections.score.double().nan_to_num(neginf=math.inf, posinf=math.inf)
     return pad(scores, (0, 1), value=math.inf).min().nan_to_num(posinf=0.0)
 
 
@@ -92,22 +92,22 @@ class Goal:
         return {name: value for name, value in vars(self).items() if name != "beta" and value is not None}
 
 
-def best_thresholds(ranking: Ranking, lane: int, goal: Goal, per_class: bool) -> Tensor:
+def best_thresholds(index: MatchIndex, threshold_index: int, goal: Goal, per_class: bool) -> Tensor:
     """``[K]`` thresholds, or one as a 0-d tensor. Raises ``ValueError`` with what is reachable if the goal is not.
 
     Where no hit can be kept within a limit on false alarms alone, the threshold is infinite: keep nothing. A class
     without objects says nothing about its own threshold, and gets that of all classes together.
     """
     if goal.beta == 1 and not goal.constraints() and not per_class:
-        return best_f1_threshold(ranking, lane)
-    options = candidates(ranking, lane, per_class)
-    counts, curves = options.counts, ranking.size if per_class else 1
+        return best_f1_threshold(index, threshold_index)
+    options = candidates(index, threshold_index, per_class)
+    counts, curves = options.counts, index.class_count if per_class else 1
     # CUDA multiplies by the reciprocal of a Python number, which would lift 3 / 10 above a limit of 0.3.
-    images = upload(max(len(ranking.matches.images), 1), ranking.device, np.float64)
+    images = upload(max(len(index.matches.images), 1), index.device, np.float64)
     measures = {
         "min_recall": counts.recall,
         "min_precision": counts.precision,
-        "max_false_positives_per_image": counts.false / images,
+        "max_false_positives_per_image": counts.false_positives / images,
     }
     met = {
         name: measures[name] >= limit if name.startswith("min") else measures[name] <= limit
@@ -121,26 +121,26 @@ def best_thresholds(ranking: Ranking, lane: int, goal: Goal, per_class: bool) ->
     chosen = top.new_full((curves,), -math.inf)
     chosen.scatter_reduce_(0, options.curve, options.score.masked_fill(~tied, -math.inf), "amax")
     if goal.min_recall or goal.min_precision:
-        needed = ranking.objects[0] > 0 if per_class else torch.ones_like(top, dtype=torch.bool)
-        if failing := where(needed & (top < 0)).tolist():
-            raise ValueError(_unreachable(ranking, goal, failing, options, measures, met, per_class))
+        needed = index.objects[0] > 0 if per_class else torch.ones_like(top, dtype=torch.bool)
+        if failing := nonzero_rows(needed & (top < 0)).tolist():
+            raise ValueError(_unreachable(index, goal, failing, options, measures, met, per_class))
     chosen.masked_fill_(top < 0, math.inf)
     if not per_class:
         return chosen.squeeze(0)
-    absent = ranking.objects[0] == 0
-    return torch.where(absent, _pooled_threshold(ranking, lane, goal), chosen) if absent.any() else chosen
+    absent = index.objects[0] == 0
+    return torch.where(absent, _pooled_threshold(index, threshold_index, goal), chosen) if absent.any() else chosen
 
 
-def _pooled_threshold(ranking: Ranking, lane: int, goal: Goal) -> Tensor:
+def _pooled_threshold(index: MatchIndex, threshold_index: int, goal: Goal) -> Tensor:
     """Return the threshold of all classes together, without the constraints if only single classes can meet them."""
     try:
-        return best_thresholds(ranking, lane, goal, per_class=False)
+        return best_thresholds(index, threshold_index, goal, per_class=False)
     except ValueError:
-        return best_thresholds(ranking, lane, Goal(goal.beta), per_class=False)
+        return best_thresholds(index, threshold_index, Goal(goal.beta), per_class=False)
 
 
 def _unreachable(
-    ranking: Ranking,
+    index: MatchIndex,
     goal: Goal,
     failing: list[int],
     options: Candidates,
@@ -153,15 +153,18 @@ def _unreachable(
         own, reachable = options.curve == curve, []
         for name in met:
             others = [flags for other, flags in met.items() if other != name]
-            rows, condition = where(torch.stack([own, *others]).all(0)), " within the other limits" if others else ""
+            rows, condition = (
+                nonzero_rows(torch.stack([own, *others]).all(0)),
+                " within the other limits" if others else "",
+            )
             if not len(rows):
-                rows, condition = where(own), " on its own"
+                rows, condition = nonzero_rows(own), " on its own"
             if len(rows):
                 values = take(measures[name], rows)
                 best = int(values.argmax() if name.startswith("min") else values.argmin())
                 score = float(options.score[rows[best]])
                 reachable.append(f"{name}{condition} can be {float(values[best]):.4g} (score {score:.4g})")
-        subject = f"For {ranking.class_keys[curve]!r}, " if per_class else "At best, "
+        subject = f"For {index.class_keys[curve]!r}, " if per_class else "At best, "
         lines.append(subject + ("; ".join(reachable) or "recall is 0, as no detection is a hit") + ".")
     wanted = ", ".join(f"{name}={value:g}" for name, value in goal.constraints().items())
     more = (

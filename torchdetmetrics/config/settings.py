@@ -13,9 +13,9 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 
 from ..geometry import Boxes, Centers, Geometry, Keypoints, Masks, RotatedBoxes
-from ..geometry.base import Conventions
+from ..geometry.base import Measurement
 from ..inputs.fields import BOXES, Field
-from ..inputs.parse import Needs
+from ..inputs.parse import InputSpec
 from ..matching.lanes import Lanes
 from ..ops.arguments import as_flag, as_integer, as_list, as_number
 from ..ops.signatures import describe
@@ -35,18 +35,18 @@ class Plan:
     caps: tuple[int, ...]  # ascending
     area_names: tuple[str, ...]  # of areas 1, 2, ...; area 0 is everything
     lanes: Lanes
-    conventions: Conventions
+    measurement: Measurement
 
     @cached_property
-    def distributed_conventions(self) -> Conventions:
-        return replace(self.conventions, fingerprints=True)
+    def distributed_measurement(self) -> Measurement:
+        return replace(self.measurement, fingerprints=True)
 
     def find(self, threshold: float) -> int | None:
         """The place of a threshold, which may have been rounded to float32 or be NumPy's 0.8999999999999999."""
         nearest = min(range(len(self.thresholds)), key=lambda index: abs(self.thresholds[index] - threshold))
         return nearest if math.isclose(self.thresholds[nearest], threshold, rel_tol=1e-6) else None
 
-    def lane(self, threshold: float | None) -> int:
+    def threshold_index(self, threshold: float | None) -> int:
         """The place of a threshold that a user names. By default, that at which P, R and F1 are read."""
         if threshold is None:
             return 0 if self.geometry.own_thresholds() else self.find(0.5) or 0
@@ -168,7 +168,7 @@ class Settings:
         return {0: "object"} if self.class_agnostic else _names(self.class_names or {})
 
     @cached_property
-    def needs(self) -> Needs:
+    def input_spec(self) -> InputSpec:
         geometries = [plan.geometry for plan in self.plans]
 
         def geometry_fields(side: str, keys: set[str]) -> list[Field]:
@@ -180,7 +180,7 @@ class Settings:
             return list({wish.key: wish for wish in sorted(wanted, key=lambda wish: wish.required)}.values())[::-1]
 
         flags = ("iscrowd",) if self.rules.crowds != "ordinary" else ()
-        return Needs(
+        return InputSpec(
             fields=geometry_fields,
             box_format=self.box_format or "xyxy",
             target_box_format=self.target_box_format,
@@ -255,26 +255,33 @@ class Settings:
         rules = self.rules
         own = geometry.own_thresholds()
         given = own or _thresholds(rules.iou_thresholds if self.iou_thresholds is None else self.iou_thresholds)
-        thresholds = sorted(given, key=geometry.floor)
-        floors = [geometry.floor(threshold) for threshold in thresholds]
+        thresholds = sorted(given, key=geometry.min_similarity)
+        min_similarities = [geometry.min_similarity(threshold) for threshold in thresholds]
         if rules.single_precision and not own:
-            floors = [geometry.floor(float(np.float32(threshold))) for threshold in thresholds]
+            min_similarities = [geometry.min_similarity(float(np.float32(threshold))) for threshold in thresholds]
             if not isinstance(geometry, Boxes):  # its ratio is in float64: accept all that rounds up to the floor
-                floors = [floor - float(np.spacing(np.float32(floor))) / 2 * (floor > 0) for floor in floors]
+                min_similarities = [
+                    min_similarity - float(np.spacing(np.float32(min_similarity))) / 2 * (min_similarity > 0)
+                    for min_similarity in min_similarities
+                ]
         caps = _caps(
             geometry.default_caps(rules.max_detections) if self.max_detections is None else self.max_detections
         )
         ranges = _ranges(geometry.default_ranges(rules.area_ranges) if self.area_ranges is None else self.area_ranges)
-        near = min(floors[0], 1e-300) if self.all_overlaps else geometry.near_floor(floors[0])
-        conventions = Conventions(
-            floor=near if self.diagnostics else floors[0],
+        near = (
+            min(min_similarities[0], 1e-300)
+            if self.all_overlaps
+            else geometry.diagnostic_min_similarity(min_similarities[0])
+        )
+        measurement = Measurement(
+            min_similarity=near if self.diagnostics else min_similarities[0],
             across_classes=self.diagnostics,
             crowd_regions=rules.crowds == "regions",
             inclusive_pixels=rules.inclusive_pixels,
             single_precision=rules.single_precision,
         )
-        lanes = Lanes(floors, [(0, rules.largest_area), *ranges.values()])
-        return Plan(geometry, rules, tuple(thresholds), caps, tuple(ranges), lanes, conventions)
+        lanes = Lanes(min_similarities, [(0, rules.largest_area), *ranges.values()])
+        return Plan(geometry, rules, tuple(thresholds), caps, tuple(ranges), lanes, measurement)
 
 
 def _format(option: str, value: Any) -> str | None:

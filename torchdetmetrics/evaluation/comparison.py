@@ -143,7 +143,7 @@ def _as_point(name: str, entry: object) -> OperatingPoint:
 
 
 def _refuse_other_images(first: str, baseline: Evaluation, name: str, other: Evaluation) -> None:
-    objects = (each.ranking.matches.images.objects.cpu() for each in (baseline, other))
+    objects = (each.index.matches.images.objects.cpu() for each in (baseline, other))
     if baseline.image_ids != other.image_ids or not torch.equal(*objects):
         raise ValueError(
             f"compare() pairs images, but {first!r} ({len(baseline.image_ids)} images) and {name!r} "

@@ -203,7 +203,7 @@ def _sample_pairs(found: _Side, truth: _Side, settings: Settings) -> tuple[np.nd
     accumulator.extend(accumulator.read(*sides))
     matches = accumulator.matches()[0]
     assert matches.edges is not None
-    near = matches.edges.similarity >= settings.plans[0].lanes.floors[0]
+    near = matches.edges.similarity >= settings.plans[0].lanes.min_similarities[0]
     objects, first = np.unique(matches.edges.object[near].numpy(), return_index=True)
     best = matches.edges.detection[near].numpy()[first]
     return matches.detections.label.numpy()[best], matches.objects.label.numpy()[objects]

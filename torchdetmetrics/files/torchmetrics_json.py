@@ -49,7 +49,7 @@ def write_pair(name: str | PathLike[str], batches: Sequence[Batch]) -> None:
 
 
 def _annotations(side: Instances, first_image: int) -> list[dict[str, Any]]:
-    if not side.rows:
+    if not side.row_count:
         return []
     columns, labels = side.columns, side.columns["labels"].long()
     values: dict[str, Any] = {"image_id": side.image_of_rows() + first_image, "category_id": labels}

@@ -15,7 +15,7 @@ from ..geometry import Geometry
 from ..geometry.mask_rle import Encoded, as_text
 from ..inputs.parse import read_side
 from ..ops.atomic_write import write_atomically
-from ..ops.devices import CPU, plain_arithmetic
+from ..ops.devices import CPU, no_grad_no_autocast
 from ..structures.box_formats import is_relative, to_xywh
 from ..structures.instances import Instances
 
@@ -52,9 +52,9 @@ def write_coco_results(
         else dict(category_ids.items() if isinstance(category_ids, Mapping) else enumerate(category_ids))
     )
     parts, seen = [], 0
-    with plain_arithmetic():
+    with no_grad_no_autocast():
         for batch in _batches(preds):
-            found = read_side("preds", batch, settings.needs).to(CPU)
+            found = read_side("preds", batch, settings.input_spec).to(CPU)
             if seen + len(found) <= len(ids) and (
                 records := _records(found, ids[seen : seen + len(found)], mapping, mask_threshold)
             ):
@@ -77,7 +77,7 @@ def _batches(preds: Any) -> Iterator[Any]:
 def _records(
     found: Instances, ids: list[Any], mapping: dict[int, int] | None, threshold: float
 ) -> list[dict[str, Any]]:
-    if not found.rows:
+    if not found.row_count:
         return []
     image, labels = found.image_of_rows(), found.columns["labels"].long()
     numbers = {"score": found.columns["scores"].double()}

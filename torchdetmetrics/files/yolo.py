@@ -72,7 +72,7 @@ def _look_like_poses(lines: Lines, values: np.ndarray) -> bool:
     """Read as a polygon, a pose leaps from its box's centre to the point (width, height) and back into the box."""
     if not len(lines) or lines.widths[0] < 11 or (lines.widths != lines.widths[0]).any():
         return False
-    centre, size, point = values.reshape(len(lines), -1)[:, 1:7].reshape(-1, 3, 2).transpose(1, 0, 2)
-    leaves = (np.abs(size - centre) > size / 2).any(1)
-    returns = (np.abs(point - centre) <= size / 2).all(1) | (point == 0).all(1)
+    center, size, point = values.reshape(len(lines), -1)[:, 1:7].reshape(-1, 3, 2).transpose(1, 0, 2)
+    leaves = (np.abs(size - center) > size / 2).any(1)
+    returns = (np.abs(point - center) <= size / 2).all(1) | (point == 0).all(1)
     return bool((leaves & returns).mean() > 0.5)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ..exceptions import BadRow
 from ..inputs.fields import Field
-from ..ops.indexing import where
+from ..ops.indexing import nonzero_rows
 from ..structures.box_formats import FORMATS
 from ..structures.instances import Batch, Instances
 from ..structures.rows import Edges
@@ -23,10 +23,10 @@ LARGEST = 1e18  # a coordinate beyond this counts as infinite; products of small
 
 
 @dataclass(frozen=True)
-class Conventions:
+class Measurement:
     """How a geometry is to measure."""
 
-    floor: float  # pairs that are less similar are of no interest
+    min_similarity: float  # pairs that are less similar are of no interest
     across_classes: bool = False  # pair detections with objects of other classes too
     crowd_regions: bool = False  # against a crowd, divide the intersection by the detection's area
     inclusive_pixels: bool = False
@@ -45,12 +45,12 @@ class Overlaps:
     """A geometry's view of D detections and G objects."""
 
     edges: Iterable[Edges]  # in blocks of whole detections, ordered by detection, then by object
-    marks: Tensor  # [C, G] numbers that describe each object, to recognise an image that two ranks saw
-    detection_marks: Tensor  # [C, D] likewise for each detection; they change little when its shape does
+    features: Tensor  # [C, G] numbers that describe each object, to recognise an image that two ranks saw
+    detection_features: Tensor  # [C, D] likewise for each detection; they change little when its shape does
     detection_areas: Tensor | None  # [D] float64; None if the geometry has no notion of area
     object_areas: Tensor | None  # [G] float64
     broken: Tensor | None = None  # [D] bool, detections that cannot be measured
-    unjudged: Tensor | None = None  # [G] bool, objects that cannot be, and so are ignored
+    ignored_objects: Tensor | None = None  # [G] bool, objects that cannot be, and so are ignored
     scale: Counter[str] = field(default_factory=Counter)  # evidence on the units; see units.py
 
 
@@ -65,12 +65,12 @@ class Geometry(ABC):
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         """What it reads from ``"preds"`` or ``"targets"`` that have these keys, the defining field first."""
 
-    def reduce(self, batch: Batch, conventions: Conventions) -> Batch:
+    def reduce(self, batch: Batch, measurement: Measurement) -> Batch:
         """Called in ``update()``, to check shapes and to boil down whatever is too large to keep."""
         return batch
 
     @abstractmethod
-    def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
+    def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
         """Called in ``compute()``, on rows without padding. Raises :class:`BadRow` for a broken target."""
 
     def signature(self) -> Mapping[str, Any]:
@@ -84,13 +84,13 @@ class Geometry(ABC):
         """Thresholds that take the place of ``iou_thresholds``."""
         return None
 
-    def floor(self, threshold: float) -> float:
+    def min_similarity(self, threshold: float) -> float:
         """The similarity that reaches a threshold. Like pycocotools, let rounding not keep equal shapes from 1."""
         return min(threshold, 1 - 1e-10)
 
-    def near_floor(self, floor: float) -> float:
+    def diagnostic_min_similarity(self, min_similarity: float) -> float:
         """How far below the loosest threshold a detection is still badly placed, not background. TIDE takes 0.1."""
-        return min(0.1, floor / 2)
+        return min(0.1, min_similarity / 2)
 
     def default_caps(self, caps: Sequence[int]) -> Sequence[int]:
         """``max_detections``, given the protocol's."""
@@ -101,14 +101,14 @@ class Geometry(ABC):
         return ranges
 
 
-def unmeasurable(columns: Tensor) -> Tensor:
+def not_finite(columns: Tensor) -> Tensor:
     """``[N]`` bool: which of ``columns [C, N]`` hold NaN or an infinite value."""
     return (columns.abs() < LARGEST).all(0).logical_not_()
 
 
-def refuse_targets(bad: Tensor, targets: Instances, key: str, expected: str, fix: str) -> None:
+def raise_for_bad_targets(bad: Tensor, targets: Instances, key: str, expected: str, fix: str) -> None:
     """Raise for the first target that is flagged, if any is."""
-    rows = where(bad)
+    rows = nonzero_rows(bad)
     if len(rows):
         found = targets.columns[key][rows[0]].flatten().tolist()
         shown = ", ".join(f"{value:.6g}" for value in found[:9]) + (", ..." if len(found) > 9 else "")
@@ -123,6 +123,6 @@ def overlap_ratio(intersection: Tensor, own: Tensor, other: Tensor, region: Tens
     return (intersection / union).nan_to_num_(0.0, 0.0, 0.0)
 
 
-def reaching(detection: Tensor, target: Tensor, similarity: Tensor, floor: float) -> Edges:
+def similar_enough(detection: Tensor, target: Tensor, similarity: Tensor, min_similarity: float) -> Edges:
     """The pairs that reach the floor, as edges."""
-    return Edges(detection, target, similarity).select(where(similarity >= floor))
+    return Edges(detection, target, similarity).select(nonzero_rows(similarity >= min_similarity))

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import budget, slices_within, upload
-from ..ops.indexing import lookup, spans, take, where
+from ..ops.indexing import lookup, nonzero_rows, spans, take
 from ..structures.instances import Batch
 
 _CROWDED = 8  # objects a detection, on average, from which a grid pays
@@ -39,14 +39,14 @@ class Windows:
     """Anchors ``[D, 2]``, and each object's window as its ``centre`` and half ``size``, ``[G, 2]``. All float32."""
 
     anchors: Tensor
-    centre: Tensor
+    center: Tensor
     size: Tensor
 
     @staticmethod
-    def around(anchors: Tensor, centre: Tensor, size: Tensor) -> Windows:
+    def around(anchors: Tensor, center: Tensor, size: Tensor) -> Windows:
         """From ``[2, N]`` columns, with enough slack that no rounding can lose a pair."""
-        size = (size * 1.001).add_(centre.abs(), alpha=1e-6).add_(1e-30)
-        return Windows(*map(_points, (anchors, centre, size)))
+        size = (size * 1.001).add_(center.abs(), alpha=1e-6).add_(1e-30)
+        return Windows(*map(_points, (anchors, center, size)))
 
     @staticmethod
     def touching(pairing: Pairing, low: Tensor, high: Tensor, object_low: Tensor, object_high: Tensor) -> Windows:
@@ -58,7 +58,7 @@ class Windows:
 
     def hold(self, detection: Tensor, target: Tensor) -> Tensor:
         """Which pairs have their anchor in the window."""
-        offset = _take_points(self.anchors, detection).sub_(_take_points(self.centre, target)).abs_()
+        offset = _take_points(self.anchors, detection).sub_(_take_points(self.center, target)).abs_()
         inside = offset.le_(_take_points(self.size, target)).view(torch.int64).squeeze(1)  # in place it is vectorised
         return inside.eq_(0x3F800000_3F800000).bool()  # 1.0 twice: x and y at once
 
@@ -76,9 +76,9 @@ def _take_points(points: Tensor, rows: Tensor) -> Tensor:
 
 def all_pairs(batch: Batch, across_classes: bool) -> tuple[Tensor, Tensor, Tensor]:
     """Every detection and object row of the same image, and which pairs may meet. Never waits for the device."""
-    found, truth = (np.array(side.counts, dtype=np.int64) for side in (batch.preds, batch.targets))
-    first, fan = upload(np.repeat([np.cumsum(truth) - truth, truth], found, axis=1), batch.device)
-    detection, target = spans(first, fan, int(found @ truth))
+    found, objects = (np.array(side.counts, dtype=np.int64) for side in (batch.preds, batch.targets))
+    first, fan = upload(np.repeat([np.cumsum(objects) - objects, objects], found, axis=1), batch.device)
+    detection, target = spans(first, fan, int(found @ objects))
     own, other = take(batch.preds.columns["labels"], detection), take(batch.targets.columns["labels"], target)
     return detection, target, (own >= 0) & (other >= 0 if across_classes else own.long() == other.long())
 
@@ -96,7 +96,7 @@ def candidate_pairs(pairing: Pairing, windows: Windows | None) -> Iterator[tuple
         objects, total = take(owner, entries), int(fan.sum())
 
     if windows:
-        windows = Windows(windows.anchors, _take_points(windows.centre, objects), _take_points(windows.size, objects))
+        windows = Windows(windows.anchors, _take_points(windows.center, objects), _take_points(windows.size, objects))
     limit = budget(fan.device).pairs
     blocks = [(slice(0, detections), total)]
     if total > limit:
@@ -107,7 +107,7 @@ def candidate_pairs(pairing: Pairing, windows: Windows | None) -> Iterator[tuple
         if rows.start:
             detection += rows.start
         if windows:
-            near = where(windows.hold(detection, entry))
+            near = nonzero_rows(windows.hold(detection, entry))
             detection, entry = take(detection, near), take(entry, near)
         yield detection.long(), take(objects, entry)
 
@@ -119,8 +119,8 @@ def _grid(pairing: Pairing, windows: Windows, fan: float) -> tuple[Tensor, Tenso
     """
     image = pairing.object_image
     corners = [
-        windows.centre.new_zeros(pairing.images, 2).scatter_reduce_(
-            0, image.unsqueeze(1).expand(-1, 2), windows.centre, extreme, include_self=False
+        windows.center.new_zeros(pairing.images, 2).scatter_reduce_(
+            0, image.unsqueeze(1).expand(-1, 2), windows.center, extreme, include_self=False
         )
         for extreme in ("amin", "amax")
     ]
@@ -138,8 +138,8 @@ def _grid(pairing: Pairing, windows: Windows, fan: float) -> tuple[Tensor, Tenso
     def number(group: Tensor, x: Tensor, y: Tensor) -> Tensor:
         return (group * side).add_(y).mul_(side).add_(x)
 
-    low = cell(windows.centre - windows.size, image)
-    across, down = (cell(windows.centre + windows.size, image) - low + 1).long().unbind(1)
+    low = cell(windows.center - windows.size, image)
+    across, down = (cell(windows.center + windows.size, image) - low + 1).long().unbind(1)
     covered = across * down
     owner, step = spans(torch.zeros_like(covered), covered, int(covered.sum()))
     width = take(across, owner)

@@ -14,8 +14,8 @@ from ..ops.indexing import take
 from ..structures.box_formats import ROTATED_FORMATS, columns_of
 from ..structures.instances import Batch, Instances
 from ..structures.rows import Edges
-from .base import Conventions, Geometry, Overlaps, reaching, refuse_targets, unmeasurable
-from .boxes import centres, checked_boxes
+from .base import Geometry, Measurement, Overlaps, not_finite, raise_for_bad_targets, similar_enough
+from .boxes import centers, checked_boxes
 from .candidates import Pairing, Windows, candidate_pairs
 from .rotated import checked_corners, signed_areas
 
@@ -43,11 +43,11 @@ class Centers(Geometry):
     def own_thresholds(self) -> Sequence[float]:
         return self.distances
 
-    def floor(self, threshold: float) -> float:
+    def min_similarity(self, threshold: float) -> float:
         return -threshold
 
-    def near_floor(self, floor: float) -> float:
-        return 2 * floor
+    def diagnostic_min_similarity(self, min_similarity: float) -> float:
+        return 2 * min_similarity
 
     def default_ranges(self, ranges: Mapping[str, tuple[float, float]]) -> Mapping[str, tuple[float, float]]:
         return {}
@@ -55,14 +55,14 @@ class Centers(Geometry):
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [BOXES if "boxes" in keys and "points" not in keys else Field("points", ((2,), (3,)))]
 
-    def reduce(self, batch: Batch, conventions: Conventions) -> Batch:
-        found, truth = _kind(batch.preds), _kind(batch.targets)
-        if found != truth and batch.preds.rows and batch.targets.rows:
-            raise ValueError(f"preds have {found} and targets have {truth}. Give both sides the same kind.")
+    def reduce(self, batch: Batch, measurement: Measurement) -> Batch:
+        found, objects = _kind(batch.preds), _kind(batch.targets)
+        if found != objects and batch.preds.row_count and batch.targets.row_count:
+            raise ValueError(f"preds have {found} and targets have {objects}. Give both sides the same kind.")
         return batch
 
-    def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
-        found, truth, measured = _centres(batch, pairing)
+    def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
+        found, objects, measured = _centers(batch, pairing)
         if measured.scale["unsized"]:
             raise ValueError(
                 "Distances between the centres of relative boxes are measured in pixels, but some targets have no "
@@ -70,12 +70,12 @@ class Centers(Geometry):
             )
 
         def edges() -> Iterator[Edges]:
-            windows = Windows.around(found[:2], truth[:2], torch.full_like(truth[:2], -conventions.floor))
+            windows = Windows.around(found[:2], objects[:2], torch.full_like(objects[:2], -measurement.min_similarity))
             for detection, target in candidate_pairs(pairing, windows):
                 squares = torch.stack(
-                    [take(a, detection).sub_(take(b, target)).square_() for a, b in zip(found, truth)]
+                    [take(a, detection).sub_(take(b, target)).square_() for a, b in zip(found, objects)]
                 )
-                yield reaching(detection, target, squares.sum(0).sqrt_().neg_(), conventions.floor)
+                yield similar_enough(detection, target, squares.sum(0).sqrt_().neg_(), measurement.min_similarity)
 
         return replace(measured, edges=edges())
 
@@ -85,23 +85,25 @@ def _kind(side: Instances) -> str:
     return "boxes" if points is None else f"{points.shape[1]}-D points"
 
 
-def _centres(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Overlaps]:
+def _centers(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Overlaps]:
     """Both sides' ``[2 or 3, N]`` centres, and all that there is to say of them but the edges."""
     sides = batch.preds, batch.targets
-    if all("points" in side.columns for side in sides if side.rows):
+    if all("points" in side.columns for side in sides if side.row_count):
         none = torch.zeros(0, 2, device=batch.device)
-        found, truth = (columns_of(side.columns["points"] if side.rows else none) for side in sides)
-        refuse_targets(unmeasurable(truth), batch.targets, "points", "finite coordinates", "Correct the annotation.")
-        broken = unmeasurable(found)
-        return found.masked_fill_(broken, 0), truth, Overlaps((), truth, found, None, None, broken)
-    if any(side.box_format in ROTATED_FORMATS for side in sides if side.rows):
-        found, truth, broken, frame = checked_corners(batch, pairing)
-        areas = signed_areas(found).abs_(), signed_areas(truth).abs_()
+        found, objects = (columns_of(side.columns["points"] if side.row_count else none) for side in sides)
+        raise_for_bad_targets(
+            not_finite(objects), batch.targets, "points", "finite coordinates", "Correct the annotation."
+        )
+        broken = not_finite(found)
+        return found.masked_fill_(broken, 0), objects, Overlaps((), objects, found, None, None, broken)
+    if any(side.box_format in ROTATED_FORMATS for side in sides if side.row_count):
+        found, objects, broken, frame = checked_corners(batch, pairing)
+        areas = signed_areas(found).abs_(), signed_areas(objects).abs_()
         return (
             found.mean(1),
-            truth.mean(1),
-            Overlaps((), truth.mean(1), found.mean(1), *areas, broken, scale=frame.evidence),
+            objects.mean(1),
+            Overlaps((), objects.mean(1), found.mean(1), *areas, broken, scale=frame.evidence),
         )
-    found, truth, unsound, frame = checked_boxes(batch, pairing)
-    areas = found[2] * found[3], truth[2] * truth[3]
-    return centres(found), centres(truth), Overlaps((), truth, found, *areas, unsound, scale=frame.evidence)
+    found, objects, invalid, frame = checked_boxes(batch, pairing)
+    areas = found[2] * found[3], objects[2] * objects[3]
+    return centers(found), centers(objects), Overlaps((), objects, found, *areas, invalid, scale=frame.evidence)

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from ..inputs.fields import Field
 from ..ops.devices import budget, upload
-from ..ops.indexing import take, where
+from ..ops.indexing import nonzero_rows, take
 from ..protocols import COCO
 from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
 from ..structures.instances import Batch, Instances
 from ..structures.rows import Edges
-from .base import LARGEST, Conventions, Geometry, Overlaps, reaching, refuse_targets, unmeasurable
+from .base import LARGEST, Geometry, Measurement, Overlaps, not_finite, raise_for_bad_targets, similar_enough
 from .candidates import Pairing, Windows, candidate_pairs
 
 # Nose, then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle. Divided here to get COCO's bits.
@@ -61,27 +61,31 @@ class Keypoints(Geometry):
         points = Field("keypoints", ((count, 3), (count, 2)), fix=fix)
         return [points] if side == "preds" else [points, Field("boxes", required=False)]
 
-    def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
+    def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
         found = self._points(batch.preds)
         low, high = found.amin(2).double(), found.amax(2).double()  # [2, D]
-        broken = unmeasurable(torch.cat([low, high]))
+        broken = not_finite(torch.cat([low, high]))
         low, high = low.masked_fill_(broken, 0), high.masked_fill_(broken, 0)
-        truth = _Poses.of(batch.targets, self._points(batch.targets).double(), pairing)
+        objects = _Poses.of(batch.targets, self._points(batch.targets).double(), pairing)
         variances = upload(np.square(np.array(self.sigmas) * 2), batch.device)
 
         # OKS is a mean, so reaching the floor takes one keypoint that does, which bounds how far away it can be.
-        spread = 8 * max(self.sigmas) ** 2 * -math.log(conventions.floor) if conventions.floor > 0 else math.inf
-        margin = (truth.scale * spread).sqrt_().mul_(1.001).clamp_(max=LARGEST)
-        near_low, near_high = truth.low.amin(2) - margin, truth.high.amax(2) + margin
+        spread = (
+            8 * max(self.sigmas) ** 2 * -math.log(measurement.min_similarity)
+            if measurement.min_similarity > 0
+            else math.inf
+        )
+        margin = (objects.scale * spread).sqrt_().mul_(1.001).clamp_(max=LARGEST)
+        near_low, near_high = objects.low.amin(2) - margin, objects.high.amax(2) + margin
 
         def oks(detection: Tensor, target: Tensor) -> Tensor:
             distances = []
             for axis in (0, 1):
                 points = take(found[axis], detection).double()
-                nearest = points.clamp(take(truth.low[axis], target), take(truth.high[axis], target))
+                nearest = points.clamp(take(objects.low[axis], target), take(objects.high[axis], target))
                 distances.append(points.sub_(nearest).square_())
-            exponent = distances[0].add_(distances[1]).div_(variances).div_(take(truth.scale, target).unsqueeze(1))
-            judged = take(truth.judged, target)
+            exponent = distances[0].add_(distances[1]).div_(variances).div_(take(objects.scale, target).unsqueeze(1))
+            judged = take(objects.judged, target)
             return exponent.mul_(-0.5).clamp_(min=-700).exp_().mul_(judged).sum(1).div_(judged.sum(1))
 
         def edges() -> Iterator[Edges]:
@@ -93,19 +97,25 @@ class Keypoints(Geometry):
                 for axis in (0, 1):
                     touching &= take(low[axis], detection) <= take(near_high[axis], target)
                     touching &= take(high[axis], detection) >= take(near_low[axis], target)
-                rows = where(touching)
+                rows = nonzero_rows(touching)
                 detection, target = take(detection, rows), take(target, rows)
                 similarity = torch.cat([oks(*part) for part in zip(detection.split(step), target.split(step))])
-                yield reaching(detection, target, similarity, conventions.floor)
+                yield similar_enough(detection, target, similarity, measurement.min_similarity)
 
-        marks = truth.low.transpose(1, 2).flatten(0, 1)
+        features = objects.low.transpose(1, 2).flatten(0, 1)
         return Overlaps(
-            edges(), marks, torch.cat([low, high]), torch.mul(*(high - low)), truth.area, broken, truth.unlabelled
+            edges(),
+            features,
+            torch.cat([low, high]),
+            torch.mul(*(high - low)),
+            objects.area,
+            broken,
+            objects.unlabelled,
         )
 
     def _points(self, side: Instances) -> Tensor:
         """``[2, N, K]`` x and y, in their own dtype."""
-        if not side.rows:
+        if not side.row_count:
             return torch.zeros(2, 0, len(self.sigmas), device=side.device)
         return side.columns["keypoints"][:, :, :2].permute(2, 0, 1).contiguous()
 
@@ -131,15 +141,17 @@ class _Poses:
     @staticmethod
     def of(targets: Instances, points: Tensor, pairing: Pairing) -> _Poses:
         given = targets.columns["keypoints"]
-        visible = given[:, :, 2] > 0 if given.shape[2:] == (3,) and targets.rows else torch.ones_like(points[0]).bool()
+        visible = (
+            given[:, :, 2] > 0 if given.shape[2:] == (3,) and targets.row_count else torch.ones_like(points[0]).bool()
+        )
         unlabelled = ~visible.any(1)
         low, high = points.masked_fill(~visible, math.inf).amin(2), points.masked_fill(~visible, -math.inf).amax(2)
-        bad = unmeasurable(torch.cat([low, high])) & ~unlabelled
-        refuse_targets(bad, targets, "keypoints", "finite coordinates where visible", "Correct the annotation.")
+        bad = not_finite(torch.cat([low, high])) & ~unlabelled
+        raise_for_bad_targets(bad, targets, "keypoints", "finite coordinates where visible", "Correct the annotation.")
         box = torch.cat([low, high - low]).masked_fill_(unlabelled, 0)
         boxless = torch.ones_like(unlabelled)
         supplied = targets.columns.get("area", torch.full_like(low[0], math.inf)).double()
-        if targets.rows and "boxes" in targets.columns:
+        if targets.row_count and "boxes" in targets.columns:
             stated = _pixel_boxes(targets, pairing, supplied.isinf())
             boxless = stated.isnan().all(0)
             box = torch.where(boxless, box, stated)
@@ -155,10 +167,14 @@ def _pixel_boxes(targets: Instances, pairing: Pairing, needed: Tensor) -> Tensor
     assert targets.box_format is not None
     boxes = to_xywh(targets.columns["boxes"], targets.box_format)
     absent = boxes.isnan().all(0)
-    bad = (unmeasurable(boxes) | (boxes[2:] < 0).any(0)) & ~absent
-    refuse_targets(bad, targets, "boxes", f"a finite {targets.box_format} box of no negative size", "Check box_format.")
+    bad = (not_finite(boxes) | (boxes[2:] < 0).any(0)) & ~absent
+    raise_for_bad_targets(
+        bad, targets, "boxes", f"a finite {targets.box_format} box of no negative size", "Check box_format."
+    )
     if is_relative(targets.box_format):
         boxes *= take(targets.sizes(), pairing.object_image).flip(1).T.repeat(2, 1)
         unsized = boxes.isnan().any(0) & ~absent & needed
-        refuse_targets(unsized, targets, "boxes", "a size in pixels, as OKS needs", "Add 'image_size' or 'area'.")
+        raise_for_bad_targets(
+            unsized, targets, "boxes", "a size in pixels, as OKS needs", "Add 'image_size' or 'area'."
+        )
     return boxes

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..ops.indexing import take, where
+from ..ops.indexing import nonzero_rows, take
 from . import mask_rle
 from .mask_pixels import Tiles
 
@@ -26,12 +26,12 @@ def packed(masks: Any, threshold: float) -> PackedMasks | list[dict[str, Any]]:
     if not isinstance(masks, Tensor):
         return [mask_rle.as_text(mask_rle.compressed(mask)) for mask in masks]
     tiles = Tiles(masks, threshold, False, masks.device)
-    filled = where(tiles.filled())
+    filled = nonzero_rows(tiles.filled())
     bits = tiles.select(filled)
     changes = bits.new_zeros(len(bits), tiles.length + 8 - tiles.length % 8)  # Each tile begins and ends with 0.
     changes[:, : tiles.length] = bits
     changes[:, 1 : tiles.length + 1] ^= bits
-    words = where(changes.view(-1).view(torch.int64))  # Eight pixels at a time are searched much faster.
+    words = nonzero_rows(changes.view(-1).view(torch.int64))  # Eight pixels at a time are searched much faster.
     word, byte = take(changes.view(-1, 8), words).nonzero().unbind(1)
     place = take(words, word) * 8 + byte
     ends = (take(filled, place // changes.shape[1]) * tiles.length + place % changes.shape[1]).cpu()

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import budget, move
-from ..ops.indexing import take, where
+from ..ops.indexing import nonzero_rows, take
 
 DEFAULT_THRESHOLD = 0.5
 _LOWEST_PROBABILITY = -0.5  # A bicubic or Lanczos resize of values in 0..1 does not overshoot this far.
@@ -134,9 +134,9 @@ def not_masks(images: Sequence[Tiles | None], counts: Sequence[int], labels: Ten
     return torch.cat([move(flags, labels.device) for part in parts for flags in part]) & (labels >= 0)
 
 
-def refuse_not_masks(side: str, images: Sequence[Tiles | None], counts: Sequence[int], flags: Tensor | None) -> None:
+def raise_for_not_masks(side: str, images: Sequence[Tiles | None], counts: Sequence[int], flags: Tensor | None) -> None:
     """Raise for the first row that :func:`not_masks` has flagged, if there is one. This is a host sync."""
-    if flags is None or not len(rows := where(flags)):
+    if flags is None or not len(rows := nonzero_rows(flags)):
         return
     image = int(np.searchsorted(np.cumsum(counts), int(rows[0]), side="right"))
     tiles = images[image]

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..exceptions import require
 from ..ops.devices import slices_within
 from ..structures.instances import Instances
-from .mask_pixels import Tiles, not_masks, refuse_not_masks
+from .mask_pixels import Tiles, not_masks, raise_for_not_masks
 
 MAX_PIXELS = 1 << 30  # 32,768 x 32,768; pycocotools counts in 32 bits
 _CHARACTERS = 1 << 17  # decoded at once
@@ -57,10 +57,10 @@ def checked_areas(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) 
     areas = [np.zeros(0, dtype=np.int64)]
     for part in slices_within(lengths, _CHARACTERS):
         pixels = np.array([mask["size"][0] * mask["size"][1] for mask in masks[part]])
-        area, sound = _decode(b"".join([mask["counts"] for mask in masks[part]]), lengths[part], pixels)
-        if not sound.all():
+        area, valid = _decode(b"".join([mask["counts"] for mask in masks[part]]), lengths[part], pixels)
+        if not valid.all():
             raise ValueError(
-                f"{place(part.start + int(np.argmin(sound)))}: expected run lengths that add up to the mask's size, "
+                f"{place(part.start + int(np.argmin(valid)))}: expected run lengths that add up to the mask's size, "
                 "found a damaged 'counts' string or a wrong 'size'. Encode the mask again."
             )
         areas.append(area)
@@ -75,11 +75,11 @@ def _decode(text: bytes, lengths: np.ndarray, pixels: np.ndarray) -> tuple[np.nd
     """
     codes = np.frombuffer(text, dtype=np.uint8) - np.uint8(48)
     ends = np.cumsum(lengths)
-    sound = lengths > 0
-    sound[sound] = codes[ends[sound] - 1] < 32
-    sound[np.searchsorted(ends, np.flatnonzero(codes > 63), side="right")] = False
-    if not sound.all():
-        return pixels, sound
+    valid = lengths > 0
+    valid[valid] = codes[ends[valid] - 1] < 32
+    valid[np.searchsorted(ends, np.flatnonzero(codes > 63), side="right")] = False
+    if not valid.all():
+        return pixels, valid
 
     last = np.flatnonzero(codes < 32)
     digits = np.diff(last, prepend=-1)
@@ -91,21 +91,21 @@ def _decode(text: bytes, lengths: np.ndarray, pixels: np.ndarray) -> tuple[np.nd
         longer = longer[digits[longer] > step]
     stops = np.searchsorted(last, ends)
     first = np.concatenate([[0], stops[:-1]])
-    sound[np.searchsorted(stops, longer, side="right")] = False
+    valid[np.searchsorted(stops, longer, side="right")] = False
 
     # Two interleaved running sums undo the differences; each string's own begin at its second and third number.
     leading = numbers[first]
     numbers[first] = 0
-    sound &= leading >= 0
+    valid &= leading >= 0
     sums = []
     for parity in (0, 1):
         running = np.concatenate([[0], np.cumsum(numbers[parity::2])])
         start, stop = (first + 1 - parity) // 2, (stops + 1 - parity) // 2
         runs = running[1:] - np.repeat(running[start], stop - start)
-        sound[np.searchsorted(stop, np.flatnonzero(runs < 0), side="right")] = False
+        valid[np.searchsorted(stop, np.flatnonzero(runs < 0), side="right")] = False
         total = np.concatenate([[0], np.cumsum(runs)])
         sums.append(total[stop] - total[start])
-    return np.where(first % 2, sums[0], sums[1]), sound & (sums[0] + sums[1] + leading == pixels)
+    return np.where(first % 2, sums[0], sums[1]), valid & (sums[0] + sums[1] + leading == pixels)
 
 
 class CheckedMasks(list):
@@ -127,7 +127,9 @@ class Encoded:
                 self._images.append(_encode(own) if own else _alike(given))
             except ValueError as error:
                 raise ValueError(f"{side}[{image}]['masks']: {error}") from None
-        refuse_not_masks(side, tiles, instances.counts, not_masks(tiles, instances.counts, instances.columns["labels"]))
+        raise_for_not_masks(
+            side, tiles, instances.counts, not_masks(tiles, instances.counts, instances.columns["labels"])
+        )
         self._ends = list(accumulate(map(len, self._images)))
         self.flat = list(chain.from_iterable(self._images))
         if masks and all(isinstance(given, CheckedMasks) for given in masks):
@@ -138,17 +140,17 @@ class Encoded:
             )
 
     @property
-    def marks(self) -> np.ndarray:
+    def features(self) -> np.ndarray:
         """A number that changes when a mask moves."""
         return np.array([zlib.crc32(mask["counts"]) for mask in self.flat], dtype=np.int64)
 
-    def iou(self, truth: Encoded, regions: np.ndarray) -> list[Tensor]:
+    def iou(self, objects: Encoded, regions: np.ndarray) -> list[Tensor]:
         """``[N, M]`` for each image that has masks on both sides."""
         iou = codec().iou
-        crowds = np.split(regions.view(np.uint8), truth._ends[:-1])
+        crowds = np.split(regions.view(np.uint8), objects._ends[:-1])
         return [
             torch.from_numpy(iou([*a], [*b], crowd))
-            for a, b, crowd in zip(self._images, truth._images, crowds)
+            for a, b, crowd in zip(self._images, objects._images, crowds)
             if a and b
         ]
 

@@ -13,11 +13,20 @@ from torch import Tensor
 
 from ..inputs.fields import BOXES, Field
 from ..ops.devices import budget
-from ..ops.indexing import take, where
+from ..ops.indexing import nonzero_rows, take
 from ..structures.box_formats import ROTATED_FORMATS, to_corners
 from ..structures.instances import Batch, Instances
 from ..structures.rows import Edges
-from .base import LARGEST, Conventions, Geometry, Overlaps, overlap_ratio, reaching, refuse_targets, unmeasurable
+from .base import (
+    LARGEST,
+    Geometry,
+    Measurement,
+    Overlaps,
+    not_finite,
+    overlap_ratio,
+    raise_for_bad_targets,
+    similar_enough,
+)
 from .candidates import Pairing, Windows, candidate_pairs
 from .units import Frame, angle_evidence, into_pixels
 
@@ -59,7 +68,7 @@ def _sides(corners: Tensor) -> tuple[Tensor, ...]:
 
 
 def _corners(side: Instances) -> Tensor:
-    if not side.rows:
+    if not side.row_count:
         return torch.zeros(2, 4, 0, dtype=torch.float64, device=side.device)
     assert side.box_format is not None
     return to_corners(side.columns["boxes"], side.box_format)
@@ -67,7 +76,7 @@ def _corners(side: Instances) -> Tensor:
 
 def _broken(corners: Tensor, side: Instances) -> Tensor:
     """Not finite, or with sides that cross: a simple quadrilateral turns one way at three corners or more."""
-    broken = unmeasurable(corners.flatten(0, 1))
+    broken = not_finite(corners.flatten(0, 1))
     if side.box_format is None or not side.box_format.endswith("xyxyxyxy"):
         return broken
     x, y = corners.roll(-1, 1) - corners
@@ -78,9 +87,9 @@ def _broken(corners: Tensor, side: Instances) -> Tensor:
 
 def checked_corners(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tensor, Frame]:
     """Both sides as ``[2, 4, N]`` corners in one frame, and which predictions were broken and are now points."""
-    found, truth = _corners(batch.preds), _corners(batch.targets)
-    refuse_targets(
-        _broken(truth, batch.targets),
+    found, objects = _corners(batch.preds), _corners(batch.targets)
+    raise_for_bad_targets(
+        _broken(objects, batch.targets),
         batch.targets,
         "boxes",
         f"a finite box of no negative size, its corners in order around it, in the format {batch.targets.box_format!r}",
@@ -88,10 +97,10 @@ def checked_corners(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Ten
     )
     broken = _broken(found, batch.preds)
     found.masked_fill_(broken, 0)
-    peaks = torch.stack([side.max() if side.numel() else side.new_zeros(()) for side in (found, truth)]).tolist()
-    frame = into_pixels(batch, pairing, found, truth, (peaks[0], peaks[1]), int(broken.sum()))
+    peaks = torch.stack([side.max() if side.numel() else side.new_zeros(()) for side in (found, objects)]).tolist()
+    frame = into_pixels(batch, pairing, found, objects, (peaks[0], peaks[1]), int(broken.sum()))
     frame.evidence.update(angle_evidence(batch))
-    return found, truth, broken, frame
+    return found, objects, broken, frame
 
 
 def _take_columns(columns: Tensor, rows: Tensor) -> Tensor:
@@ -108,28 +117,30 @@ class RotatedBoxes(Geometry):
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [BOXES]
 
-    def overlaps(self, batch: Batch, pairing: Pairing, conventions: Conventions) -> Overlaps:
-        found, truth, broken, frame = checked_corners(batch, pairing)
-        areas, truth_areas = signed_areas(found).abs_(), signed_areas(truth).abs_()
-        regions, floor = conventions.regions(batch.targets), conventions.floor
-        extent, truth_extent = (torch.stack([side.amin(1), side.amax(1)]) for side in (found, truth))  # [2, 2, N]
-        margin = 0.0 if floor > 0 else LARGEST
-        windows = Windows.touching(pairing, extent[0], extent[1], truth_extent[0] - margin, truth_extent[1] + margin)
+    def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
+        found, objects, broken, frame = checked_corners(batch, pairing)
+        areas, object_areas = signed_areas(found).abs_(), signed_areas(objects).abs_()
+        regions, min_similarity = measurement.regions(batch.targets), measurement.min_similarity
+        extent, object_extent = (torch.stack([side.amin(1), side.amax(1)]) for side in (found, objects))  # [2, 2, N]
+        margin = 0.0 if min_similarity > 0 else LARGEST
+        windows = Windows.touching(pairing, extent[0], extent[1], object_extent[0] - margin, object_extent[1] + margin)
 
         def ratio(intersection: Tensor, detection: Tensor, target: Tensor) -> Tensor:
-            own, other = take(areas, detection), take(truth_areas, target)
+            own, other = take(areas, detection), take(object_areas, target)
             intersection = torch.minimum(intersection, torch.minimum(own, other))
             return overlap_ratio(intersection, own, other, take(regions, target))
 
         def edges() -> Iterator[Edges]:
             step = budget(found.device).cells // 32
             for detection, target in candidate_pairs(pairing, windows):
-                a, b = _take_columns(extent, detection), _take_columns(truth_extent, target)
+                a, b = _take_columns(extent, detection), _take_columns(object_extent, target)
                 bound = (torch.minimum(a[1], b[1]) - torch.maximum(a[0], b[0])).clamp_(min=0)
-                hopeful = where(ratio(bound[0] * bound[1], detection, target) >= floor - 1e-9)
+                hopeful = nonzero_rows(ratio(bound[0] * bound[1], detection, target) >= min_similarity - 1e-9)
                 detection, target = take(detection, hopeful), take(target, hopeful)
-                a, b = _take_columns(found, detection), _take_columns(truth, target)
+                a, b = _take_columns(found, detection), _take_columns(objects, target)
                 shared = torch.cat([paired_intersection(*part) for part in zip(a.split(step, 2), b.split(step, 2))])
-                yield reaching(detection, target, ratio(shared, detection, target), floor)
+                yield similar_enough(detection, target, ratio(shared, detection, target), min_similarity)
 
-        return Overlaps(edges(), truth.flatten(0, 1), found.mean(1), areas, truth_areas, broken, scale=frame.evidence)
+        return Overlaps(
+            edges(), objects.flatten(0, 1), found.mean(1), areas, object_areas, broken, scale=frame.evidence
+        )

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from ..exceptions import BadRow, warn
-from ..ops.indexing import where
+from ..ops.indexing import nonzero_rows
 from ..structures.box_formats import is_relative, width_of
 from ..structures.instances import Batch, Instances
-from .base import refuse_targets
+from .base import raise_for_bad_targets
 from .candidates import Pairing
 
 _UNIT = 1 + 1e-6  # targets up to this look relative
@@ -32,11 +32,11 @@ class Frame:
 
 
 def _relative(side: Instances) -> bool:
-    return bool(side.rows) and side.box_format is not None and is_relative(side.box_format)
+    return bool(side.row_count) and side.box_format is not None and is_relative(side.box_format)
 
 
 def into_pixels(
-    batch: Batch, pairing: Pairing, found: Tensor, truth: Tensor, peaks: tuple[float, float], broken: int
+    batch: Batch, pairing: Pairing, found: Tensor, objects: Tensor, peaks: tuple[float, float], broken: int
 ) -> Frame:
     """Scale relative coordinates in place, in the images whose size is known.
 
@@ -44,39 +44,39 @@ def into_pixels(
     predictions, which have been zeroed, are no evidence.
     """
     preds, targets = batch.preds, batch.targets
-    found_relative, truth_relative = _relative(preds), _relative(targets)
+    found_relative, objects_relative = _relative(preds), _relative(targets)
     large_preds, large_targets = peaks[0] > OVERSHOOT, peaks[1] > _UNIT
-    evidence = Counter({"preds": preds.rows - broken, "targets": targets.rows})
-    if truth_relative and peaks[1] > OVERSHOOT:
-        refuse_targets(
-            (truth > OVERSHOOT).flatten(0, 1).any(0),
+    evidence = Counter({"preds": preds.row_count - broken, "targets": targets.row_count})
+    if objects_relative and peaks[1] > OVERSHOOT:
+        raise_for_bad_targets(
+            (objects > OVERSHOOT).flatten(0, 1).any(0),
             targets,
             "boxes",
             f"relative coordinates in 0..1 ({targets.box_format})",
             "If they are pixels, pass a target_box_format without 'rel_'.",
         )
-    if large_preds and (found_relative or not (large_targets or truth_relative)):
+    if large_preds and (found_relative or not (large_targets or objects_relative)):
         in_pixels = int((found > OVERSHOOT).flatten(0, 1).any(0).sum())
         evidence["relative preds in pixels" if found_relative else "preds in pixels"] = in_pixels
-    evidence["pixel targets"] = int(large_targets or truth_relative)
+    evidence["pixel targets"] = int(large_targets or objects_relative)
     evidence["pixel preds"] = int(large_preds or found_relative)
-    evidence["large targets"] = int(peaks[1] > OVERSHOOT or truth_relative)
-    if not found_relative and not truth_relative:
+    evidence["large targets"] = int(peaks[1] > OVERSHOOT or objects_relative)
+    if not found_relative and not objects_relative:
         return Frame(False, evidence)
 
     sizes = targets.sizes().flip(1).T  # [2, images] width and height
     known = sizes.isfinite().all(0)
     for coordinates, image, relative, side, other in (
         (found, pairing.detection_image, found_relative, "preds", targets),
-        (truth, pairing.object_image, truth_relative, "targets", preds),
+        (objects, pairing.object_image, objects_relative, "targets", preds),
     ):
         if not relative:
             continue
         scale = sizes.index_select(1, image)
-        if len(bad := where((scale <= 0).any(0))):
+        if len(bad := nonzero_rows((scale <= 0).any(0))):
             raise BadRow(side, int(bad[0]), "image_size", "expected a positive height and width, found 0 or less.")
-        if len(unsized := where(~known.index_select(0, image))):
-            if other.box_format is not None and other.rows and not is_relative(other.box_format):
+        if len(unsized := nonzero_rows(~known.index_select(0, image))):
+            if other.box_format is not None and other.row_count and not is_relative(other.box_format):
                 raise BadRow(
                     side,
                     int(unsized[0]),
@@ -103,7 +103,7 @@ def taken_as_pixels(evidence: Counter[str]) -> Counter[str]:
     return evidence if evidence["preds in pixels"] > evidence["preds"] / 2 else evidence + Counter({"pixel targets": 1})
 
 
-def judge_units(evidence: Counter[str]) -> None:
+def check_units(evidence: Counter[str]) -> None:
     """Raise or warn if predictions and targets seem to be in other units than their formats say."""
     most = evidence["preds"] / 2
     if evidence["relative preds in pixels"] > most:
@@ -133,7 +133,7 @@ def angle_evidence(batch: Batch) -> Counter[str]:
     """Count each side's angles that can only be degrees, and those that look like radians."""
     counts = {}
     for name, side in (("preds", batch.preds), ("targets", batch.targets)):
-        if side.rows and side.box_format is not None and width_of(side.box_format) == 5:
+        if side.row_count and side.box_format is not None and width_of(side.box_format) == 5:
             angles, unit = (
                 side.columns["boxes"][:, 4].double().abs(),
                 "radians" if side.box_format == "cxcywha" else "degrees",
@@ -146,7 +146,7 @@ def angle_evidence(batch: Batch) -> Counter[str]:
     return Counter(dict(zip(counts, torch.stack(list(counts.values())).tolist())) if counts else {})
 
 
-def warn_of_angle_units(evidence: Counter[str]) -> None:
+def warn_if_angle_units_differ(evidence: Counter[str]) -> None:
     """Warn if the angles of one side seem to be in the other unit than their format says."""
     for side, option in (("preds", "box_format"), ("targets", "target_box_format")):
         if evidence[f"{side} degrees within a turn"] and not evidence[f"{side} degrees beyond a turn"]:

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..ops.indexing import take
 from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
 from ..structures.instances import INPUT_SIZE, UNPADDED_SIZE, Batch, Instances
-from .prepare import Settled
+from .prepare import PreparedBatch
 
 _ROUNDING = 1.5  # pixels by which a resize may miss the aspect of the original
 _BORDER = 1.001  # A label that reaches beyond this share of its image was not padded as assumed.
@@ -25,16 +25,16 @@ _BORDER = 1.001  # A label that reaches beyond this share of its image was not p
 class Readings:
     """A batch for each frame that its predictions may be in."""
 
-    padded: Settled  # the predictions are in the labels' own frame, whether that is padded or not
-    original: Settled | None = None  # they are in the original image's; ``None`` if that is the same
+    padded: PreparedBatch  # the predictions are in the labels' own frame, whether that is padded or not
+    original: PreparedBatch | None = None  # they are in the original image's; ``None`` if that is the same
     guessed: bool = False  # ``original`` assumes a padding that no pixel mask has shown
 
 
-def readings(settled: Settled) -> Readings:
+def readings(prepared: PreparedBatch) -> Readings:
     """Return the readings of a batch. Targets that name no resized ``size`` have one, and cost no host sync."""
-    targets = settled.batch.targets
-    if INPUT_SIZE not in targets.image_columns or not targets.rows:
-        return Readings(settled)
+    targets = prepared.batch.targets
+    if INPUT_SIZE not in targets.image_columns or not targets.row_count:
+        return Readings(prepared)
     input_size, original_size = targets.image_column(INPUT_SIZE), targets.sizes()
     # How much larger the labels' frame is than the image in it, [images, 2]: where a mask shows it, and where not.
     shown = input_size / targets.image_column(UNPADDED_SIZE)
@@ -45,19 +45,19 @@ def readings(settled: Settled) -> Readings:
     rounding = _ROUNDING * original_size / original_size.amin(1, keepdim=True)
     assumed = torch.where(~known & (input_size - filling > rounding), input_size / filling, 1.0)
 
-    def reading(label_factor: Tensor, prediction_factor: Tensor | None) -> Settled:
+    def reading(label_factor: Tensor, prediction_factor: Tensor | None) -> PreparedBatch:
         area_factor = torch.mul(*(label_factor / scale).nan_to_num_(1.0, 1.0).T)
-        labels = _with_areas(targets, take(area_factor, settled.object_image))
-        preds = settled.batch.preds
+        labels = _with_areas(targets, take(area_factor, prepared.object_image))
+        preds = prepared.batch.preds
         if padded:
-            labels = _stretched(labels, take(label_factor, settled.object_image))
-        if prediction_factor is not None and preds.rows and preds.box_format in UPRIGHT_FORMATS:
-            preds = _stretched(preds, take(prediction_factor, settled.detection_image))
-        return replace(settled, batch=Batch(preds, labels, settled.batch.edges))
+            labels = _stretched(labels, take(label_factor, prepared.object_image))
+        if prediction_factor is not None and preds.row_count and preds.box_format in UPRIGHT_FORMATS:
+            preds = _stretched(preds, take(prediction_factor, prepared.detection_image))
+        return replace(prepared, batch=Batch(preds, labels, prepared.batch.edges))
 
     padded = guessed = False
     if targets.box_format in UPRIGHT_FORMATS and is_relative(targets.box_format):
-        boxes = _stretched(targets, take(assumed, settled.object_image)).columns["boxes"]
+        boxes = _stretched(targets, take(assumed, prepared.object_image)).columns["boxes"]
         inside = (boxes[:, :2] + boxes[:, 2:] <= _BORDER).all()  # Stretched labels, such as RT-DETR's, would leave.
         any_shown, guessed = torch.stack([(shown != 1).any(), (assumed != 1).any() & inside]).tolist()
         padded = any_shown or guessed
@@ -77,7 +77,7 @@ def _stretched(side: Instances, factors: Tensor) -> Instances:
     return replace(side.with_columns(boxes=boxes), box_format="rel_xywh" if is_relative(side.box_format) else "xywh")
 
 
-def marks_beyond_padding(targets: Instances) -> Tensor | None:
+def features_beyond_padding(targets: Instances) -> Tensor | None:
     """Return ``[1, G]`` numbers that tell padded labels apart, whose boxes depend on the rest of their batch."""
     if INPUT_SIZE not in targets.image_columns or (targets.image_ids is None and "area" not in targets.columns):
         return None

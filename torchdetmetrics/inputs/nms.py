@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ..ops.devices import upload
-from ..ops.indexing import take, where
+from ..ops.indexing import nonzero_rows, take
 from ..structures.box_formats import to_xywh
 from ..structures.instances import Instances
 
@@ -15,13 +15,13 @@ def suppress(preds: Instances, threshold: float) -> Instances:
     """Turn suppressed detections into padding. Broken ones take no part: they stay, as false positives."""
     from torchvision.ops import batched_nms
 
-    if not preds.rows:
+    if not preds.row_count:
         return preds
     assert preds.box_format is not None
     labels, scores = preds.columns["labels"], preds.columns["scores"].double()
     xywh = to_xywh(preds.columns["boxes"], preds.box_format)
     sound = xywh.isfinite().all(0) & (xywh[2:] >= 0).all(0) & ~scores.isnan() & (labels >= 0)
-    rows = where(sound)
+    rows = nonzero_rows(sound)
     if not len(rows):
         return preds
 

@@ -23,7 +23,7 @@ _LABELS, _SCORES, _AREA = Field("labels"), Field("scores"), Field("area", requir
 
 
 @dataclass(frozen=True)
-class Needs:
+class InputSpec:
     """What a metric reads from its inputs."""
 
     fields: Callable[[str, set[str]], list[Field]]  # the geometries' fields, given a side and the keys that it has
@@ -42,17 +42,19 @@ class Needs:
         return {"preds": [_SCORES, _AREA], "targets": [_AREA, *(Field(key, required=False) for key in self.flags)]}
 
 
-def read_batch(preds: Any, targets: Any, needs: Needs) -> Batch:
+def read_batch(preds: Any, targets: Any, input_spec: InputSpec) -> Batch:
     """Check and flatten both sides, and put them on one device: an accelerator, if any input is on one."""
-    found = read_side("preds", preds, needs)
-    truth = read_side("targets", targets, needs, sized=found.box_format is not None and is_relative(found.box_format))
+    found = read_side("preds", preds, input_spec)
+    truth = read_side(
+        "targets", targets, input_spec, sized=found.box_format is not None and is_relative(found.box_format)
+    )
     if len(found) != len(truth):
         raise ValueError(
             f"Expected predictions and targets for the same images, found {len(found)} and {len(truth)}. "
             "Give an image without detections or objects an empty dict."
         )
     tensors = [*found.columns.values(), *truth.columns.values()]
-    if needs.masks:
+    if input_spec.masks:
         tensors += [masks for side in (found, truth) for masks in side.masks or () if isinstance(masks, Tensor)]
     elsewhere = [tensor.device for tensor in tensors if not tensor.is_cpu]
     if not elsewhere and truth.image_sizes is None and not truth.class_lists:
@@ -61,23 +63,23 @@ def read_batch(preds: Any, targets: Any, needs: Needs) -> Batch:
     return Batch(found.to(device), truth.to(device))
 
 
-def read_side(side: str, given: Any, needs: Needs, sized: bool = False) -> Instances:
+def read_side(side: str, given: Any, input_spec: InputSpec, sized: bool = False) -> Instances:
     """``"preds"`` or ``"targets"``. With ``sized``, image sizes are read even if these boxes are in pixels."""
     if isinstance(given, Instances):
-        instances = _from_instances(side, given, needs)
+        instances = _from_instances(side, given, input_spec)
     else:
-        instances = _from_source(_source(side, given, needs), needs, sized)
+        instances = _from_source(_source(side, given, input_spec), input_spec, sized)
     labels = instances.columns["labels"]
-    if needs.class_agnostic:  # all labels become 0, and -1 still marks padding
+    if input_spec.class_agnostic:  # all labels become 0, and -1 still marks padding
         instances.columns["labels"] = labels.long().clamp(max=0)
     if side == "preds" and "scores" not in instances.columns:
         instances.columns["scores"] = torch.ones_like(labels, dtype=torch.float32)
     return instances
 
 
-def _source(side: str, given: Any, needs: Needs) -> Source:
+def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
     if type(given) in (list, tuple) and set(map(type, given)) == {dict}:
-        return Samples(side, given, needs.lenient)
+        return Samples(side, given, input_spec.lenient)
     if side == "targets" and is_processed_batch(given):
         return Samples(side, with_pixel_masks(given["labels"], given))
     if isinstance(given, Mapping):
@@ -87,15 +89,15 @@ def _source(side: str, given: Any, needs: Needs) -> Source:
             f"{side}: expected a list with one dict an image, or one dict of padded tensors, "
             f"found {type(given).__name__}. For a single image, wrap it in a list."
         )
-    samples = [as_dict(sample, f"{side}[{i}]", needs.rotated, needs.masks) for i, sample in enumerate(given)]
-    return Samples(side, samples, needs.lenient)
+    samples = [as_dict(sample, f"{side}[{i}]", input_spec.rotated, input_spec.masks) for i, sample in enumerate(given)]
+    return Samples(side, samples, input_spec.lenient)
 
 
-def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
+def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instances:
     side, keys = source.side, source.keys
-    fields = needs.fields(side, keys)
+    fields = input_spec.fields(side, keys)
     label_field = Field("class_labels") if "class_labels" in keys and "labels" not in keys else _LABELS
-    labelled = not needs.class_agnostic or _has_numbers(source, label_field.key)
+    labelled = not input_spec.class_agnostic or _has_numbers(source, label_field.key)
     if labelled:
         labels = source.labels(label_field)
     else:
@@ -109,13 +111,13 @@ def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
         if field.key == "masks":
             masks = source.masks()
         elif field.key == "boxes" and field.shapes is not None:
-            stated = needs.box_format if side == "preds" else needs.target_box_format
-            default = stated or ("rel_cxcywh" if hugging_face else needs.box_format)
+            stated = input_spec.box_format if side == "preds" else input_spec.target_box_format
+            default = stated or ("rel_cxcywh" if hugging_face else input_spec.box_format)
             if field.required or "boxes" in keys:
                 columns["boxes"], box_format = source.boxes(default, field.required)
         elif field.required or field.key in keys:
             columns[field.key] = source.column(field)
-    for field in needs.optional[side]:
+    for field in input_spec.optional[side]:
         if field.key in keys:
             columns[field.key] = source.column(field)
     if "scores" in columns and (codes := source.score_precisions()) is not None:
@@ -132,10 +134,10 @@ def _from_source(source: Source, needs: Needs, sized: bool) -> Instances:
     if sized or hugging_face or relative:
         sizes = read_sizes(source, "orig_size" if "orig_size" in keys and "image_size" not in keys else "image_size")
     resized = _resized_sizes(source) if hugging_face or relative else {}
-    lists = {key: read_class_list(source, key) for key in CLASS_LISTS} if needs.federated else {}
+    lists = {key: read_class_list(source, key) for key in CLASS_LISTS} if input_spec.federated else {}
     rounded = any(source.in_half_precision(key) for key, column in columns.items() if column.ndim > 1 and len(column))
     return Instances(
-        columns, source.counts, box_format, masks, read_ids(source, needs.lenient), sizes, lists, resized, rounded
+        columns, source.counts, box_format, masks, read_ids(source, input_spec.lenient), sizes, lists, resized, rounded
     )
 
 
@@ -159,11 +161,11 @@ def _resized_sizes(source: Source) -> dict[str, Tensor]:
     return {INPUT_SIZE: input_sizes} | ({} if unpadded is None else {UNPADDED_SIZE: unpadded})
 
 
-def _from_instances(side: str, given: Instances, needs: Needs) -> Instances:
+def _from_instances(side: str, given: Instances, input_spec: InputSpec) -> Instances:
     available = {*given.columns, *(["masks"] if given.masks is not None else [])}
-    fields = [_LABELS, *needs.fields(side, available)]
+    fields = [_LABELS, *input_spec.fields(side, available)]
     absent = [field.key for field in fields if field.required and field.key not in available]
-    if side == "targets" and needs.federated:
+    if side == "targets" and input_spec.federated:
         absent += [key for key in CLASS_LISTS if key not in given.class_lists]
     if absent:
         raise ValueError(
@@ -171,19 +173,19 @@ def _from_instances(side: str, given: Instances, needs: Needs) -> Instances:
             "Read the files with the iou_type that the metric has."
         )
     columns = {}
-    for field in (*fields, *needs.optional[side]):
+    for field in (*fields, *input_spec.optional[side]):
         if (column := given.columns.get(field.key)) is not None:
             shape_free = field.shapes is None or field.key == "boxes" or not len(column)
             if len(column) != sum(given.counts) or not (shape_free or column.shape[1:] in (field.shapes or ())):
                 expected = field.describe(sum(given.counts))
                 raise ValueError(f"{side}[{field.key!r}]: expected shape {expected}, found {list(column.shape)}.")
             columns[field.key] = as_tensor(as_numbers(column, f"{side}[{field.key!r}]"))
-    stated = needs.target_box_format if side == "targets" else None
+    stated = input_spec.target_box_format if side == "targets" else None
     return replace(
         given,
         columns=columns,
         counts=list(given.counts),
-        box_format=(given.box_format or stated or needs.box_format) if "boxes" in columns else None,
-        masks=given.masks if needs.masks else None,
-        class_lists=given.class_lists if needs.federated else {},
+        box_format=(given.box_format or stated or input_spec.box_format) if "boxes" in columns else None,
+        masks=given.masks if input_spec.masks else None,
+        class_lists=given.class_lists if input_spec.federated else {},
     ).map(torch.clone)

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from ..exceptions import BadRow
-from ..ops.indexing import descending_keys, positions, stable_order, take, tally, where
+from ..ops.indexing import descending_keys, nonzero_rows, positions, stable_order, take, tally
 from ..structures.instances import Batch, Instances
 
 
 @dataclass(frozen=True, eq=False)
-class Settled:
+class PreparedBatch:
     """A batch with int64 labels from 0 to ``label_bound - 1``, and float scores that descend within each image."""
 
     batch: Batch
@@ -23,7 +23,7 @@ class Settled:
     unscored: Tensor | None  # [D] bool: the score was NaN, and is now -inf
 
 
-def settle(batch: Batch) -> Settled:
+def prepare(batch: Batch) -> PreparedBatch:
     """Waits for the device once, if there is nothing to drop or to sort."""
     scores = batch.preds.columns["scores"]
     scores = scores if scores.is_floating_point() else scores.double()
@@ -33,10 +33,12 @@ def settle(batch: Batch) -> Settled:
 
     zero = image.new_zeros(())
     facts = [
-        end for side in (preds, targets) for end in (side.columns["labels"].aminmax() if side.rows else (zero, zero))
+        end
+        for side in (preds, targets)
+        for end in (side.columns["labels"].aminmax() if side.row_count else (zero, zero))
     ]
     facts.append(((scores[1:] > scores[:-1]) & (image[1:] == image[:-1])).count_nonzero())
-    facts.append(scores.max().isnan().long() if preds.rows else zero)
+    facts.append(scores.max().isnan().long() if preds.row_count else zero)
     lowest, highest, lowest_object, highest_object, unsorted, has_nan = torch.stack(facts).tolist()
     for name, side, low in (("preds", preds, lowest), ("targets", targets, lowest_object)):
         if low < -1:
@@ -49,18 +51,21 @@ def settle(batch: Batch) -> Settled:
         scores = scores.masked_fill(unscored, -torch.inf)
         preds = preds.with_columns(scores=scores)
     if not (unsorted or has_nan or min(lowest, lowest_object) < 0):
-        return Settled(Batch(preds, targets, batch.edges), image, object_image, bound, None)
+        return PreparedBatch(Batch(preds, targets, batch.edges), image, object_image, bound, None)
 
-    rows = where(preds.columns["labels"] >= 0) if lowest < 0 else positions(preds.rows, image)
+    rows = nonzero_rows(preds.columns["labels"] >= 0) if lowest < 0 else positions(preds.row_count, image)
     if unsorted or has_nan:
         rows = take(rows, stable_order(descending_keys(take(scores, rows))))
         rows = take(rows, stable_order(take(image, rows), len(batch)))
-    object_rows = where(targets.columns["labels"] >= 0)
-    edges = {name: edges.following(rows, preds.rows, object_rows, targets.rows) for name, edges in batch.edges.items()}
+    object_rows = nonzero_rows(targets.columns["labels"] >= 0)
+    edges = {
+        name: edges.following(rows, preds.row_count, object_rows, targets.row_count)
+        for name, edges in batch.edges.items()
+    }
     image, object_image = take(image, rows), take(object_image, object_rows)
     counts, object_counts = torch.stack([tally(image, len(batch)), tally(object_image, len(batch))]).tolist()
     kept = Batch(_select(preds, rows, counts), _select(targets, object_rows, object_counts), edges)
-    return Settled(kept, image, object_image, bound, None if unscored is None else take(unscored, rows))
+    return PreparedBatch(kept, image, object_image, bound, None if unscored is None else take(unscored, rows))
 
 
 def _select(side: Instances, rows: Tensor, counts: list[int]) -> Instances:
@@ -69,7 +74,7 @@ def _select(side: Instances, rows: Tensor, counts: list[int]) -> Instances:
 
 def _whole(side: Instances, name: str) -> Tensor:
     labels = side.columns["labels"]
-    if labels.is_floating_point() and len(bad := where(labels.frac() != 0)):
+    if labels.is_floating_point() and len(bad := nonzero_rows(labels.frac() != 0)):
         problem = f"expected whole numbers, found {float(labels[bad[0]]):.6g}. Check that these are not the scores."
         raise BadRow(name, int(bad[0]), "labels", problem)
     return labels.long()

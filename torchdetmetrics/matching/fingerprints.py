@@ -10,9 +10,9 @@ from ..ops.indexing import positions, tally
 _LEAST_WEIGHT = 0.2  # added to each score, so that noise in small scores does not move a sketch
 
 
-def target_fingerprints(marks: Tensor, labels: Tensor, object_image: Tensor, images: int) -> Tensor:
+def target_fingerprints(features: Tensor, labels: Tensor, object_image: Tensor, images: int) -> Tensor:
     """Return an int64 hash of each image's objects, whatever their order, from the ``marks [C, G]`` of their shapes."""
-    words = torch.cat([(marks.double() + 0.0).view(torch.int64), labels[None]])
+    words = torch.cat([(features.double() + 0.0).view(torch.int64), labels[None]])
     words = words + positions(len(words), words).unsqueeze(1)
     return tally(object_image, images, _scrambled(_scrambled(words).sum(0)))
 
@@ -22,7 +22,7 @@ def _scrambled(words: Tensor) -> Tensor:
     return (words ^ (words >> 29)) * 0x1B03738712FAD5C9
 
 
-def prediction_sketches(marks: Tensor, scores: Tensor, counts: Tensor) -> Tensor:
+def prediction_sketches(features: Tensor, scores: Tensor, counts: Tensor) -> Tensor:
     """Return ``[images, 3]`` float32: the total weight of an image's detections, and their weighted mean position.
 
     Unlike a hash, a sketch changes little when the predictions do. The even rows of ``marks [C, D]`` stand for x and
@@ -31,6 +31,6 @@ def prediction_sketches(marks: Tensor, scores: Tensor, counts: Tensor) -> Tensor
     if not len(scores):
         return scores.new_zeros(len(counts), 3, dtype=torch.float32)
     weights = scores.double().nan_to_num(0, 0, 0).abs_().add_(_LEAST_WEIGHT)
-    x, y = (marks[axis::2].sum(0, dtype=torch.float64).nan_to_num_(0, 0, 0) for axis in (0, 1))
+    x, y = (features[axis::2].sum(0, dtype=torch.float64).nan_to_num_(0, 0, 0) for axis in (0, 1))
     sums = [torch.segment_reduce(v, "sum", lengths=counts, unsafe=True) for v in (weights, weights * x, weights * y)]
     return torch.stack([sums[0], sums[1] / sums[0], sums[2] / sums[0]], 1).float().nan_to_num_(0)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import budget, slices_within
-from ..ops.indexing import descending_keys, positions, stable_order, stable_sort, take, tally, where
+from ..ops.indexing import descending_keys, nonzero_rows, positions, stable_order, stable_sort, take, tally
 from ..structures.rows import Edges, Rows
 
 _PILE = 8  # edges a detection, on average, from which whole rounds do not pay
@@ -23,7 +23,7 @@ _STALL = 0.7  # the share of its edges that a round must leave alive to count as
 def in_greedy_order(edges: Edges, detections: int, ties: str) -> Edges:
     """Order each detection's edges, which come by ascending object, from the most to the least preferred."""
     shared = edges.detection[1:] == edges.detection[:-1]
-    several = where(torch.nn.functional.pad(shared, (1, 0)) | torch.nn.functional.pad(shared, (0, 1)))
+    several = nonzero_rows(torch.nn.functional.pad(shared, (1, 0)) | torch.nn.functional.pad(shared, (0, 1)))
     rows = several.flip(0) if ties == "last" else several
     rows = take(rows, stable_order(descending_keys(take(edges.similarity, rows))))
     rows = take(rows, stable_order(take(edges.detection, rows), detections))
@@ -77,22 +77,22 @@ class Matcher:
         turn: ``[D]`` each detection's place in its image, best score first.
     """
 
-    def __init__(self, counted: Tensor, reusable: Tensor, turn: Tensor) -> None:
-        self._counted, self._turn = counted, turn
+    def __init__(self, counted: Tensor, reusable: Tensor, rank_in_image: Tensor) -> None:
+        self._counted, self._rank_in_image = counted, rank_in_image
         self._exclusive = reusable.long().sub_(1)  # all bits, or none
         self._used = torch.zeros_like(counted)
         self._window = budget(counted.device).window
 
     def match(self, detection: Tensor, target: Tensor, live: Tensor) -> Tensor:
         """The lanes in which each edge is a match. Edges are in greedy order, ``live`` where they reach a threshold."""
-        won = torch.zeros_like(live)
+        matched_in = torch.zeros_like(live)
         edges = _Open(positions(len(live), live), detection, target, live & ~take(self._used, target))
-        left = self._settle(edges, won, may_stall=True)
+        left = self._run_rounds(edges, matched_in, may_stall=True)
         if len(left):
-            self._settle_in_turns(left, won)
-        return won
+            self._run_rounds_by_rank(left, matched_in)
+        return matched_in
 
-    def _settle(self, edges: _Open, won: Tensor, may_stall: bool) -> _Open:
+    def _run_rounds(self, edges: _Open, matched_in: Tensor, may_stall: bool) -> _Open:
         """Run rounds until nothing is open or, with ``may_stall``, until they stop paying. Returns what is left."""
         if not len(edges):
             return edges
@@ -102,25 +102,25 @@ class Matcher:
         stalled = len(edges) > _PILE * len(fans)
         while len(edges) and not (may_stall and stalled and len(edges) > self._window):
             before = len(edges)
-            edges = self._round(edges, won, widest, deepest)
+            edges = self._round(edges, matched_in, widest, deepest)
             stalled = len(edges) > _STALL * before
         return edges
 
-    def _settle_in_turns(self, edges: _Open, won: Tensor) -> None:
+    def _run_rounds_by_rank(self, edges: _Open, matched_in: Tensor) -> None:
         """A pile needs one round an object. Rounds over a few turns of every image at a time keep that work linear."""
-        turn = take(self._turn, edges.detection)
-        sizes = torch.bincount(turn).cpu().numpy()
-        order = stable_order(turn, len(sizes))
-        for rows in order.split([int(sizes[turns].sum()) for turns in slices_within(sizes, self._window)]):
+        rank_in_image = take(self._rank_in_image, edges.detection)
+        sizes = torch.bincount(rank_in_image).cpu().numpy()
+        order = stable_order(rank_in_image, len(sizes))
+        for rows in order.split([int(sizes[ranks].sum()) for ranks in slices_within(sizes, self._window)]):
             live = take(edges.live, rows) & ~take(self._used, take(edges.object, rows))
-            alive = where(live)
+            alive = nonzero_rows(live)
             rows = take(rows, alive)
             window = _Open(
                 take(edges.edge, rows), take(edges.detection, rows), take(edges.object, rows), take(live, alive)
             )
-            self._settle(window, won, may_stall=False)
+            self._run_rounds(window, matched_in, may_stall=False)
 
-    def _round(self, edges: _Open, won: Tensor, widest: int, deepest: int) -> _Open:
+    def _round(self, edges: _Open, matched_in: Tensor, widest: int, deepest: int) -> _Open:
         """Make every pick that is final. No detection has more than ``widest`` edges, no object ``deepest`` claims."""
         live, target = edges.live, edges.object
         of_detection = _Runs(edges.detection, widest)
@@ -133,7 +133,7 @@ class Matcher:
             claimed = _Runs(objects, deepest).earlier(take(live & exclusive, by_object))
             picks &= torch.empty_like(live).scatter_(0, by_object, claimed.bitwise_not_())
 
-        won.scatter_add_(0, edges.edge, picks)  # the bits are disjoint, so adding is OR
+        matched_in.scatter_add_(0, edges.edge, picks)  # the bits are disjoint, so adding is OR
         self._used.scatter_add_(0, target, picks & exclusive)
         live = live & of_detection.union(picks).bitwise_or_(take(self._used, target)).bitwise_not_()
-        return _Open(edges.edge, edges.detection, target, live).select(where(live))
+        return _Open(edges.edge, edges.detection, target, live).select(nonzero_rows(live))

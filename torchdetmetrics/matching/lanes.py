@@ -25,10 +25,12 @@ FIELD_BITS = 15
 class Lanes:
     """The lane layout for ascending similarity ``floors`` and inclusive area ``ranges``."""
 
-    def __init__(self, floors: Sequence[float], ranges: Sequence[tuple[float, float]]) -> None:
-        self.floors = np.array(floors, dtype=np.float64)
+    def __init__(self, min_similarities: Sequence[float], ranges: Sequence[tuple[float, float]]) -> None:
+        self.min_similarities = np.array(min_similarities, dtype=np.float64)
         self.areas = len(ranges)
-        self.widths = [min(FIELD_BITS, len(floors) - first) for first in range(0, len(floors), FIELD_BITS)]
+        self.widths = [
+            min(FIELD_BITS, len(min_similarities) - first) for first in range(0, len(min_similarities), FIELD_BITS)
+        ]
         used = len(self.widths) * self.areas
         self.fields = -(-used // 4) * 4
 
@@ -38,35 +40,35 @@ class Lanes:
         inside = [[low <= start <= high for low, high in ranges] for start in (-1, 0, *self._cuts)]
         self.inside = np.array(inside)  # [bands, areas]
 
-        reached = np.arange(len(floors) + 1)[:, None] - FIELD_BITS * np.arange(len(self.widths))
-        self._reach = np.zeros((len(floors) + 1, self.fields), dtype=np.int16)
+        reached = np.arange(len(min_similarities) + 1)[:, None] - FIELD_BITS * np.arange(len(self.widths))
+        self._reach = np.zeros((len(min_similarities) + 1, self.fields), dtype=np.int16)
         self._reach[:, :used] = np.repeat((1 << reached.clip(0, FIELD_BITS)) - 1, self.areas, axis=1)
         self._counted = np.zeros((len(inside), self.fields), dtype=np.int16)
         self._counted[:, :used] = np.tile(self.inside, len(self.widths)) * self._reach[-1, :used]
 
-    def bands(self, areas: Tensor) -> Tensor:
+    def area_bins(self, areas: Tensor) -> Tensor:
         """The band of each area. A few comparisons are several times as fast as ``bucketize``."""
-        band = torch.ones_like(areas, dtype=narrowest(len(self.inside)))
+        area_bin = torch.ones_like(areas, dtype=narrowest(len(self.inside)))
         for cut in self._cuts:
-            band += (areas >= cut).view(torch.uint8)
-        return band
+            area_bin += (areas >= cut).view(torch.uint8)
+        return area_bin
 
     def levels(self, similarity: Tensor) -> Tensor:
         """How many thresholds each similarity reaches."""
-        return torch.bucketize(similarity, upload(self.floors, similarity.device), right=True)
+        return torch.bucketize(similarity, upload(self.min_similarities, similarity.device), right=True)
 
-    def reach(self, levels: Tensor) -> Tensor:
+    def lanes_reached(self, levels: Tensor) -> Tensor:
         """Words ``[N, W]`` with the lanes set whose threshold is among the first ``levels``."""
         return take(upload(self._reach.view(np.int64), levels.device), levels)
 
-    def counted(self, bands: Tensor) -> Tensor:
+    def counted(self, area_bins: Tensor) -> Tensor:
         """Words ``[N, W]`` with the lanes set whose area range holds the band."""
-        return take(upload(self._counted.view(np.int64), bands.device), bands.int())
+        return take(upload(self._counted.view(np.int64), area_bins.device), area_bins.int())
 
-    def within(self, bands: Tensor, area: int) -> Tensor:
+    def within(self, area_bins: Tensor, area: int) -> Tensor:
         """uint8 flags: whether each band lies in one area range, whose bands are always consecutive."""
         members = np.flatnonzero(self.inside[:, area]).tolist()
-        return bands.clamp(members[0], members[-1]).eq_(bands).to(torch.uint8)  # only in place is eq vectorised
+        return area_bins.clamp(members[0], members[-1]).eq_(area_bins).to(torch.uint8)  # only in place is eq vectorised
 
     def field(self, fields: Tensor, block: int, area: int) -> Tensor:
         """Of ``fields [N, F]``, the one for a block of thresholds in one area range."""
@@ -77,7 +79,7 @@ class Lanes:
         bits = [unpack(self.field(fields, block, 0).contiguous(), 0, width) for block, width in enumerate(self.widths)]
         return torch.cat(bits).sum(0, dtype=torch.int16)
 
-    def lane(self, fields: Tensor, threshold: int, area: int = 0) -> Tensor:
+    def is_set(self, fields: Tensor, threshold: int, area: int = 0) -> Tensor:
         """Of ``fields [N, F]``, one lane as ``[N]`` bool."""
         block, bit = divmod(threshold, FIELD_BITS)
         return (self.field(fields, block, area) & (1 << bit)).bool()

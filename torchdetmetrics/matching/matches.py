@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import upload
-from ..ops.indexing import spans, starts, take, tally, where
+from ..ops.indexing import nonzero_rows, spans, starts, take, tally
 from ..structures.rows import Edges, Rows
 from ..structures.score_precision import joined_precisions
 from .lanes import Lanes
@@ -36,7 +36,7 @@ class Images(Rows):
 @dataclass(frozen=True, eq=False)
 class Objects(Rows):
     label: Tensor
-    band: Tensor  # its area (see lanes.py); 0 if it never counts
+    area_bin: Tensor  # its area (see lanes.py); 0 if it never counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +45,8 @@ class Detections(Rows):
 
     score: Tensor  # in the dtype that it came in
     label: Tensor
-    band: Tensor  # its area; 0 if it is never a false positive
-    tier: Tensor  # uint8: how many of the caps leave it out
+    area_bin: Tensor  # its area; 0 if it is never a false positive
+    caps_exceeded: Tensor  # uint8: how many of the caps leave it out
     matched: Tensor  # bool: it has a row in Outcomes
     precision: Tensor | None = None  # uint8 code of the score's own dtype, if the images differ in that
 
@@ -58,18 +58,18 @@ class Detections(Rows):
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes(Rows):
+class MatchedLanes(Rows):
     """One row for each detection that is matched in some lane, as int16 fields ``[M, F]``."""
 
     matched: Tensor  # the lanes in which it took an object
-    hit: Tensor  # those in which that object counts
+    true_positive: Tensor  # those in which that object counts
 
 
 _TABLES: dict[str, type[Rows]] = {
     "images": Images,
     "objects": Objects,
     "detections": Detections,
-    "outcomes": Outcomes,
+    "outcomes": MatchedLanes,
     "edges": Edges,
 }
 
@@ -79,7 +79,7 @@ class Matches:
     images: Images
     objects: Objects
     detections: Detections
-    outcomes: Outcomes
+    matched_lanes: MatchedLanes
     edges: Edges | None  # with diagnostics: all near pairs, of any two classes, in greedy order
     ids: np.ndarray | None  # of the images, int64 or str, if each has one
     evidence: Counter[str]  # on the units (see geometry/units.py), and on what review.py need look into
@@ -100,7 +100,7 @@ class Matches:
             Images.concat([part.images for part in parts]),
             Objects.concat([part.objects for part in parts]),
             Detections.concat([part.detections for part in parts]),
-            Outcomes.concat([part.outcomes for part in parts]),
+            MatchedLanes.concat([part.matched_lanes for part in parts]),
             Edges.chained(edges, rows) if edges else None,
             np.concatenate(ids) if len(ids) == len(parts) else None,
             sum((part.evidence for part in parts), Counter()),
@@ -123,11 +123,15 @@ class Matches:
     def select_rows(self, detection_rows: Tensor, object_rows: Tensor, images: Images) -> Matches:
         """These detections and objects, which ``images`` counts."""
         detections = self.detections.select(detection_rows)
-        outcomes = self.outcomes.select(self.outcome_rows(take(detection_rows, where(detections.matched))))
+        matched_lanes = self.matched_lanes.select(
+            self.matched_lane_rows(take(detection_rows, nonzero_rows(detections.matched)))
+        )
         edges = self.edges
         if edges is not None:
             edges = edges.following(detection_rows, len(self.detections), object_rows, len(self.objects))
-        return Matches(images, self.objects.select(object_rows), detections, outcomes, edges, self.ids, self.evidence)
+        return Matches(
+            images, self.objects.select(object_rows), detections, matched_lanes, edges, self.ids, self.evidence
+        )
 
     def without_fingerprints(self) -> Matches:
         """Return the matches without what served only to merge the ranks."""
@@ -135,13 +139,13 @@ class Matches:
 
     def hits_per_image(self, lanes: Lanes, among_best: Tensor | None = None) -> Tensor:
         """Return each image's true positives, summed over the thresholds, optionally ``among_best`` so many only."""
-        rows, ends = where(self.detections.matched), self.images.detections.cumsum(0)
-        image, hits = torch.searchsorted(ends, rows, right=True), lanes.count(self.outcomes.hit)
+        rows, ends = nonzero_rows(self.detections.matched), self.images.detections.cumsum(0)
+        image, hits = torch.searchsorted(ends, rows, right=True), lanes.count(self.matched_lanes.true_positive)
         if among_best is not None:
             hits *= rows < take(ends - self.images.detections + among_best, image)
         return tally(image, len(self.images), hits)
 
-    def outcome_rows(self, detection_rows: Tensor) -> Tensor:
+    def matched_lane_rows(self, detection_rows: Tensor) -> Tensor:
         """Where matched detections stand in ``outcomes``."""
         return take(self.detections.matched.cumsum(0, dtype=torch.int32), detection_rows).sub_(1)
 

@@ -80,7 +80,7 @@ def keep_heap() -> None:
     torch.empty(31 << 20, dtype=torch.uint8, device=CPU)
 
 
-class plain_arithmetic:
+class no_grad_no_autocast:
     """A context without autograd and autocast, whatever the training loop has switched on.
 
     With ``inference``, each op is a little cheaper, but the tensors made cannot be changed in place afterwards and so

@@ -18,7 +18,7 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     return values.index_select(0, index)
 
 
-def where(flags: Tensor) -> Tensor:
+def nonzero_rows(flags: Tensor) -> Tensor:
     """The positions of the non-zero elements of a 1-D tensor. Waits for the device."""
     return flags.nonzero().squeeze(1)
 
@@ -102,7 +102,7 @@ def compact(columns: Sequence[Tensor], bound: int) -> tuple[Tensor, list[Tensor]
         return values, list(dense.to(narrowest(len(values))).split(sizes))
     present = sum(torch.bincount(column, minlength=bound) for column in columns)
     assert isinstance(present, Tensor)
-    values = where(present)
+    values = nonzero_rows(present)
     if len(values) == bound:
         return values, [column.to(narrowest(bound)) for column in columns]
     table = renumbering(values, bound).to(narrowest(len(values)))

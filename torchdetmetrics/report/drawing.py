@@ -16,7 +16,7 @@ from typing_extensions import Unpack
 from ..config.settings import MatchingOptions, Settings
 from ..geometry import Centers
 from ..structures.instances import Instances
-from .drawn_shapes import Shapes, judged_scene
+from .drawn_shapes import DrawnShapes, matched_shapes
 from .style import Picture, label
 
 # The colour and line style of each role, in the order of drawing. Bright, so as to show on photographs.
@@ -89,7 +89,7 @@ def draw_grid(
     drawn = set()
     for index, (picture, title) in enumerate(zip(pixels, titles)):
         axes = figure.add_subplot(rows, columns, index + 1)
-        scene = judged_scene(_one(preds, index), _one(targets, index), picture.shape[:2], score_threshold, settings)
+        scene = matched_shapes(_one(preds, index), _one(targets, index), picture.shape[:2], score_threshold, settings)
         _draw(axes, picture, scene, title, named=len(images) == 1)
         drawn |= {role for shapes in scene for role in shapes.roles}
     roles = [role for role in reversed(_STYLES) if role != "ignored" or role in drawn]
@@ -124,7 +124,7 @@ def _pixels(image: Any) -> np.ndarray:
     return np.broadcast_to(values, (*values.shape[:2], 3))
 
 
-def _draw(axes: Any, picture: np.ndarray, scene: tuple[Shapes, Shapes], title: object, named: bool) -> None:
+def _draw(axes: Any, picture: np.ndarray, scene: tuple[DrawnShapes, DrawnShapes], title: object, named: bool) -> None:
     height, width = picture.shape[:2]
     axes.imshow(picture, extent=(0, width, height, 0))
     for role in _STYLES:
@@ -152,7 +152,7 @@ def _draw(axes: Any, picture: np.ndarray, scene: tuple[Shapes, Shapes], title: o
     axes.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
 
 
-def _draw_role(axes: Any, shapes: Shapes, role: str, size: tuple[int, ...]) -> None:
+def _draw_role(axes: Any, shapes: DrawnShapes, role: str, size: tuple[int, ...]) -> None:
     from matplotlib.collections import PolyCollection
     from matplotlib.colors import to_rgba
     from matplotlib.patheffects import withStroke

@@ -14,18 +14,18 @@ from ..config.settings import Settings
 from ..geometry import Masks, mask_rle
 from ..geometry.mask_pixels import Tiles
 from ..inputs.parse import read_side
-from ..inputs.prepare import settle
-from ..ops.devices import CPU, plain_arithmetic
+from ..inputs.prepare import prepare
+from ..ops.devices import CPU, no_grad_no_autocast
 from ..state.accumulator import Accumulator
-from ..statistics.match_index import FALSE, HIT, IGNORED
+from ..statistics.match_index import FALSE_POSITIVE, IGNORED, TRUE_POSITIVE
 from ..structures.box_formats import is_relative, to_corners
 from ..structures.instances import Batch, Instances
 
-_DETECTION_ROLES = {IGNORED: "ignored", FALSE: "false alarm", HIT: "hit"}
+_DETECTION_ROLES = {IGNORED: "ignored", FALSE_POSITIVE: "false alarm", TRUE_POSITIVE: "hit"}
 
 
 @dataclass(frozen=True, eq=False)
-class Shapes:
+class DrawnShapes:
     """N detections or objects, in the pixels of the image. A geometry has some of corners, points and masks."""
 
     roles: list[str]  # "hit", "false alarm" or "ignored"; "object" (one that was found), "miss" or "ignored"
@@ -37,38 +37,43 @@ class Shapes:
     masks: np.ndarray | None  # [N, H, W] bool, at their own resolution
 
 
-def judged_scene(
+def matched_shapes(
     pred: Any, target: Any, size: tuple[int, ...], score: Any, settings: Settings
-) -> tuple[Shapes, Shapes]:
+) -> tuple[DrawnShapes, DrawnShapes]:
     """The detections that reach ``score``, and the objects, of an image of ``size`` (height, width)."""
-    with plain_arithmetic():
+    with no_grad_no_autocast():
         found, truth = (
-            read_side(name, side if isinstance(side, Instances) else [side], settings.needs).to(CPU)
+            read_side(name, side if isinstance(side, Instances) else [side], settings.input_spec).to(CPU)
             for name, side in (("preds", pred), ("targets", target))
         )
         truth = replace(truth, image_sizes=torch.tensor([size]) if truth.image_sizes is None else truth.image_sizes)
         accumulator = Accumulator(settings)
         accumulator.extend(accumulator.read(found, truth))
         evaluation = accumulator.evaluate()[0]
-        ranking = evaluation.ranking
+        index = evaluation.index
         if isinstance(score, Mapping):  # most classes do not occur in one image
-            score = {key: value for key, value in score.items() if key in (*ranking.class_ids, *ranking.class_keys)}
+            score = {key: value for key, value in score.items() if key in (*index.class_ids, *index.class_keys)}
         stored = accumulator.batches[0].to(CPU)
-        numbered = [side.with_columns(row=torch.arange(side.rows)) for side in (stored.preds, stored.targets)]
-        settled = settle(Batch(numbered[0], numbered[1])).batch  # the rows in the order of the matches
+        numbered = [side.with_columns(row=torch.arange(side.row_count)) for side in (stored.preds, stored.targets)]
+        prepared = prepare(Batch(numbered[0], numbered[1])).batch  # the rows in the order of the matches
 
-        lane, kept = ranking.plan.lane(None), ranking.reaching(evaluation.thresholds_for(score))
-        missed = missed_objects(ranking, diagnostic_edges(ranking, "A drawing"), lane, kept).tolist()
-        counted = ranking.counted[:, 0].tolist()
+        threshold_index, kept = (
+            index.plan.threshold_index(None),
+            index.above_threshold(evaluation.thresholds_for(score)),
+        )
+        missed = missed_objects(index, diagnostic_edges(index, "A drawing"), threshold_index, kept).tolist()
+        counted = index.counted[:, 0].tolist()
         roles = (
-            [_DETECTION_ROLES[verdict] for verdict in ranking.verdicts(lane)[kept].tolist()],
+            [_DETECTION_ROLES[verdict] for verdict in index.outcomes(threshold_index)[kept].tolist()],
             ["miss" if miss else "object" if counts else "ignored" for miss, counts in zip(missed, counted)],
         )
-        rows = settled.preds.columns["row"][kept.cpu()], settled.targets.columns["row"]
+        rows = prepared.preds.columns["row"][kept.cpu()], prepared.targets.columns["row"]
         return _shapes(found, rows[0], roles[0], size, settings), _shapes(truth, rows[1], roles[1], size, settings)
 
 
-def _shapes(side: Instances, rows: torch.Tensor, roles: list[str], size: tuple[int, ...], settings: Settings) -> Shapes:
+def _shapes(
+    side: Instances, rows: torch.Tensor, roles: list[str], size: tuple[int, ...], settings: Settings
+) -> DrawnShapes:
     columns, frame = {key: column[rows] for key, column in side.columns.items()}, np.array(size[::-1])
     geometry = settings.plans[0].geometry
     corners = points = masks = None
@@ -92,7 +97,7 @@ def _shapes(side: Instances, rows: torch.Tensor, roles: list[str], size: tuple[i
         "" if settings.class_agnostic else settings.names.get(n, str(n)) for n in columns["labels"].long().tolist()
     ]
     scores = [f"{score:.2f}" for score in columns["scores"].tolist()] if "scores" in columns else [""] * len(rows)
-    return Shapes(roles, names, scores, extents, corners, points, masks)
+    return DrawnShapes(roles, names, scores, extents, corners, points, masks)
 
 
 def _dense(masks: Any, rows: torch.Tensor, threshold: float) -> np.ndarray:

@@ -71,8 +71,8 @@ def pr_curves(evaluation: Evaluation, classes: Sequence[str | int] | None, iou: 
     figure, axes = new_axes(title, "recall", "precision")
     lines = [_draw_curve(axes, evaluation.pr_curve(None, iou), color="black", linewidth=2.2, zorder=3)]
     lines += axes.plot(point.recall, point.precision, "o", color="black", markerfacecolor="white", zorder=4)
-    for index, key in enumerate(classes):
-        turn, colour = divmod(index, len(SERIES))
+    for place, key in enumerate(classes):
+        turn, colour = divmod(place, len(SERIES))
         style = {"color": SERIES[colour], "linestyle": ("-", "--", ":")[turn % 3], "linewidth": 1.2}
         lines.append(_draw_curve(axes, evaluation.pr_curve(key, iou), **style))
     names = ["all classes", f"score {evaluation.score_threshold:.3g}", *(label(key, 20) for key in classes)]
@@ -84,8 +84,8 @@ def pr_curves(evaluation: Evaluation, classes: Sequence[str | int] | None, iou: 
 
 def score_curves(evaluation: Evaluation, key: str | int | None, iou: float | None) -> Picture:
     curves = evaluation.score_curves(iou=iou)
-    ranking = evaluation.ranking
-    curve = curves if key is None else curves.per_class[ranking.class_keys[ranking.class_number(key)]]
+    index = evaluation.index
+    curve = curves if key is None else curves.per_class[index.class_keys[index.class_index(key)]]
     subject = "all classes" if key is None else label(key)
     figure, axes = new_axes(f"What each score threshold gives: {subject}", "score threshold")
     scores, kept = curve.score.numpy(), (curve.true_positives + curve.false_positives).numpy() > 0

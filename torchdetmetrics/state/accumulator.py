@@ -12,20 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ..analysis.checks import reviewed
+from ..analysis.checks import checked_results
 from ..config.settings import Settings
 from ..evaluation.evaluation import Evaluation
 from ..exceptions import BadRow
 from ..geometry.mask_packing import packed, packed_bytes
-from ..inputs.frames import marks_beyond_padding, readings
+from ..inputs.frames import features_beyond_padding, readings
 from ..inputs.nms import suppress
 from ..inputs.parse import read_batch
-from ..inputs.prepare import Settled, settle
-from ..matching.match_batch import judge
+from ..inputs.prepare import PreparedBatch, prepare
+from ..matching.match_batch import match_batch
 from ..matching.matches import Matches
-from ..ops.devices import CPU, budget, plain_arithmetic, slices_within
+from ..ops.devices import CPU, budget, no_grad_no_autocast, slices_within
 from ..structures.instances import Batch
-from .all_gather import Parcel, exchange
+from .all_gather import RankPayload, exchange
 from .deduplication.order import image_order
 from .deduplication.samplers import Delivery, Shard
 from .frame_choice import choose_frame
@@ -57,8 +57,8 @@ class Accumulator:
     def read(self, preds: Any, targets: Any) -> list[Batch]:
         """The arguments of ``update()`` as batches to store, none larger than a chunk."""
         settings = self.settings
-        with plain_arithmetic(inference=True):
-            batch = read_batch(preds, targets, settings.needs)
+        with no_grad_no_autocast(inference=True):
+            batch = read_batch(preds, targets, settings.input_spec)
             self._check_formats(batch)
             if settings.nms_threshold is not None:
                 batch = replace(batch, preds=suppress(batch.preds, settings.nms_threshold))
@@ -81,14 +81,14 @@ class Accumulator:
 
     def evaluate(self, *, sync: bool = False, group: Any = None, shard: Shard | None = None) -> list[Evaluation]:
         """One evaluation for each geometry. With ``sync`` in a distributed run, a collective call."""
-        return reviewed(self.matches(sync=sync, group=group, shard=shard), self.settings)
+        return checked_results(self.matches(sync=sync, group=group, shard=shard), self.settings)
 
     def matches(self, *, sync: bool = False, group: Any = None, shard: Shard | None = None) -> list[Matches]:
         """For each geometry, the matches of all ranks' images in the order of the data set."""
         group = usable_group(group) if sync else None
         rank, world = rank_and_size(group) if sync else (0, 1)
         delivery = Delivery.here(list(map(len, self.batches)), shard)
-        with plain_arithmetic(inference=True):
+        with no_grad_no_autocast(inference=True):
             if world > 1:
                 by_rank, deliveries = self._gather(group, rank, delivery)
             else:
@@ -107,7 +107,7 @@ class Accumulator:
         for name, side in (("preds", batch.preds), ("targets", batch.targets)):
             for plan in self.settings.plans:
                 geometry = plan.geometry
-                if side.box_format and side.box_format not in geometry.box_formats and side.rows:
+                if side.box_format and side.box_format not in geometry.box_formats and side.row_count:
                     raise ValueError(
                         f"{name}: iou_type {geometry.name!r} takes boxes in one of {geometry.box_formats}, "
                         f"found {side.box_format!r}. Set box_format, or another iou_type."
@@ -116,9 +116,9 @@ class Accumulator:
     def _reduce(self, batch: Batch) -> Batch:
         """Let each geometry keep what it needs of the masks, and then drop the pixels."""
         for plan in self.settings.plans:
-            conventions = plan.distributed_conventions if in_distributed_run() else plan.conventions
-            batch = plan.geometry.reduce(batch, conventions)
-        if not self.settings.needs.masks:
+            measurement = plan.distributed_measurement if in_distributed_run() else plan.measurement
+            batch = plan.geometry.reduce(batch, measurement)
+        if not self.settings.input_spec.masks:
             return batch
         keep, threshold = self._kept_mask_bytes < self.settings.max_kept_mask_bytes, self.settings.mask_threshold
         preds, targets = (
@@ -128,53 +128,53 @@ class Accumulator:
         return Batch(preds, targets, batch.edges)
 
     def _match(self, fingerprints: bool) -> _Matched:
-        batches = self.batches or [self._reduce(read_batch([], [], self.settings.needs))]
+        batches = self.batches or [self._reduce(read_batch([], [], self.settings.input_spec))]
         chunks, first = [], 0
         for parts in _chunks(batches, budget(self.device).rows):
             batch = Batch.concat([part.to(self.device) for part in parts])
             with _naming_images(batch, first):
-                settled = settle(batch)
-            with _naming_images(settled.batch, first):
-                chunks.append(self._match_chunk(settled, fingerprints))
+                prepared = prepare(batch)
+            with _naming_images(prepared.batch, first):
+                chunks.append(self._match_chunk(prepared, fingerprints))
             first += len(batch)
         padded = [Matches.concat(parts) for parts in zip(*(chunk.padded for chunk in chunks))]
         if not any(chunk.original for chunk in chunks):
             return _Matched(padded, [])
         return _Matched(padded, [Matches.concat(parts) for parts in zip(*(chunk.in_original() for chunk in chunks))])
 
-    def _match_chunk(self, settled: Settled, fingerprints: bool) -> _Matched:
-        targets, plans, frames = settled.batch.targets, self.settings.plans, readings(settled)
-        ids, marks = None if targets.image_ids is None else targets.host_ids(), marks_beyond_padding(targets)
-        padded = [judge(frames.padded, plan, fingerprints and plan is plans[0], marks) for plan in plans]
+    def _match_chunk(self, prepared: PreparedBatch, fingerprints: bool) -> _Matched:
+        targets, plans, frames = prepared.batch.targets, self.settings.plans, readings(prepared)
+        ids, features = None if targets.image_ids is None else targets.host_ids(), features_beyond_padding(targets)
+        padded = [match_batch(frames.padded, plan, fingerprints and plan is plans[0], features) for plan in plans]
         original = []
         if frames.original is not None and self.settings.prediction_frame != "padded":
-            original = [judge(frames.original, plan, False) for plan in plans]
+            original = [match_batch(frames.original, plan, False) for plan in plans]
             original[0].evidence["guessed padding"] += frames.guessed
         return _Matched(*([replace(matches, ids=ids) for matches in each] for each in (padded, original)))
 
     def _gather(self, group: Any, rank: int, delivery: Delivery) -> tuple[list[_Matched], list[Delivery]]:
         """A rank that fails still takes part, and sends its error in place of matches, so that no other hangs."""
         signature = self.settings.matching_signature(bound_values=False)
-        parcel, failure = Parcel({}, {"signature": signature, "delivery": delivery, "matches": []}), None
+        payload, failure = RankPayload({}, {"signature": signature, "delivery": delivery, "matches": []}), None
         try:
             for index, matches in enumerate(chain(*self._match(fingerprints=True))):
                 tensors, values = matches.flatten()
-                parcel.tensors.update({f"{index}/{name}": tensor for name, tensor in tensors.items()})
-                parcel.values["matches"].append(values)
+                payload.tensors.update({f"{index}/{name}": tensor for name, tensor in tensors.items()})
+                payload.values["matches"].append(values)
         except Exception as error:
-            parcel, failure = Parcel({}, {"error": str(error), "kind": type(error).__name__}), error
+            payload, failure = RankPayload({}, {"error": str(error), "kind": type(error).__name__}), error
 
-        parcels = exchange(parcel, group, self.device)
-        for sender, values in enumerate(parcel.values for parcel in parcels):
+        payloads = exchange(payload, group, self.device)
+        for sender, values in enumerate(payload.values for payload in payloads):
             if "error" in values:
                 cause = failure if sender == rank else None
                 if values["kind"] == "ValueError":
                     raise ValueError(f"On rank {sender}: {values['error']}") from cause
                 raise RuntimeError(f"On rank {sender}: {values['kind']}: {values['error']}") from cause
-        if len({parcel.values["signature"] for parcel in parcels}) > 1:
+        if len({payload.values["signature"] for payload in payloads}) > 1:
             raise ValueError("The ranks' metrics have different options. Construct the metric alike on every rank.")
-        by_rank = [_unpacked(parcel, len(self.settings.plans)) for parcel in parcels]
-        return by_rank, [Delivery.from_json(parcel.values["delivery"]) for parcel in parcels]
+        by_rank = [_unpacked(payload, len(self.settings.plans)) for payload in payloads]
+        return by_rank, [Delivery.from_json(payload.values["delivery"]) for payload in payloads]
 
 
 class _Matched(NamedTuple):
@@ -187,20 +187,20 @@ class _Matched(NamedTuple):
         return self.original or [matches.without_fingerprints() for matches in self.padded]
 
 
-def _unpacked(parcel: Parcel, geometries: int) -> _Matched:
+def _unpacked(payload: RankPayload, geometries: int) -> _Matched:
     matches = [
         Matches.unflatten(
-            {name.split("/")[1]: tensor for name, tensor in parcel.tensors.items() if name.startswith(f"{index}/")},
+            {name.split("/")[1]: tensor for name, tensor in payload.tensors.items() if name.startswith(f"{index}/")},
             values,
         )
-        for index, values in enumerate(parcel.values["matches"])
+        for index, values in enumerate(payload.values["matches"])
     ]
     return _Matched(matches[:geometries], matches[geometries:])
 
 
 def _pieces(batch: Batch) -> list[Batch]:
     limit = budget(batch.device).rows
-    if batch.rows <= limit:
+    if batch.row_count <= limit:
         return [batch] if len(batch) else []
     sizes = np.add(batch.preds.counts, batch.targets.counts)
     return [Batch(batch.preds[images], batch.targets[images]) for images in slices_within(sizes, limit)]
@@ -212,7 +212,7 @@ def _chunks(batches: Sequence[Batch], limit: int) -> Iterator[list[Batch]]:
     layouts: list[Any] = [None, None]
     rows = 0
     for batch in batches:
-        size, own = batch.rows, [batch.preds.layout(), batch.targets.layout()]
+        size, own = batch.row_count, [batch.preds.layout(), batch.targets.layout()]
         clash = own != layouts and any(a and b and a != b for a, b in zip(own, layouts))
         if chunk and (clash or rows + size > limit):
             yield chunk

@@ -18,7 +18,7 @@ _ALIGN = 8  # each tensor begins at a multiple of the widest dtype, so it can be
 
 
 @dataclass(frozen=True, eq=False)
-class Parcel:
+class RankPayload:
     """One rank's contribution: named tensors of any shape and dtype, and JSON values."""
 
     tensors: dict[str, Tensor]
@@ -39,17 +39,17 @@ def wire_device(backends: str, home: torch.device, bound: torch.device | None = 
     return known[0] if known else torch.device(usable[0], torch.get_device_module(usable[0]).current_device())
 
 
-def exchange(parcel: Parcel, group: Any, home: torch.device) -> list[Parcel]:
+def exchange(payload: RankPayload, group: Any, home: torch.device) -> list[RankPayload]:
     """All ranks' parcels, in order of rank and on the device ``home``."""
     bound = getattr(group, "bound_device_id", None) or getattr(dist.group.WORLD, "bound_device_id", None)
     device = wire_device(dist.get_backend_config(group), home, bound)
     world = dist.get_world_size(group)
-    layout = [[name, str(t.dtype).removeprefix("torch."), list(t.shape)] for name, t in parcel.tensors.items()]
-    manifest = json.dumps([layout, parcel.values]).encode()
+    layout = [[name, str(t.dtype).removeprefix("torch."), list(t.shape)] for name, t in payload.tensors.items()]
+    manifest = json.dumps([layout, payload.values]).encode()
     manifest += b" " * (-len(manifest) % _ALIGN)
     pieces = [upload(np.frombuffer(manifest, dtype=np.uint8), device)]
     filler = torch.zeros(_ALIGN, dtype=torch.uint8, device=device)
-    for tensor in parcel.tensors.values():
+    for tensor in payload.tensors.values():
         if tensor.numel():
             pieces.append(move(tensor.contiguous().view(-1).view(torch.uint8), device))
             pieces.append(filler[: -len(pieces[-1]) % _ALIGN])
@@ -58,9 +58,9 @@ def exchange(parcel: Parcel, group: Any, home: torch.device) -> list[Parcel]:
     sizes = torch.empty(world, 2, dtype=torch.int64, device=device)
     dist.all_gather(list(sizes), upload([len(manifest), size], device, np.int64), group)
     manifest_sizes, total_sizes = sizes.T.tolist()
-    payload = torch.cat([*pieces, filler.new_zeros(max(total_sizes) - size)])
-    received = torch.empty(world, len(payload), dtype=torch.uint8, device=device)
-    dist.all_gather(list(received), payload, group)
+    sent = torch.cat([*pieces, filler.new_zeros(max(total_sizes) - size)])
+    received = torch.empty(world, len(sent), dtype=torch.uint8, device=device)
+    dist.all_gather(list(received), sent, group)
 
     manifests = received[:, : max(manifest_sizes)].cpu().numpy()
     return [
@@ -69,7 +69,7 @@ def exchange(parcel: Parcel, group: Any, home: torch.device) -> list[Parcel]:
     ]
 
 
-def _unpack(manifest: bytes, data: Tensor) -> Parcel:
+def _unpack(manifest: bytes, data: Tensor) -> RankPayload:
     layout, values = json.loads(manifest)
     tensors, start = {}, 0
     for name, dtype_name, shape in layout:
@@ -77,4 +77,4 @@ def _unpack(manifest: bytes, data: Tensor) -> Parcel:
         size = math.prod(shape) * dtype.itemsize
         tensors[name] = data[start : start + size].view(dtype).view(shape)
         start += size + -size % _ALIGN
-    return Parcel(tensors, values)
+    return RankPayload(tensors, values)

@@ -17,18 +17,18 @@ from torch.nn.functional import pad
 
 from ..matching.lanes import unpack
 from ..ops.devices import budget, upload
-from ..ops.indexing import owners, positions, starts, take, where
+from ..ops.indexing import nonzero_rows, owners, positions, starts, take
 from ..protocols import Protocol
 from ..structures.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
-class Steps(Rows):
+class CurvePoints(Rows):
     """Matched detections, by segment and then by rank. One bit stands for one threshold."""
 
     segment: Tensor  # int64
-    hit: Tensor  # int16 bits
-    spared: Tensor  # int16 bits: it is among those seen, but is matched and so no false positive
+    true_positive: Tensor  # int16 bits
+    matched_in_range: Tensor  # int16 bits: it is among those seen, but is matched and so no false positive
     seen: Tensor  # int32: the segment's detections so far, this one included, that would be false if unmatched
     weight: Tensor | None = None  # int32: how many copies of it there are
 
@@ -49,7 +49,7 @@ class RecallCells:
         reached, self._total = _weight_reached(hits, take(objects, segment), objects, protocol)
         weight = (reached - pad(reached[:-1], (1, 0))).clamp_(min=0)
         begins = (weight > 0) | (hits == 0)
-        first = where(begins).flip(0)
+        first = nonzero_rows(begins).flip(0)
         self._size = len(first)
         self._cell_of_slot = begins.cumsum(0).neg_().add_(self._size)
         self._weight = take(weight, first)
@@ -58,18 +58,21 @@ class RecallCells:
         self._bits = 61 - self._segments.bit_length()
         self._offset = backwards << (self._bits + 1)
 
-    def envelopes(self, steps: Steps, lanes: int) -> Iterator[tuple[Tensor, Tensor]]:
+    def envelopes(self, steps: CurvePoints, lanes: int) -> Iterator[tuple[Tensor, Tensor]]:
         """For a few thresholds at a time, the best precision from each cell on ``[t, C]``, and the hits ``[t, S]``."""
         bounds = torch.searchsorted(steps.segment, positions(self._segments + 1, steps.segment))
         first_slot = take(self._first_slot, steps.segment).int()
         together = max(budget(bounds.device).cells // max(len(steps), self._size, 1), 1)
         for first in range(0, lanes, together):
-            hit, spared = (unpack(bits, first, min(first + together, lanes)) for bits in (steps.hit, steps.spared))
-            hits, found = _running(hit, steps, bounds)
-            judged = _running(hit.sub_(spared), steps, bounds)[0].add_(steps.seen).clamp_(min=1)
+            true_positive, matched_in_range = (
+                unpack(bits, first, min(first + together, lanes))
+                for bits in (steps.true_positive, steps.matched_in_range)
+            )
+            hits, found = _running(true_positive, steps, bounds)
+            judged = _running(true_positive.sub_(matched_in_range), steps, bounds)[0].add_(steps.seen).clamp_(min=1)
             precision = hits.double().div_(judged.double())
             cell = take(self._cell_of_slot, hits.add_(first_slot).view(-1)).view_as(precision)
-            best = precision.new_zeros(len(hit), self._size).scatter_reduce_(1, cell, precision, "amax")
+            best = precision.new_zeros(len(true_positive), self._size).scatter_reduce_(1, cell, precision, "amax")
             # Fixed point with the segment in the top bits keeps the running maximum within each segment.
             source = (best * 2.0**self._bits).long().add_(self._offset).cummax(1).indices
             yield best.gather(1, source), found
@@ -101,7 +104,7 @@ def _weight_reached(hits: Tensor, of: Tensor, objects: Tensor, protocol: Protoco
     return reached, float(cumulative[-1]) if protocol.ap == "points" else 1.0
 
 
-def _running(values: Tensor, steps: Steps, bounds: Tensor) -> tuple[Tensor, Tensor]:
+def _running(values: Tensor, steps: CurvePoints, bounds: Tensor) -> tuple[Tensor, Tensor]:
     """The running sums of ``values [t, R]`` within each segment, and each segment's total."""
     lanes, size = values.shape
     work = values.new_empty(lanes * size + 1, dtype=torch.int32)
@@ -118,7 +121,7 @@ def _running(values: Tensor, steps: Steps, bounds: Tensor) -> tuple[Tensor, Tens
     return body, totals
 
 
-def average_precision(steps: Steps, lanes: int, cells: RecallCells) -> tuple[Tensor, Tensor]:
+def average_precision(steps: CurvePoints, lanes: int, cells: RecallCells) -> tuple[Tensor, Tensor]:
     """AP and the number of hits, each ``[lanes, S]``."""
     parts = [(cells.average(envelope), found) for envelope, found in cells.envelopes(steps, lanes)]
     return torch.cat([ap for ap, _ in parts]), torch.cat([found for _, found in parts])

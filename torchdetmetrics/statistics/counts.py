@@ -8,8 +8,8 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..ops.indexing import take, where
-from .match_index import FALSE, HIT, Ranking
+from ..ops.indexing import nonzero_rows, take
+from .match_index import FALSE_POSITIVE, TRUE_POSITIVE, MatchIndex
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,17 +20,17 @@ class Counts:
     targets alone.
     """
 
-    hits: Tensor
-    false: Tensor
+    true_positives: Tensor
+    false_positives: Tensor
     objects: Tensor
 
     @property
-    def misses(self) -> Tensor:
-        return self.objects - self.hits
+    def false_negatives(self) -> Tensor:
+        return self.objects - self.true_positives
 
     @property
     def precision(self) -> Tensor:
-        return self._rate((self.hits + self.false).clamp_(min=1))
+        return self._rate((self.true_positives + self.false_positives).clamp_(min=1))
 
     @property
     def recall(self) -> Tensor:
@@ -38,51 +38,53 @@ class Counts:
 
     @property
     def f1(self) -> Tensor:
-        return self._rate(self.hits + self.false + self.objects).mul_(2)
+        return self._rate(self.true_positives + self.false_positives + self.objects).mul_(2)
 
     def f_beta(self, beta: float) -> Tensor:
-        return self._rate(self.objects.double() * beta**2 + (self.hits + self.false)).mul_(1 + beta**2)
+        return self._rate(self.objects.double() * beta**2 + (self.true_positives + self.false_positives)).mul_(
+            1 + beta**2
+        )
 
     def _rate(self, of: Tensor) -> Tensor:
-        return self._hits_or_nan / of
+        return self._true_positives_or_nan / of
 
     @cached_property
-    def _hits_or_nan(self) -> Tensor:
-        return self.hits.double().masked_fill_(self.objects == 0, torch.nan)
+    def _true_positives_or_nan(self) -> Tensor:
+        return self.true_positives.double().masked_fill_(self.objects == 0, torch.nan)
 
     def pooled(self) -> Counts:
         """Summed over the last axis, which is the classes'."""
-        return Counts(self.hits.sum(-1), self.false.sum(-1), self.objects.sum(-1))
+        return Counts(self.true_positives.sum(-1), self.false_positives.sum(-1), self.objects.sum(-1))
 
 
-class Kept:
+class ThresholdedDetections:
     """The detections that reach a score threshold, or one for each class, and are not ignored."""
 
-    def __init__(self, ranking: Ranking, lane: int, score: float | Tensor) -> None:
-        self._ranking = ranking
-        verdicts = ranking.verdicts(lane)
-        self.rows = where(verdicts * ranking.reaching(score))
-        self.verdicts = take(verdicts, self.rows)
+    def __init__(self, index: MatchIndex, threshold_index: int, score: float | Tensor) -> None:
+        self._ranking = index
+        outcomes = index.outcomes(threshold_index)
+        self.rows = nonzero_rows(outcomes * index.above_threshold(score))
+        self.outcomes = take(outcomes, self.rows)
 
     def by_class(self, weights: Tensor | None = None) -> Counts:
         """``[V, K]`` counts for image ``weights [images, V]`` (default V = 1)."""
-        ranking = self._ranking
-        classes = take(ranking.detection_class, self.rows)
+        index = self._ranking
+        classes = take(index.detection_class, self.rows)
         if weights is None:
-            return self._tally(classes, ranking.objects[:1], self.rows.new_ones(1, 1).expand(1, len(self.rows)))
-        copies = take(weights, take(ranking.detection_image, self.rows)).T.long()
-        return self._tally(classes, ranking.weighted_objects(0, weights), copies)
+            return self._tally(classes, index.objects[:1], self.rows.new_ones(1, 1).expand(1, len(self.rows)))
+        copies = take(weights, take(index.detection_image, self.rows)).T.long()
+        return self._tally(classes, index.weighted_objects(0, weights), copies)
 
     def by_image(self) -> Counts:
         """``[1, images]`` counts."""
-        ranking = self._ranking
-        objects = self.rows.new_zeros(len(ranking.matches.images))
-        objects.scatter_add_(0, ranking.object_image, ranking.counted[:, 0])
+        index = self._ranking
+        objects = self.rows.new_zeros(len(index.matches.images))
+        objects.scatter_add_(0, index.object_image, index.counted[:, 0])
         ones = self.rows.new_ones(1, 1).expand(1, len(self.rows))
-        return self._tally(take(ranking.detection_image, self.rows), objects.unsqueeze(0), ones)
+        return self._tally(take(index.detection_image, self.rows), objects.unsqueeze(0), ones)
 
-    def _tally(self, index: Tensor, objects: Tensor, copies: Tensor) -> Counts:
+    def _tally(self, place: Tensor, objects: Tensor, copies: Tensor) -> Counts:
         variants, size = objects.shape
-        cell = torch.add(index.long(), self.verdicts, alpha=size).expand(variants, -1)
+        cell = torch.add(place.long(), self.outcomes, alpha=size).expand(variants, -1)
         totals = copies.new_zeros(variants, 3 * size).scatter_add_(1, cell, copies).view(variants, 3, size)
-        return Counts(totals[:, HIT], totals[:, FALSE], objects)
+        return Counts(totals[:, TRUE_POSITIVE], totals[:, FALSE_POSITIVE], objects)

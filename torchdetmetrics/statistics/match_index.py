@@ -17,10 +17,10 @@ from ..geometry.units import has_pixel_sizes
 from ..matching.matches import Matches
 from ..ops.arguments import as_python
 from ..ops.devices import upload
-from ..ops.indexing import compact, descending_keys, owners, positions, stable_sort, take, where
+from ..ops.indexing import compact, descending_keys, nonzero_rows, owners, positions, stable_sort, take
 from ..structures.score_precision import PRECISIONS
 
-IGNORED, FALSE, HIT = 0, 1, 2  # a detection's verdict
+IGNORED, FALSE_POSITIVE, TRUE_POSITIVE = 0, 1, 2  # a detection's verdict
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class ClassOrder:
     bounds: Tensor  # [K + 1] where each class begins
 
 
-class Ranking:
+class MatchIndex:
     """Classes are numbered 0 to K - 1 here: all that occur or have a name, by ascending id."""
 
     def __init__(self, matches: Matches, plan: Plan, names: Mapping[int, str]) -> None:
@@ -42,8 +42,8 @@ class Ranking:
         bound = int(torch.stack(highest).max()) + 1 if highest else 1
         self.classes, (self.detection_class, object_class, _) = compact(labels, bound)
         self.object_class = object_class.long()
-        self.size = len(self.classes)
-        self._verdicts: dict[int, Tensor] = {}
+        self.class_count = len(self.classes)
+        self._outcomes: dict[int, Tensor] = {}
 
     @cached_property
     def class_ids(self) -> list[int]:
@@ -61,12 +61,12 @@ class Ranking:
     def _numbers(self) -> dict[str | int, int]:
         return {key: number for keys in (self.class_ids, self.class_keys) for number, key in enumerate(keys)}
 
-    def class_number(self, key: str | int) -> int:
+    def class_index(self, key: str | int) -> int:
         """The number of a class that a user names by id or by name."""
         key = as_python(key)
         number = self._numbers.get(key) if isinstance(key, (str, Real)) and not isinstance(key, bool) else None
         if number is None:
-            known = ", ".join(map(repr, self.class_keys[:10])) + (", ..." if self.size > 10 else "")
+            known = ", ".join(map(repr, self.class_keys[:10])) + (", ..." if self.class_count > 10 else "")
             raise ValueError(f"Expected the id or the name of a class ({known}), found {key!r:.80}.")
         return number
 
@@ -83,18 +83,18 @@ class Ranking:
         """``[G, A]`` 1 where an object counts in an area range. Without pixel sizes, only in that of everything."""
         inside = self.plan.lanes.inside.astype(np.int64)
         inside[:, 1:] *= has_pixel_sizes(self.matches.evidence)
-        return take(upload(inside, self.device), self.matches.objects.band.int())
+        return take(upload(inside, self.device), self.matches.objects.area_bin.int())
 
     @cached_property
     def objects(self) -> Tensor:
         """``[A, K]`` the number of objects that count."""
-        counts = self.counted.new_zeros(self.plan.lanes.areas, self.size)
+        counts = self.counted.new_zeros(self.plan.lanes.areas, self.class_count)
         return counts.scatter_add_(1, self.object_class.expand(len(counts), -1), self.counted.T)
 
     @cached_property
     def matched_rows(self) -> Tensor:
         """``[M]`` the detection of each outcome."""
-        return where(self.matches.detections.matched)
+        return nonzero_rows(self.matches.detections.matched)
 
     @cached_property
     def by_score(self) -> tuple[Tensor, Tensor]:
@@ -104,24 +104,26 @@ class Ranking:
     @cached_property
     def by_class(self) -> ClassOrder:
         rows = self.by_score[1]
-        if self.size <= 1:
-            return ClassOrder(rows, positions(self.size + 1, rows) * len(rows))
+        if self.class_count <= 1:
+            return ClassOrder(rows, positions(self.class_count + 1, rows) * len(rows))
         classes, order = stable_sort(take(self.detection_class, rows))
-        firsts = torch.searchsorted(classes, positions(self.size, rows).to(classes.dtype))
+        firsts = torch.searchsorted(classes, positions(self.class_count, rows).to(classes.dtype))
         return ClassOrder(take(rows, order), torch.nn.functional.pad(firsts, (0, 1), value=len(rows)))
 
-    def verdicts(self, lane: int) -> Tensor:
+    def outcomes(self, threshold_index: int) -> Tensor:
         """``[D]`` uint8 ``IGNORED``, ``FALSE`` or ``HIT`` at one threshold, over all areas and with no cap."""
-        if lane not in self._verdicts:
-            lanes, outcomes = self.plan.lanes, self.matches.outcomes
-            verdicts = lanes.within(self.matches.detections.band, 0)
-            unmatched = take(verdicts, self.matched_rows) * ~lanes.lane(outcomes.matched, lane)
-            self._verdicts[lane] = verdicts.scatter_(
-                0, self.matched_rows, unmatched.masked_fill_(lanes.lane(outcomes.hit, lane), HIT)
+        if threshold_index not in self._outcomes:
+            lanes, matched_lanes = self.plan.lanes, self.matches.matched_lanes
+            outcomes = lanes.within(self.matches.detections.area_bin, 0)
+            unmatched = take(outcomes, self.matched_rows) * ~lanes.is_set(matched_lanes.matched, threshold_index)
+            self._outcomes[threshold_index] = outcomes.scatter_(
+                0,
+                self.matched_rows,
+                unmatched.masked_fill_(lanes.is_set(matched_lanes.true_positive, threshold_index), TRUE_POSITIVE),
             )
-        return self._verdicts[lane]
+        return self._outcomes[threshold_index]
 
-    def reaching(self, score: float | Tensor) -> Tensor:
+    def above_threshold(self, score: float | Tensor) -> Tensor:
         """``[D]`` bool: the score reaches this threshold, or its class's of ``[K]``, in the score's own precision."""
         scores = self.matches.detections.score
         limit = score if isinstance(score, Tensor) else upload(score, self.device, np.float64)
@@ -143,4 +145,6 @@ class Ranking:
     def weighted_objects(self, area: int, weights: Tensor) -> Tensor:
         """``[V, K]`` the number of objects in an area range when images have ``weights [images, V]``."""
         each = (take(weights, self.object_image) * self.counted[:, area : area + 1]).T
-        return each.new_zeros(len(each), self.size).scatter_add_(1, self.object_class.expand(len(each), -1), each)
+        return each.new_zeros(len(each), self.class_count).scatter_add_(
+            1, self.object_class.expand(len(each), -1), each
+        )

@@ -12,28 +12,28 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ..ops.devices import upload
-from ..ops.indexing import take, tally, where
-from .match_index import HIT, Ranking
+from ..ops.indexing import nonzero_rows, take, tally
+from .match_index import TRUE_POSITIVE, MatchIndex
 
 _POINTS, _FILTER = 1000, 101
 
 
-def smoothed_rates(ranking: Ranking, lane: int) -> tuple[Tensor, Tensor]:
+def smoothed_rates(index: MatchIndex, threshold_index: int) -> tuple[Tensor, Tensor]:
     """Mean precision, recall and F1 ``[3]`` over the classes that have objects, and the score they are read at."""
-    detections, present = ranking.matches.detections, where(ranking.objects[0])
-    grid = upload(np.linspace(0, 1, _POINTS), ranking.device)
-    verdicts = ranking.verdicts(lane) * (detections.tier < max(len(ranking.plan.caps), 1))
-    rows = take(ranking.by_class.rows, where(take(verdicts, ranking.by_class.rows)))
+    detections, present = index.matches.detections, nonzero_rows(index.objects[0])
+    grid = upload(np.linspace(0, 1, _POINTS), index.device)
+    outcomes = index.outcomes(threshold_index) * (detections.caps_exceeded < max(len(index.plan.caps), 1))
+    rows = take(index.by_class.rows, nonzero_rows(take(outcomes, index.by_class.rows)))
     if not len(present) or not len(rows):
         return grid.new_full((3,), 0 if len(present) else torch.nan), grid[0]
 
-    scores, classes = take(detections.score, rows).double(), take(ranking.detection_class, rows).long()
-    hits = pad(take(verdicts, rows) == HIT, (1, 0)).cumsum(0)
+    scores, classes = take(detections.score, rows).double(), take(index.detection_class, rows).long()
+    hits = pad(take(outcomes, rows) == TRUE_POSITIVE, (1, 0)).cumsum(0)
     cell = torch.add(torch.bucketize(scores, grid, right=True), classes, alpha=_POINTS + 1)
-    from_each = tally(cell, ranking.size * (_POINTS + 1)).view(ranking.size, -1).flip(1).cumsum(1).flip(1)
+    from_each = tally(cell, index.class_count * (_POINTS + 1)).view(index.class_count, -1).flip(1).cumsum(1).flip(1)
     first = take(from_each[:, 0].cumsum(0) - from_each[:, 0], present).unsqueeze(1)
     size, kept = take(from_each, present).split([1, _POINTS], 1)  # detections in all, and from each score up
-    objects = take(ranking.objects[0], present).unsqueeze(1)
+    objects = take(index.objects[0], present).unsqueeze(1)
 
     def point(count: Tensor) -> tuple[Tensor, Tensor]:
         """The score, and the precision and recall, after this many detections of each class."""

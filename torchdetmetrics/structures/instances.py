@@ -75,7 +75,7 @@ class Instances:
         )
 
     @property
-    def rows(self) -> int:
+    def row_count(self) -> int:
         return self.columns["labels"].shape[0]
 
     @property
@@ -83,7 +83,7 @@ class Instances:
         return self.columns["labels"].device
 
     def image_of_rows(self) -> Tensor:
-        return owners(upload(self.counts, self.device, np.int64), self.rows)
+        return owners(upload(self.counts, self.device, np.int64), self.row_count)
 
     def host_ids(self) -> np.ndarray:
         """The image ids as int64 or as strings. Waits once for those that are on the device."""
@@ -158,7 +158,7 @@ class Instances:
 
     def _absent(self, key: str, model: Tensor) -> Tensor:
         dtype = torch.float64 if isinstance(ABSENT[key], float) else model.dtype
-        return model.new_full((self.rows, *model.shape[1:]), ABSENT[key], dtype=dtype)
+        return model.new_full((self.row_count, *model.shape[1:]), ABSENT[key], dtype=dtype)
 
     def sizes(self) -> Tensor:
         """``image_sizes`` in float64, all NaN if there are none."""
@@ -189,7 +189,7 @@ class Batch:
         return len(self.targets)
 
     @property
-    def rows(self) -> int:
+    def row_count(self) -> int:
         return sum(self.preds.counts) + sum(self.targets.counts)
 
     @property
@@ -208,7 +208,7 @@ class Batch:
             return parts[0]
         edges = {}
         for name in parts[0].edges:
-            rows = [(part.preds.rows, part.targets.rows) for part in parts]
+            rows = [(part.preds.row_count, part.targets.row_count) for part in parts]
             edges[name] = Edges.chained([part.edges[name] for part in parts], rows)
         return Batch(
             Instances.concat([part.preds for part in parts]), Instances.concat([part.targets for part in parts]), edges

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import upload
-from ..ops.indexing import owners, renumbering, stable_order, take, where
+from ..ops.indexing import nonzero_rows, owners, renumbering, stable_order, take
 
 T = TypeVar("T", bound="Rows")
 
@@ -55,7 +55,7 @@ class Edges(Rows):
     detection: Tensor  # [E] int64 row
     object: Tensor  # [E] int64 row
     similarity: Tensor  # [E] float64, higher is closer
-    won: Tensor | None = None  # [E, F] int16: after matching, the lanes in which this pair is a match
+    matched_in: Tensor | None = None  # [E, F] int16: after matching, the lanes in which this pair is a match
 
     @staticmethod
     def empty(device: torch.device) -> Edges:
@@ -77,6 +77,6 @@ class Edges(Rows):
         """The edges that remain when only these rows, in this order, are kept of so many."""
         detection = take(renumbering(detection_rows, detections), self.detection)
         target = take(renumbering(object_rows, objects), self.object)
-        kept = where((detection >= 0) & (target >= 0))
+        kept = nonzero_rows((detection >= 0) & (target >= 0))
         kept = take(kept, stable_order(take(detection, kept), detections))
         return replace(self, detection=detection, object=target).select(kept)
