@@ -3,7 +3,7 @@
 import json
 from unittest import mock
 
-from torchdetmetrics.state import accumulator
+from torchdetmetrics.state import accumulator, gather
 from torchdetmetrics.state.all_gather import RankPayload
 
 
@@ -19,13 +19,13 @@ def on_simulated_ranks(fill, world, finish=lambda metric: metric.evaluate()):
         parcels.append(RankPayload(parcel.tensors, json.loads(json.dumps(parcel.values))))
         raise _Sent
 
-    with mock.patch.multiple(accumulator, rank_and_size=lambda _: (0, world), in_distributed_run=lambda: True):
+    with mock.patch.multiple(accumulator, world_size=lambda _: world, in_distributed_run=lambda: True):
         metrics = [fill(rank) for rank in range(world)]
         for metric in metrics:
-            with mock.patch.object(accumulator, "exchange", send):
+            with mock.patch.object(gather, "exchange", send):
                 try:
                     finish(metric)
                 except _Sent:
                     continue
-        with mock.patch.object(accumulator, "exchange", lambda *_: parcels):
+        with mock.patch.object(gather, "exchange", lambda *_: parcels):
             return finish(metrics[0])

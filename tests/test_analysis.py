@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from torchdetmetrics import DetectionMetrics, box_iou, compare, evaluate
-from torchdetmetrics.analysis.bootstrap import Resampling
+from torchdetmetrics.analysis.bootstrap import Resampling, resample
 from torchdetmetrics.files import read
 from torchdetmetrics.protocols import COCO
 
@@ -192,7 +192,7 @@ def test_resamples_equal_scoring_the_resampled_images(chunking):
         options |= {"score_threshold": 0.4, "per_class": True}
         evaluation, resampling = evaluate(preds, targets, **options), Resampling(resamples=6, seed=3)
         keys = [key for key in evaluation.summary() if key != "score_threshold"]
-        samples = evaluation.resampled(keys, resampling)
+        samples = resample(evaluation._results, keys, resampling)
         for index, weights in enumerate(next(resampling.weights(len(preds), 6)).T):
             drawn = np.repeat(np.arange(len(preds)), weights)
             expected = score([preds[i] for i in drawn], [targets[i] for i in drawn], **options)
@@ -207,7 +207,7 @@ def test_compare_pairs_its_resamples():
     evaluation = evaluate(preds, targets, **options)
     result = compare({"high": evaluation.at(0.5), "same": evaluation.at(0.5), "low": evaluation.at(0.1)}, resamples=50)
     assert result.differences["same"]["f1"] == (0, 0, 0)
-    high, low = (evaluation.resampled(["recall"], Resampling(resamples=50), t)["recall"] for t in (0.5, 0.1))
+    high, low = (resample(evaluation._results, ["recall"], Resampling(resamples=50), t)["recall"] for t in (0.5, 0.1))
     assert result.differences["low"]["recall"][1:] == pytest.approx(np.quantile(low - high, [0.025, 0.975]))
     assert result.table()["hits"] == [evaluation.at(t).true_positives for t in (0.5, 0.5, 0.1)]
     with pytest.raises(ValueError, match="differ in their images"):

@@ -44,6 +44,5 @@ def test_links_lead_somewhere(page):
 def test_the_api_page_names_everything():
     text = (ROOT / "docs/api.md").read_text("utf-8")
     names = [*torchdetmetrics.__all__, *inspect.signature(torchdetmetrics.DetectionMetrics.__init__).parameters]
-    internal = {"averages", "resampled", "scores", "thresholds_for"}
-    names += [name for name in dir(torchdetmetrics.Evaluation) if not name.startswith("_") and name not in internal]
+    names += [name for name in dir(torchdetmetrics.Evaluation) if not name.startswith("_")]
     assert not [name for name in names if f"`{name}" not in text and name != "self"]

@@ -332,7 +332,7 @@ def test_classes_that_the_truth_lacks(folder):
     edit(folder / "results.json", lambda rows: [r | {"category_id": 77} for r in rows])
     with pytest.raises(ValueError, match="no class is in common"):
         read(folder / "gt.json", folder / "results.json")
-    assert read(folder / "gt.json", folder / "results.json", class_agnostic=True).preds.rows
+    assert read(folder / "gt.json", folder / "results.json", class_agnostic=True).preds.row_count
 
 
 ROW = {"image_id": 0, "category_id": 1, "bbox": [0, 0, 5, 5], "score": 0.5}
@@ -409,7 +409,7 @@ def test_missing_sizes_and_files_beyond_the_limit(folder, monkeypatch):
     (folder / "images").rename(folder / "elsewhere")
     with pytest.raises(ValueError, match="--image-size"):
         read(folder / "labels", folder / "predictions.json")
-    assert read(folder / "labels", folder / "predictions.json", image_sizes=folder / "elsewhere").preds.rows
+    assert read(folder / "labels", folder / "predictions.json", image_sizes=folder / "elsewhere").preds.row_count
     monkeypatch.setitem(disk.LIMITS, "JSON", 100)
     with pytest.raises(ValueError, match="at most"):
         read(folder / "gt.json")

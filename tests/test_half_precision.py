@@ -107,3 +107,20 @@ def test_an_exception_leaves_the_plugin_as_it_was():
     with pytest.raises(ZeroDivisionError):
         runner.validate(module(pl, lambda *_: 1 / 0), DataLoader([0.0]))
     assert "convert_input" not in vars(runner.precision_plugin)
+
+
+def test_boxes_that_are_some_columns_of_a_table():
+    def step(batch):
+        return {"preds": images([[1, 2]]), "targets": [{"boxes": batch[:, 1:].float(), "labels": [301, 7]}]}
+
+    assert validate(torch.cat([LABELS[1:, None], BOXES[1:]], 1), step)["val_map"] == 1
+
+
+def test_only_targets_that_were_computed_from_rounded_ones_draw_a_warning():
+    def scaled(batch):
+        return {"preds": images([[2]]), "targets": [{"boxes": batch[1][0]["boxes"].float() * 1.001, "labels": [7]}]}
+
+    with pytest.warns(DetectionWarning, match="already rounded"):
+        validate((None, images([[2]])), scaled)
+    for batch in (torch.rand(3, 8, 8), images([[2]])):
+        assert validate(batch, lambda _: {"preds": images([[2]]), "targets": images([[2]])})["val_map"] == 1

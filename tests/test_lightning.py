@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 import torch
 
-from torchdetmetrics import DetectionMetrics
+from torchdetmetrics import DetectionMetrics, evaluate
 from torchdetmetrics.lightning import DetectionMetricsCallback
 from torchdetmetrics.report.mlflow_keys import MlflowKeys
 
@@ -165,5 +165,6 @@ def test_mlflow_gets_one_series_for_each_class(package, tmp_path, monkeypatch):
     assert stored["val_map_u5c0f"] == stored["val_map_u5927"] == 0.5
     assert runner.callback_metrics["val_map/船"] == 1
     server = mock.Mock(experiment=mock.Mock(tracking_uri="sqlite:///runs.db"))
-    assert MlflowKeys([server], {0: "AC", 1: "AC/DC"}).key("val_", "map/AC") == "val_map/AC 0"
+    results = evaluate([], [], class_names=["AC", "AC/DC"])._results
+    assert MlflowKeys([server], [results]).key("val_", "map/AC") == "val_map/AC 0"
     assert "val_bbox/pr_curves" in [each.path for each in logger.experiment.list_artifacts(logger.run_id, "val_bbox")]

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from torchdetmetrics import DetectionMetrics, box_iou, draw_matches, evaluate
-from torchdetmetrics.config.settings import Options
+from torchdetmetrics.config.options import Options
 from torchdetmetrics.geometry import Boxes, Geometry, Masks, Similarity
 from torchdetmetrics.lightning import DetectionMetricsCallback
 from torchdetmetrics.protocols import COCO

@@ -11,7 +11,7 @@ from matplotlib.text import Text
 from PIL import Image
 
 from torchdetmetrics import compare, draw_grid, draw_matches, evaluate
-from torchdetmetrics.report.plots import overview
+from torchdetmetrics.report.overview import overview
 
 from .scenes import A, B, C, found, random_boxes, random_poses, random_rotated, random_set, truth, with_ids
 
@@ -55,7 +55,7 @@ def test_plots_show_names_as_they_are(evaluation):
 
 def test_plots_of_many_classes_stay_small():
     preds, targets = random_boxes(0, images=200, labels=range(1203), ties=False)
-    for figure in overview(evaluate(preds, targets, box_format="xywh", diagnostics=True)).values():
+    for figure in overview(evaluate(preds, targets, box_format="xywh", diagnostics=True)._results).figures.values():
         assert max(figure.get_size_inches()) < 11 and len(texts(figure)) < 600
 
 

@@ -141,7 +141,9 @@ def _evaluations(
     import torch
     from tqdm import tqdm
 
+    from .analysis.checks import checked_results
     from .config.settings import Settings
+    from .evaluation.evaluation import Evaluation
     from .files import read
     from .geometry import Centers, Keypoints
     from .state.accumulator import Accumulator
@@ -180,9 +182,9 @@ def _evaluations(
         with tqdm(desc="matching", total=len(preds), unit=" images", delay=1, leave=False, disable=None) as bar:
             for first in range(0, len(preds), step):
                 sides = [side[first : first + step].to(device) for side in (preds, files.targets)]
-                accumulator.extend(accumulator.read(*sides))
+                accumulator.add(*sides)
                 bar.update(len(sides[0]))
-            evaluations.append(accumulator.evaluate()[0])
+            evaluations.append(Evaluation(checked_results(accumulator.matches(), settings)[0]))
     return evaluations
 
 

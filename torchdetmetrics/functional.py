@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 from typing_extensions import Unpack
 
-from .config.settings import Options, Settings
+from .analysis.checks import checked_results
+from .config.options import Options
+from .config.settings import Settings
 from .evaluation.evaluation import Evaluation
-from .geometry.base import Measurement, overlap_ratio
+from .geometry.base import Measurement
 from .geometry.boxes import paired_box_iou
 from .geometry.masks import Masks
-from .geometry.rotated import paired_intersection, signed_areas
+from .geometry.rotated import paired_intersection, polygon_iou, signed_areas
 from .inputs.fields import as_masks, as_numbers, as_tensor
 from .ops.devices import budget, move, no_grad_no_autocast, working_device
 from .state.accumulator import Accumulator
@@ -30,8 +32,8 @@ def evaluate(preds: Any, targets: Any, **options: Unpack[Options]) -> Evaluation
     accumulator = Accumulator(Settings.of(options, "evaluate()"))
     if len(accumulator.settings.plans) > 1:
         raise ValueError("evaluate() returns one Evaluation, so expected one iou_type. Call it once for each.")
-    accumulator.extend(accumulator.read(preds, targets))
-    return accumulator.evaluate()[0]
+    accumulator.add(preds, targets)
+    return Evaluation(checked_results(accumulator.matches(), accumulator.settings)[0])
 
 
 def _crowd(iscrowd: Any, count: int, device: torch.device) -> Tensor:
@@ -70,7 +72,7 @@ def box_iou(boxes1: Any, boxes2: Any, box_format: str = "xyxy", iscrowd: Any = N
             else:
                 shared = paired_intersection(part.repeat_interleave(len(b), 2), truth.repeat(1, 1, len(rows)))
                 own, other = signed_areas(part).abs_().unsqueeze(1), signed_areas(truth).abs_()
-                rows.copy_(overlap_ratio(shared.view_as(rows).minimum(own).minimum(other), own, other, regions))
+                rows.copy_(polygon_iou(shared.view_as(rows), own, other, regions))
         return result
 
 

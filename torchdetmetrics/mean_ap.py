@@ -11,16 +11,15 @@ import torch
 from torch import Tensor
 
 from .adapters.metric_base import BaseDetectionMetric
-from .analysis.checks import checked_results
 from .analysis.coco_arrays import coco_grids, overlap_matrices
+from .analysis.results import Results, geometry_prefix
 from .config.settings import Settings
-from .evaluation.evaluation import Evaluation
-from .geometry.units import taken_as_pixels
 from .ops.arguments import as_integer, as_list
 from .ops.devices import no_grad_no_autocast
 from .protocols import COCO
 from .state.accumulator import Accumulator
-from .statistics.per_class_ap import PerClassAP, capped_recall
+from .statistics.mean_recall import recall_under_caps
+from .statistics.per_class_ap import PerClassAP
 from .structures.instances import Instances
 
 
@@ -63,10 +62,11 @@ class MeanAveragePrecision(BaseDetectionMetric):
                 "DetectionMetrics(max_detections=...) takes any number."
             )
         thresholds = list(map(float, _given(iou_thresholds, COCO.iou_thresholds)))
+        protocol = COCO.replace(recall_grid=_given(rec_thresholds, COCO.recall_grid))
         settings = Settings(
             iou_type=kinds,
             box_format=box_format,
-            protocol=COCO.replace(recall_grid=_given(rec_thresholds, COCO.recall_grid)),
+            protocol=protocol,
             iou_thresholds=thresholds,
             max_detections=max_detection_thresholds,
             diagnostics=bool(extended_summary) or average == "micro",  # keeps the overlaps between classes
@@ -76,7 +76,7 @@ class MeanAveragePrecision(BaseDetectionMetric):
         )
         super().__init__(settings, **kwargs)
         self.box_format, self.iou_type, self.backend = box_format, kinds, backend
-        self.iou_thresholds, self.rec_thresholds = thresholds, list(settings.rules.recall_grid)
+        self.iou_thresholds, self.rec_thresholds = thresholds, list(protocol.recall_grid)
         self.max_detection_thresholds = sorted(map(int, _given(max_detection_thresholds, COCO.max_detections)))
         self.class_metrics, self.extended_summary, self.average = class_metrics, extended_summary, average
 
@@ -111,40 +111,42 @@ class MeanAveragePrecision(BaseDetectionMetric):
         super().__setstate__(state)
         self._accumulator.settings = replace(self._accumulator.settings, lenient=True)  # Format 1 lacks the option.
 
-    def _result(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
-        by_class = self._evaluations(accumulator, sync)
-        overall = self._evaluations(_unlabelled(accumulator), sync) if self.average == "micro" else by_class
+    def _summary(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
+        by_class = self._results(accumulator, sync, self.warn_on_many_detections)
+        overall = by_class
+        if self.average == "micro":
+            overall = self._results(_unlabelled(accumulator), sync, self.warn_on_many_detections)
         result: dict[str, Any] = {}
         with no_grad_no_autocast():
             for whole, classes in zip(overall, by_class):
-                prefix = f"{whole.iou_type}_" * (len(overall) > 1)
+                prefix = geometry_prefix(whole.plan.geometry.name, whole.settings)
                 result |= {prefix + key: value for key, value in self._of_geometry(whole, classes).items()}
         return result | {"classes": by_class[0].index.classes.int().cpu().squeeze()}
 
-    def _evaluations(self, accumulator: Accumulator, sync: bool) -> list[Evaluation]:
-        merged = accumulator.matches(sync=sync, group=self.process_group)
-        merged = [replace(matches, evidence=taken_as_pixels(matches.evidence)) for matches in merged]
-        return checked_results(merged, accumulator.settings, self.warn_on_many_detections)
-
-    def _of_geometry(self, whole: Evaluation, classes: Evaluation) -> dict[str, Any]:
-        caps, values = self.max_detection_thresholds, whole.averages()
+    def _of_geometry(self, whole: Results, classes: Results) -> dict[str, Any]:
+        caps, sizes = self.max_detection_thresholds, ("small", "medium", "large")
+        keys = ["map", *(f"map_{end}" for end in (50, 75, *sizes)), *(f"mar_{end}" for end in (*caps, *sizes))]
+        summary = whole.summary
+        defined = summary.look_up(key for key in keys if key in summary.overall)
+        values = summary.values(defined, whole.selection(score=0.0))  # None of these keys depends on the score.
         at_100 = self.backend == "pycocotools" and 100 in caps and caps[-1] != 100
 
-        def class_ap(evaluation: Evaluation) -> Tensor:
-            scores = PerClassAP(evaluation.index, 100).ap_and_recall([0]) if at_100 else evaluation.scores
-            return scores[0][:, 0, 0].mean(0)
+        def class_ap(results: Results) -> Tensor:
+            ap, _ = PerClassAP(results.index, 100).ap_and_recall([0]) if at_100 else results.per_class_ap.unweighted
+            return ap[:, 0, 0].mean(0)
 
         if at_100:
             values["map"] = class_ap(whole).nanmean(0, keepdim=True)
-        sizes = ("small", "medium", "large")
-        keys = ["map", *(f"map_{end}" for end in (50, 75, *sizes)), *(f"mar_{end}" for end in (*caps, *sizes))]
         undefined = torch.full_like(values["map"], torch.nan)
         result: dict[str, Any] = dict(zip(keys, _exported(torch.cat([values.get(key, undefined) for key in keys]))))
-        if not len(whole.index.matches.images):
+        if not len(whole.matches.images):
             return result
         if self.extended_summary:
-            result |= {"ious": overlap_matrices(whole.index), **coco_grids(whole.index, self.iou_thresholds, caps)}
-        per_class = (class_ap(classes), capped_recall(classes.index)[-1, 0]) if self.class_metrics else (undefined,) * 2
+            result["ious"] = overlap_matrices(whole.index)
+            result |= coco_grids(whole.index, self.iou_thresholds, caps, self.rec_thresholds)
+        per_class = (undefined, undefined)
+        if self.class_metrics:
+            per_class = class_ap(classes), recall_under_caps(classes.index)[-1, 0]
         return result | dict(zip(("map_per_class", f"mar_{caps[-1]}_per_class"), map(_exported, per_class)))
 
 

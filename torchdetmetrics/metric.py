@@ -9,11 +9,13 @@ import torch
 from torch import Tensor
 
 from .adapters.metric_base import BaseDetectionMetric
+from .analysis.results import summarize
 from .config.settings import Settings
-from .evaluation.evaluation import Evaluation, summarize
+from .evaluation.evaluation import Evaluation
 from .geometry import Geometry
 from .protocols import Protocol
 from .state.accumulator import Accumulator
+from .statistics.base import Statistic
 
 
 class DetectionMetrics(BaseDetectionMetric):
@@ -31,6 +33,7 @@ class DetectionMetrics(BaseDetectionMetric):
         iou_thresholds: Any number of values in [0, 1].
         max_detections: Any number of caps. AP uses the largest; ``()`` is no cap.
         area_ranges: ``{"tiny": (0, 64)}`` gives ``map_tiny`` and ``mar_tiny``. Both bounds are inclusive.
+        statistics: Further keys: ``"mean_iou"``, or :class:`~torchdetmetrics.extend.Statistic` objects.
         score_threshold: Where precision, recall and F1 are read; by default where F1 is best. It never touches AP.
         class_agnostic: Ignore labels, which may then be absent.
         class_names: A list, or ``{id: name}``.
@@ -56,6 +59,7 @@ class DetectionMetrics(BaseDetectionMetric):
         iou_thresholds: float | Iterable[float] | None = None,
         max_detections: int | Iterable[int] | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
+        statistics: Sequence[str | Statistic] = (),
         score_threshold: float | None = None,
         class_agnostic: bool = False,
         class_names: Sequence[str] | Mapping[int, str] | None = None,
@@ -76,6 +80,7 @@ class DetectionMetrics(BaseDetectionMetric):
             iou_thresholds=iou_thresholds,
             max_detections=max_detections,
             area_ranges=area_ranges,
+            statistics=statistics,
             score_threshold=score_threshold,
             class_agnostic=class_agnostic,
             class_names=class_names,
@@ -107,7 +112,7 @@ class DetectionMetrics(BaseDetectionMetric):
         name = iou_type.name if isinstance(iou_type, Geometry) else iou_type or names[0]
         if name not in names:
             raise ValueError(f"evaluate(iou_type): expected one of the metric's own, {names}, found {name!r}.")
-        return self._accumulator.evaluate(sync=self.sync_on_compute, group=self.process_group)[names.index(name)]
+        return Evaluation(self._results(self._accumulator, self.sync_on_compute)[names.index(name)])
 
     def plot(self, val: dict[str, Tensor] | Sequence[dict[str, Tensor]] | None = None, ax: Any = None) -> Any:
         """Return the figure and axes of one result, of a list of results, or by default of ``compute()``.
@@ -121,5 +126,5 @@ class DetectionMetrics(BaseDetectionMetric):
         val = self.compute() if val is None else val
         return super().plot(rates(val) if isinstance(val, dict) else list(map(rates, val)), ax)
 
-    def _result(self, accumulator: Accumulator, sync: bool) -> dict[str, Tensor]:
-        return summarize(accumulator.evaluate(sync=sync, group=self.process_group))
+    def _summary(self, accumulator: Accumulator, sync: bool) -> dict[str, Tensor]:
+        return summarize(self._results(accumulator, sync))

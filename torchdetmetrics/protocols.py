@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .ops.arguments import as_list, as_python
+from .registries import PROTOCOLS
 
 __all__ = ["COCO", "COCO_CATEGORY_IDS", "LVIS", "PRESETS", "ULTRALYTICS", "VOC07", "VOC12", "Protocol"]
 
@@ -28,13 +29,13 @@ FREQUENCY_GROUPS = {"r": "rare", "c": "common", "f": "frequent"}
 
 
 def _grid(first: float, last: float, points: int) -> tuple[float, ...]:
-    """NumPy's grid to the bit: references compare with 0.8999999999999999, not with 0.9."""
+    """Return NumPy's grid to the bit, since references compare with 0.8999999999999999, not with 0.9."""
     return tuple(np.linspace(first, last, points).tolist())
 
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:
-    """The rules that turn overlaps into AP. The defaults are COCO's.
+    """The rules that turn overlaps into AP, as data. The defaults are COCO's.
 
     Attributes:
         name: Shown in tables and reports.
@@ -57,6 +58,8 @@ class Protocol:
         smoothed_f1: Read ``macro_*`` where the smoothed class-mean F1 curve peaks, as Ultralytics does.
         federated: Judge a class only in images that were checked for it, and drop anything of zero area.
         class_frequencies: ``{class id: "r" | "c" | "f"}`` adds ``map_rare``, ``map_common`` and ``map_frequent``.
+        rules: Further :class:`~torchdetmetrics.extend.Rule` objects, which say who counts.
+        statistics: Names or :class:`~torchdetmetrics.extend.Statistic` objects whose keys ``compute()`` then has.
     """
 
     name: str = "coco"
@@ -78,6 +81,8 @@ class Protocol:
     smoothed_f1: bool = False
     federated: bool = False
     class_frequencies: Mapping[int, str] | None = field(default=None, repr=False)
+    rules: Sequence[Any] = field(default=(), repr=False)
+    statistics: Sequence[Any] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -92,6 +97,8 @@ class Protocol:
         # Plain values make protocols equal however their fields were spelled, and let ``torch.load`` open them.
         plain = {name: as_python(value) for name, value in vars(self).items()} | {
             "recall_grid": grid,
+            "rules": tuple(self.rules),
+            "statistics": tuple(as_list(self.statistics)),
             "iou_thresholds": tuple(as_list(self.iou_thresholds)),
             "max_detections": tuple(as_list(self.max_detections)),
             "area_ranges": {name: tuple(as_list(bounds)) for name, bounds in self.area_ranges.items()},
@@ -103,7 +110,7 @@ class Protocol:
             raise ValueError(f"Protocol.class_frequencies: expected 'r', 'c' or 'f', found {unknown.pop()!r}.")
 
     def replace(self, **changes: Any) -> Protocol:
-        """A copy with these fields changed."""
+        """Return a copy with these fields changed."""
         return dataclasses.replace(self, **changes)
 
 
@@ -129,7 +136,7 @@ LVIS = Protocol(
     name="lvis", max_detections=(300,), cap_per="image", crowds="ordinary", ignore_key="ignore", federated=True
 )
 
-# As in Ultralytics 8.4.190. Releases up to August 2026 matched by another rule.
+# As in Ultralytics 8.4.190. Older releases may match by another rule.
 ULTRALYTICS = Protocol(
     name="ultralytics",
     max_detections=(300,),
@@ -143,4 +150,4 @@ ULTRALYTICS = Protocol(
     smoothed_f1=True,
 )
 
-PRESETS = {protocol.name: protocol for protocol in (COCO, VOC07, VOC12, LVIS, ULTRALYTICS)}
+PRESETS = PROTOCOLS

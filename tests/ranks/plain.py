@@ -142,7 +142,7 @@ def case_a_group_of_some_ranks(rank, world):
         metric = shared([(found((box, 0.9)), truth(box))], process_group=group)
         for twin in (metric, copy.deepcopy(metric), metric.clone(), pickle.loads(pickle.dumps(metric))):
             assert twin.compute()["true_positives"] == 2
-        assert copy.deepcopy(DetectionMetricsCallback(process_group=group))._group is group
+        assert copy.deepcopy(DetectionMetricsCallback(process_group=group))._session.group is group
 
 
 def case_a_group_that_another_process_stored(rank, world):

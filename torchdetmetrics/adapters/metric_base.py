@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+from ..analysis.checks import checked_results
+from ..analysis.results import Results
 from ..config.settings import Settings
 from ..ops.devices import working_device
 from ..state.accumulator import Accumulator
@@ -32,19 +34,23 @@ class BaseDetectionMetric(Metric):
         super().__init__(**base_options)
         self._accumulator = Accumulator(settings)
 
-    def _result(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
+    def _summary(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
         raise NotImplementedError
+
+    def _results(self, accumulator: Accumulator, sync: bool, warn_of_caps: bool = True) -> list[Results]:
+        matches = accumulator.matches(sync=sync, group=self.process_group)
+        return checked_results(matches, accumulator.settings, warn_of_caps)
 
     @torch.compiler.disable
     def _update(self, preds: Any, targets: Any) -> None:
-        self._accumulator.extend(self._accumulator.read(preds, targets))
+        self._accumulator.add(preds, targets)
         vars(self)["_update_count"] += 1
 
     @torch.compiler.disable
     def _forward(self, preds: Any, targets: Any) -> dict[str, Any]:
         batch = Accumulator(self._accumulator.settings)
         batch.extend(self._accumulator.read(preds, targets))
-        result = self._result(batch, self.dist_sync_on_step)
+        result = self._summary(batch, self.dist_sync_on_step)
         self._accumulator.extend(batch.batches)
         vars(self)["_update_count"] += 1
         return result
@@ -52,7 +58,7 @@ class BaseDetectionMetric(Metric):
     @torch.compiler.disable
     def compute(self) -> dict[str, Any]:
         """The result so far. In a distributed run every rank must call it, and gets the same."""
-        return self._result(self._accumulator, self.sync_on_compute)
+        return self._summary(self._accumulator, self.sync_on_compute)
 
     def reset(self) -> None:
         """Forget all images."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,7 @@ from torch import Tensor
 
 from ..ops.arguments import as_integer, as_number
 from ..ops.devices import budget, upload
-from ..statistics import summary
-from ..statistics.counts import ThresholdedDetections
-from ..statistics.match_index import MatchIndex
-from ..statistics.per_class_ap import PerClassAP, capped_recall
+from .results import Results, Score
 
 
 @dataclass(frozen=True)
@@ -49,46 +46,17 @@ class Resampling:
 
 
 def resample(
-    scores: PerClassAP, keys: Sequence[str], threshold_index: int, score: float | Tensor, resampling: Resampling
+    results: Results, keys: Sequence[str], resampling: Resampling, score: Score = None, iou: float | None = None
 ) -> dict[str, np.ndarray]:
-    """Each key's value in every resample, with counts at a fixed threshold. Only what the keys need is computed."""
-    index = scores.index
-    per_class = any("/" in key for key in keys)
-    readers = [
-        _reader(scores, group, threshold_index, score, per_class) for group in {_group(index, key) for key in keys}
-    ]
-    matches = index.matches
-    size = max(len(matches.detections), len(matches.objects), len(matches.images), index.class_count, 1)
+    """Return each key's value in every resample, with counts at a fixed threshold."""
+    wanted, matches, device = results.summary.look_up(keys), results.matches, results.index.device
+    for text, key in wanted.items():
+        if not key.statistic.has_interval:
+            raise ValueError(f"{text} is held fixed in a bootstrap, so it has no interval.")
+    selection = results.selection(score, iou)
+    size = max(len(matches.detections), len(matches.objects), len(matches.images), results.index.class_count, 1)
     parts: list[Tensor] = []
-    for draws in resampling.weights(len(matches.images), max(budget(index.device).cells // size, 1)):
-        weights = upload(draws, index.device, np.int32)
-        values = {key: value for read in readers for key, value in read(weights).items()}
-        parts.append(torch.stack([values[key].double() for key in keys]))
-    return dict(zip(keys, torch.cat(parts, 1).cpu().numpy()))
-
-
-def _group(index: MatchIndex, key: str) -> str | int:
-    """Which computation gives a key: the counts, the capped recalls, or the curves of an area range."""
-    name = key.split("/")[0]
-    if name in (*summary.COUNT_KEYS, *summary.MACRO_KEYS):
-        return "counts"
-    if name in summary.cap_keys(index):
-        return "caps"
-    return index.plan.area_names.index(name[4:]) + 1 if name[4:] in index.plan.area_names else 0
-
-
-def _reader(
-    scores: PerClassAP, group: str | int, threshold_index: int, score: float | Tensor, per_class: bool
-) -> Callable[[Tensor], summary.Values]:
-    index = scores.index
-    if group == "counts":
-        kept = ThresholdedDetections(index, threshold_index, score)
-        return lambda weights: summary.count_values(index, kept.by_class(weights), per_class)
-    if isinstance(group, str):
-        return lambda weights: summary.capped_values(index, capped_recall(index, weights))
-
-    def read(weights: Tensor) -> summary.Values:
-        ap, recall = scores.ap_and_recall([group], weights)
-        return summary.precision_values(index, ap, [group], per_class) | summary.recall_values(index, recall, [group])
-
-    return read
+    for draws in resampling.weights(len(matches.images), max(budget(device).cells // size, 1)):
+        values = results.summary.values(wanted, selection, upload(draws, device, np.int32))
+        parts.append(torch.stack([value.double() for value in values.values()]))
+    return dict(zip(wanted, torch.cat(parts, 1).cpu().numpy()))

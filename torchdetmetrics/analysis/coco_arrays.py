@@ -15,14 +15,15 @@ from ..ops.indexing import nonzero_rows, positions, stable_sort, starts, take, t
 from ..statistics.average_precision import RecallCells
 from ..statistics.match_index import MatchIndex
 from ..statistics.per_class_ap import PerClassAP
-from .confusion import diagnostic_edges
 
 
-def coco_grids(index: MatchIndex, thresholds: Sequence[float], caps: Sequence[int]) -> dict[str, Tensor]:
+def coco_grids(
+    index: MatchIndex, thresholds: Sequence[float], caps: Sequence[int], recall_grid: Sequence[float]
+) -> dict[str, Tensor]:
     """``precision`` and ``scores`` ``[T, R, K, A, M]`` and ``recall [T, K, A, M]``: on the CPU, -1 without objects."""
     lanes = [index.plan.thresholds.index(threshold) for threshold in thresholds]
     precision, recall, scores = (
-        torch.stack(parts, -1).cpu()[lanes] for parts in zip(*(_at_cap(index, cap) for cap in caps))
+        torch.stack(parts, -1).cpu()[lanes] for parts in zip(*(_at_cap(index, cap, recall_grid) for cap in caps))
     )
     return {
         "precision": precision.permute(0, 3, 2, 1, 4).contiguous(),
@@ -31,14 +32,14 @@ def coco_grids(index: MatchIndex, thresholds: Sequence[float], caps: Sequence[in
     }
 
 
-def _at_cap(index: MatchIndex, cap: int) -> tuple[Tensor, Tensor, Tensor]:
+def _at_cap(index: MatchIndex, cap: int, recall_grid: Sequence[float]) -> tuple[Tensor, Tensor, Tensor]:
     """Precision ``[T, A, K, R]``, recall ``[T, A, K]`` and scores ``[T, A, K, R]``."""
     plan, objects = index.plan, index.objects
-    grid = upload(plan.protocol.recall_grid, index.device, np.float64)
+    grid = upload(recall_grid, index.device, np.float64)
     precision = grid.new_full((len(plan.thresholds), *objects.shape, len(grid)), -1)
     if not objects.any():
         return precision, precision[..., 0], precision
-    per_class_ap, cells = PerClassAP(index, cap), RecallCells(objects.flatten(), plan.protocol)
+    per_class_ap, cells = PerClassAP(index, cap), RecallCells(objects.flatten(), plan.interpolation)
     blocks = [
         (cells.at_grid(envelope), found)
         for steps, width in per_class_ap.steps(range(plan.lanes.areas))
@@ -81,11 +82,11 @@ def overlap_matrices(index: MatchIndex) -> dict[tuple[int, int], Tensor | list[f
     detection_group = index.detection_image * size + index.detection_class
     object_group = index.object_image * size + index.object_class
     (row, rows), (column, columns) = _places(detection_group, groups), _places(object_group, groups)
-    sizes = rows.clamp_(max=index.plan.caps[-1]) * columns
+    sizes = rows.clamp_(max=index.plan.caps.limits[-1]) * columns
 
-    edges = diagnostic_edges(index, "The IoU matrices")
+    edges = index.near_edges("The IoU matrices")
     group, row = take(detection_group, edges.detection), take(row, edges.detection)
-    kept = nonzero_rows((group == take(object_group, edges.object)) & (row < index.plan.caps[-1]))
+    kept = nonzero_rows((group == take(object_group, edges.object)) & (row < index.plan.caps.limits[-1]))
     cell = take(starts(sizes), group) + row * take(columns, group) + take(column, edges.object)
     flat = torch.zeros(int(sizes.sum()), dtype=torch.float32, device=index.device)
     flat.index_copy_(0, take(cell, kept), take(edges.similarity, kept).float())

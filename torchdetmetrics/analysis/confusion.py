@@ -2,43 +2,48 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..matching.greedy import Matcher
-from ..ops.indexing import nonzero_rows, positions, starts, take, tally
+from ..ops.indexing import nonzero_rows, ranks_in_runs, take, tally
 from ..statistics.match_index import FALSE_POSITIVE, TRUE_POSITIVE, MatchIndex
-from ..structures.rows import Edges
+from .results import Results, Score
+from .table import Table
 
 
-def diagnostic_edges(index: MatchIndex, purpose: str) -> Edges:
-    if index.matches.edges is None:
-        raise ValueError(
-            f"{purpose} needs the overlaps between classes, which were not kept. Pass diagnostics=True to the metric."
-        )
-    return index.matches.edges
+def missed_objects(index: MatchIndex, threshold_index: int, kept: Tensor) -> Tensor:
+    """Return ``[G]`` bool: the objects that count, and that none of the ``kept`` detections is a match for."""
+    matches = index.matched_edges(threshold_index)
+    taken = take(matches.object, nonzero_rows(take(kept, matches.detection)))
+    return index.counted[:, 0].bool().index_fill_(0, taken, False)
 
 
-def missed_objects(index: MatchIndex, edges: Edges, threshold_index: int, kept: Tensor) -> Tensor:
-    """``[G]`` bool: objects that count, and that none of the ``kept`` detections is a match for."""
-    assert edges.matched_in is not None
-    matches = edges.select(nonzero_rows(index.plan.lanes.is_set(edges.matched_in, threshold_index)))
-    found = take(matches.object, nonzero_rows(take(kept, matches.detection)))
-    return index.counted[:, 0].bool().index_fill_(0, found, False)
+def confusion_table(matrix: Tensor, class_keys: Sequence[str | int]) -> Table:
+    """Return the pairs of classes that a confusion matrix has off its diagonal, the most frequent first."""
+    counts = matrix[:-1, :-1].numpy()
+    true, predicted = np.nonzero(counts * ~np.eye(len(counts), dtype=bool))
+    order = np.argsort(-counts[true, predicted], kind="stable")
+    true, predicted, keys = true[order], predicted[order], np.array(class_keys, dtype=object)
+    columns = {"true class": keys[true], "taken for": keys[predicted], "count": counts[true, predicted]}
+    return Table({name: column.tolist() for name, column in columns.items()}, "Confused classes")
 
 
-def confusion_matrix(index: MatchIndex, threshold_index: int, score: float | Tensor) -> Tensor:
-    """Hits lie on the diagonal. False alarms then take missed objects of other classes, greedily and each once."""
-    edges, size = diagnostic_edges(index, "The confusion matrix"), index.class_count
-    kept = index.above_threshold(score)
+def confusion_matrix(results: Results, score: Score = None, iou: float | None = None) -> Tensor:
+    """Return the matrix on the CPU. False positives take missed objects of other classes, greedily and each once."""
+    index, threshold_index = results.index, results.plan.threshold_index(iou)
+    edges, size = index.near_edges("The confusion matrix"), index.class_count
+    kept = index.above_threshold(results.score_thresholds(score))
     outcomes = index.outcomes(threshold_index) * kept
-    missed = missed_objects(index, edges, threshold_index, kept)
+    missed = missed_objects(index, threshold_index, kept)
 
     edges = edges.select(nonzero_rows(take(outcomes == FALSE_POSITIVE, edges.detection) & take(missed, edges.object)))
     predicted, true = take(index.detection_class, edges.detection).long(), take(index.object_class, edges.object)
     rows = nonzero_rows((predicted != true) & (edges.similarity >= index.plan.lanes.min_similarities[threshold_index]))
-    first = starts(index.matches.images.detections.long())
-    rank_in_image = positions(len(kept), first).sub_(take(first, index.detection_image))
+    rank_in_image = ranks_in_runs(index.detection_image, index.matches.images.detections)
     matcher = Matcher(torch.ones_like(index.object_class), torch.zeros_like(missed), rank_in_image)
     rows = take(
         rows, nonzero_rows(matcher.match(take(edges.detection, rows), take(edges.object, rows), torch.ones_like(rows)))

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..ops.arguments import as_integer, as_number
+from ..ops.arguments import as_integer, as_list, as_number
 from ..ops.devices import move, upload
 from ..ops.indexing import nonzero_rows, stable_order, take, tally
 from ..statistics.counts import Counts, ThresholdedDetections
 from ..statistics.match_index import FALSE_POSITIVE, TRUE_POSITIVE, MatchIndex
 from .table import ShownAsTable, Table
-from .thresholds import Candidates
+from .thresholds import candidates
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Curve(ShownAsTable):
     """CPU tensors with one value for each threshold in ``score``. Precision is raw, not its envelope."""
 
@@ -28,42 +29,33 @@ class Curve(ShownAsTable):
     true_positives: Tensor
     false_positives: Tensor
 
-    @staticmethod
-    def of(score: Tensor, counts: Counts) -> Curve:
-        return Curve(
-            *(
-                c.cpu()
-                for c in (
-                    score,
-                    counts.precision,
-                    counts.recall,
-                    counts.f1,
-                    counts.true_positives,
-                    counts.false_positives,
-                )
-            )
-        )
-
     def table(self) -> Table:
-        return Table({name: column.tolist() for name, column in vars(self).items()})
+        """Return one row for each threshold."""
+        return Table({column.name: getattr(self, column.name).tolist() for column in fields(Curve)})
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ScoreCurves(Curve):
     """The curve of all classes together, and ``per_class`` each class's at the same scores."""
 
     per_class: dict[str | int, Curve]
 
-    def table(self) -> Table:
-        return Curve(*list(vars(self).values())[:-1]).table()
+
+def _curve_columns(score: Tensor, counts: Counts) -> dict[str, Tensor]:
+    return {each.name: (score if each.name == "score" else getattr(counts, each.name)).cpu() for each in fields(Curve)}
 
 
-def curve_of(options: Candidates, curve: int) -> Curve:
-    rows, counts = nonzero_rows(options.curve == curve), options.counts
-    return Curve.of(
-        take(options.score, rows),
-        Counts(*(take(c, rows) for c in (counts.true_positives, counts.false_positives, counts.objects))),
-    )
+def pr_curve(index: MatchIndex, label: str | int | None, iou: float | None) -> Curve:
+    """Return one point for each distinct score, of one class or of all together."""
+    class_index = 0 if label is None else index.class_index(label)
+    points = index.cached(candidates, index.plan.threshold_index(iou), label is not None, True)
+    rows = nonzero_rows(points.curve == class_index)
+    return Curve(**_curve_columns(take(points.score, rows), points.counts.map(lambda counts: take(counts, rows))))
+
+
+def scores_are_probabilities(index: MatchIndex) -> bool:
+    """Return whether all scores lie in [0, 1]."""
+    return score_grid(index, 2).tolist() == [0, 1]
 
 
 def score_grid(index: MatchIndex, points: int = 201) -> np.ndarray:
@@ -73,8 +65,10 @@ def score_grid(index: MatchIndex, points: int = 201) -> np.ndarray:
     return np.linspace(min(low, 0), max(high, 1), points)
 
 
-def score_curves(index: MatchIndex, threshold_index: int, grid: np.ndarray) -> ScoreCurves:
-    """At the ascending thresholds ``grid``."""
+def score_curves(index: MatchIndex, at: Sequence[float] | None, iou: float | None) -> ScoreCurves:
+    """Return the curves at these score thresholds in ascending order, or at even steps."""
+    grid = score_grid(index) if at is None else np.sort([as_number("scores", score) for score in as_list(at)])
+    threshold_index = index.plan.threshold_index(iou)
     scores, thresholds = index.matches.detections.score, upload(grid, index.device, np.float64)
     ordered, rows = index.by_score
     # Scores are sorted already, so finding the few thresholds among them beats looking each score up.
@@ -89,16 +83,15 @@ def score_curves(index: MatchIndex, threshold_index: int, grid: np.ndarray) -> S
     cell = take(index.detection_class, rows).long().mul_(3).add_(take(index.outcomes(threshold_index), rows))
     totals = tally(step.add_(cell, alpha=len(grid) + 1), index.class_count * 3 * (len(grid) + 1))
     totals = totals.view(index.class_count, 3, len(grid) + 1).cumsum(2)[:, :, :-1].flip(2)
-    counts = Counts(totals[:, TRUE_POSITIVE], totals[:, FALSE_POSITIVE], index.objects[0].unsqueeze(1))
-    stacked = Curve.of(thresholds.expand(index.class_count, -1), counts)
-    per_class = dict(zip(index.class_keys, map(Curve, *vars(stacked).values())))
-    pooled = Curve.of(
-        thresholds, Counts(counts.true_positives.sum(0), counts.false_positives.sum(0), counts.objects.sum(0))
-    )
-    return ScoreCurves(**vars(pooled), per_class=per_class)
+    objects = index.objects[0].unsqueeze(1)
+    counts = Counts(true_positives=totals[:, TRUE_POSITIVE], false_positives=totals[:, FALSE_POSITIVE], objects=objects)
+    by_class = _curve_columns(thresholds.repeat(index.class_count, 1), counts)
+    per_class = [Curve(**dict(zip(by_class, columns))) for columns in zip(*by_class.values())]
+    pooled = _curve_columns(thresholds, counts.map(lambda each: each.sum(0)))
+    return ScoreCurves(**pooled, per_class=dict(zip(index.class_keys, per_class)))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Calibration(ShownAsTable):
     """The reliability curve, as CPU tensors with one value a bin (NaN if empty), and its expected error ``ece``."""
 
@@ -116,14 +109,15 @@ class Calibration(ShownAsTable):
         )
 
 
-def calibration(index: MatchIndex, threshold_index: int, bins: int, min_score: float) -> Calibration:
+def calibration(index: MatchIndex, bins: int = 10, min_score: float = 0.0, iou: float | None = None) -> Calibration:
+    """Return the reliability curve of the detections from ``min_score`` up."""
     bins, min_score = as_integer("bins", bins), as_number("min_score", min_score)
     grid = score_grid(index, 2)
     if grid[0] < 0 or grid[1] > 1:
         raise ValueError(
             f"Calibration needs scores in [0, 1], found some from {grid[0]:.4g} to {grid[1]:.4g}. Apply a sigmoid."
         )
-    kept = ThresholdedDetections(index, threshold_index, min_score)
+    kept = ThresholdedDetections(index, index.plan.threshold_index(iou), min_score)
     scores = take(index.matches.detections.score, kept.rows).double()
     edges = upload(np.arange(bins + 1) / bins, index.device)
     place = index.in_own_precision(
@@ -133,6 +127,7 @@ def calibration(index: MatchIndex, threshold_index: int, bins: int, min_score: f
     # On a GPU a scatter adds floats in another order on every run, and a reduction by segments does not.
     by_bin = take(scores, stable_order(place, bins))
     sums = torch.segment_reduce(by_bin, "sum", lengths=move(counts, index.device), unsafe=True).cpu()
+    error = float((sums - hits).abs().sum() / counts.sum())
     return Calibration(
-        edges.cpu(), counts, sums / counts, hits / counts, float((sums - hits).abs().sum() / counts.sum())
+        edges=edges.cpu(), detections=counts, mean_score=sums / counts, precision=hits / counts, ece=error
     )

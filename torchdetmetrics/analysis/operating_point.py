@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..statistics.counts import Counts, ThresholdedDetections
+from ..statistics.rates import COUNTS, RATES
+from .results import Results
 from .table import ShownAsTable, Table
-
-if TYPE_CHECKING:
-    from ..evaluation.evaluation import Evaluation
 
 
 class ClassPoint(NamedTuple):
@@ -27,7 +26,7 @@ class ClassPoint(NamedTuple):
     f1: float
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class OperatingPoint(ShownAsTable):
     """Counts and rates over all classes, as plain numbers. ``per_class`` is keyed by name, or by id if unnamed."""
 
@@ -41,40 +40,40 @@ class OperatingPoint(ShownAsTable):
     f1: float
     false_positives_per_image: float
     per_class: dict[str | int, ClassPoint]
-    evaluation: Evaluation
+    evaluation: Any  # the Evaluation that it was read from, which compare() resamples
 
     def table(self) -> Table:
+        """Return the counts and rates of all classes together, and of each class that has any."""
         shared = self.score_threshold if isinstance(self.score_threshold, float) else None
-        total = (shared, *(getattr(self, name) for name in ClassPoint._fields[1:]))
-        rows = [("all", *total), *((key, *point) for key, point in self.per_class.items() if any(point[1:4]))]
+        total = (shared, *(getattr(self, name) for name in (*COUNTS, *RATES)))
+        shown = {key: point for key, point in self.per_class.items() if any(getattr(point, name) for name in COUNTS)}
+        rows = [("all", *total), *((key, *point) for key, point in shown.items())]
         names = ("class", "score", "hits", "false alarms", "misses", "P", "R", "F1")
         title = f"At {self.evaluation.threshold_name} {self.iou_threshold:g}"
         return Table(
-            dict(zip(names, zip(*rows))), f"{title}, {self.false_positives_per_image:.3g} false alarms an image"
+            dict(zip(names, zip(*rows))), f"{title}, {self.false_positives_per_image:.3g} false alarms per image"
         )
 
 
-def _columns(counts: Counts) -> list[list]:
-    whole = torch.stack([counts.true_positives, counts.false_positives, counts.false_negatives]).flatten(1).tolist()
-    return whole + torch.stack([counts.precision, counts.recall, counts.f1]).flatten(1).tolist()
-
-
-def operating_point(evaluation: Evaluation, threshold_index: int, score: float | Tensor) -> OperatingPoint:
-    """At one threshold, or at ``[K]`` of them."""
-    index = evaluation.index
+def operating_point(results: Results, threshold_index: int, score: float | Tensor, evaluation: Any) -> OperatingPoint:
+    """Return the operating point at one score threshold, or at ``[K]`` of them."""
+    index = results.index
     counts = ThresholdedDetections(index, threshold_index, score).by_class()
     scores = score.tolist() if isinstance(score, Tensor) else [score] * index.class_count
-    hits, false, misses, precision, recall, f1 = (column[0] for column in _columns(counts.pooled()))
+    total = {name: column[0] for name, column in _on_host(counts.pooled()).items()}
+    by_class = _on_host(counts) | {"score_threshold": scores}
     return OperatingPoint(
-        dict(zip(index.class_keys, scores)) if isinstance(score, Tensor) else score,
-        index.plan.thresholds[threshold_index],
-        hits,
-        false,
-        misses,
-        precision,
-        recall,
-        f1,
-        false / max(len(index.matches.images), 1),
-        dict(zip(index.class_keys, map(ClassPoint, scores, *_columns(counts)))),
-        evaluation,
+        score_threshold=dict(zip(index.class_keys, scores)) if isinstance(score, Tensor) else score,
+        iou_threshold=index.plan.thresholds[threshold_index],
+        **total,
+        false_positives_per_image=total["false_positives"] / max(len(index.matches.images), 1),
+        per_class=dict(zip(index.class_keys, map(ClassPoint, *(by_class[name] for name in ClassPoint._fields)))),
+        evaluation=evaluation,
     )
+
+
+def _on_host(counts: Counts) -> dict[str, list[Any]]:
+    columns: dict[str, list[Any]] = {}
+    for names in (COUNTS, RATES):
+        columns |= dict(zip(names, torch.stack([getattr(counts, name) for name in names]).flatten(1).tolist()))
+    return columns

@@ -103,6 +103,8 @@ class Table:
 class ShownAsTable:
     """For results whose printed form is their ``table()``."""
 
+    __slots__ = ()
+
     def table(self) -> Table:
         raise NotImplementedError
 

@@ -17,7 +17,7 @@ from ..statistics.counts import Counts
 from ..statistics.match_index import FALSE_POSITIVE, MatchIndex
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Candidates:
     """Thresholds by curve and then descending, each with what it keeps. A threshold never splits equal scores."""
 
@@ -57,9 +57,8 @@ def candidates(index: MatchIndex, threshold_index: int, per_class: bool, every_s
         curve = take(index.detection_class, take(rows, places)).long()
         found -= take(torch.searchsorted(hits, bounds), curve)
         false_alarms -= take(take(false, bounds), curve)
-    return Candidates(
-        curve, take(scores, take(rows, places)).double(), Counts(found, false_alarms, take(objects, curve))
-    )
+    counts = Counts(true_positives=found, false_positives=false_alarms, objects=take(objects, curve))
+    return Candidates(curve=curve, score=take(scores, take(rows, places)).double(), counts=counts)
 
 
 def best_f1_threshold(index: MatchIndex, threshold_index: int) -> Tensor:
@@ -71,7 +70,7 @@ def best_f1_threshold(index: MatchIndex, threshold_index: int) -> Tensor:
     return pad(scores, (0, 1), value=math.inf).min().nan_to_num(posinf=0.0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Goal:
     """What to maximise, and under which constraints."""
 
@@ -136,7 +135,7 @@ def _pooled_threshold(index: MatchIndex, threshold_index: int, goal: Goal) -> Te
     try:
         return best_thresholds(index, threshold_index, goal, per_class=False)
     except ValueError:
-        return best_thresholds(index, threshold_index, Goal(goal.beta), per_class=False)
+        return best_thresholds(index, threshold_index, Goal(beta=goal.beta), per_class=False)
 
 
 def _unreachable(

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from ..ops.indexing import nonzero_rows, positions, stable_sort, take, tally
+from ..ops.indexing import nonzero_rows, positions, run_heads, stable_sort, take, tally
 from ..statistics.average_precision import CurvePoints, RecallCells, average_precision
 from ..statistics.match_index import FALSE_POSITIVE, IGNORED, TRUE_POSITIVE, MatchIndex
-from ..structures.rows import Edges
-from .confusion import diagnostic_edges, missed_objects
+from ..structures.edges import Edges
+from .confusion import missed_objects
 from .table import ShownAsTable, Table
 
 KINDS = {
@@ -25,7 +25,7 @@ KINDS = {
 _CLASS, _LOCALIZATION, _BOTH, _DUPLICATE, _BACKGROUND = range(5)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Errors(ShownAsTable):
     """``counts`` and ``ap_lost`` by kind, and the ``ap`` they start from, at one threshold and over all scores."""
 
@@ -45,13 +45,14 @@ class Errors(ShownAsTable):
         return Table({name: list(values) for name, values in columns.items()}, title)
 
 
-def errors(index: MatchIndex, threshold_index: int) -> Errors:
-    edges = diagnostic_edges(index, "The error breakdown")
-    within_cap = index.matches.detections.caps_exceeded < max(len(index.plan.caps), 1)
+def errors(index: MatchIndex, iou: float | None = None) -> Errors:
+    """Return the errors at one threshold, over all scores."""
+    threshold_index = index.plan.threshold_index(iou)
+    edges, within_cap = index.near_edges("The error breakdown"), index.within_cap()
     outcomes = index.outcomes(threshold_index) * within_cap
-    missed = missed_objects(index, edges, threshold_index, within_cap)
+    missed = missed_objects(index, threshold_index, within_cap)
     counted = index.counted[:, 0].bool()
-    edges = Edges(edges.detection, edges.object, edges.similarity)
+    edges = replace(edges, matched_in=None)
     edges = edges.select(nonzero_rows(take(outcomes == FALSE_POSITIVE, edges.detection) & take(counted, edges.object)))
     kinds, near = _classify(index, edges, threshold_index, outcomes)
 
@@ -74,7 +75,12 @@ def errors(index: MatchIndex, threshold_index: int) -> Errors:
     after.append(_mean_ap(index, outcomes, None, objects - tally(index.object_class, index.class_count, missed)))
     counts = [*torch.bincount(kinds, minlength=len(KINDS))[: _BACKGROUND + 1].tolist(), int(missed.sum())]
     lost = (torch.stack(after) - base).clamp_(min=0).tolist()
-    return Errors(dict(zip(KINDS, counts)), dict(zip(KINDS, lost)), float(base), index.plan.thresholds[threshold_index])
+    return Errors(
+        counts=dict(zip(KINDS, counts)),
+        ap_lost=dict(zip(KINDS, lost)),
+        ap=float(base),
+        iou_threshold=index.plan.thresholds[threshold_index],
+    )
 
 
 def _classify(index: MatchIndex, edges: Edges, threshold_index: int, outcomes: Tensor) -> tuple[Tensor, Edges]:
@@ -97,8 +103,8 @@ def _classify(index: MatchIndex, edges: Edges, threshold_index: int, outcomes: T
 
 
 def _closest(edges: Edges) -> Edges:
-    """Each detection's first edge, which in greedy order is its best."""
-    return edges.select(nonzero_rows(edges.detection.diff(prepend=edges.detection.new_full((1,), -1))))
+    """Return each detection's first edge, which is the one that it prefers."""
+    return edges.select(run_heads(edges.detection))
 
 
 def _mean_ap(index: MatchIndex, outcomes: Tensor, classes: Tensor | None, objects: Tensor) -> Tensor:
@@ -116,10 +122,14 @@ def _mean_ap(index: MatchIndex, outcomes: Tensor, classes: Tensor | None, object
             torch.searchsorted(ordered.long(), positions(len(bounds), rows)),
         )
     ranked = take(outcomes, rows)
-    hits = nonzero_rows(ranked >> 1)
+    hits = nonzero_rows(ranked == TRUE_POSITIVE)
     running = torch.nn.functional.pad(ranked.clamp(max=1), (1, 0)).cumsum(0, dtype=torch.int32)
     segment = take(index.detection_class if classes is None else classes, take(rows, hits)).long()
     seen = take(running[1:], hits) - take(take(running, bounds), segment)
     ones = torch.ones_like(hits, dtype=torch.int16)
-    ap = average_precision(CurvePoints(segment, ones, ones, seen), 1, RecallCells(objects, index.plan.protocol))[0][0]
+    ap = average_precision(
+        CurvePoints(segment=segment, true_positive=ones, matched_in_range=ones, seen=seen),
+        1,
+        RecallCells(objects, index.plan.interpolation),
+    )[0][0]
     return ap.masked_fill_((objects == 0) & (index.objects[0] > 0) & (take(running, bounds).diff() > 0), 0).nanmean()

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
-from ..analysis.bootstrap import Resampling
+from ..analysis.bootstrap import Resampling, resample
 from ..analysis.operating_point import OperatingPoint
 from ..analysis.table import ShownAsTable, Table
 from ..ops.arguments import as_list
-from ..statistics.summary import COUNT_KEYS
+from ..statistics.rates import RATES
 from .evaluation import Evaluation
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Comparison(ShownAsTable):
         """Each value, and each difference, with its interval."""
         from ..report.plots import comparison
 
-        return comparison(self)
+        return comparison(self.estimates, self.differences, self.confidence)
 
     def _table(self, rows: dict[str, dict[str, Estimate]], spelt: bool) -> Table:
         absolute, (first, baseline) = rows is self.estimates, next(iter(self.points.items()))
@@ -108,13 +108,12 @@ def compare(
     for name, point in points.items():
         _refuse_other_images(first, baseline.evaluation, name, point.evaluation)
     whole = all(isinstance(entry, Evaluation) for entry in entries.values())
-    keys = (keys is not None and as_list(keys)) or [*COUNT_KEYS[:3], *["map"] * whole]
+    keys = (keys is not None and as_list(keys)) or ([*RATES, "map"] if whole else list(RATES))
 
     values, samples = {}, {}
     for name, point in points.items():
-        evaluation, score, iou = point.evaluation, point.score_threshold, point.iou_threshold
-        samples[name] = evaluation.resampled(keys, resampling, score, iou)
-        values[name] = {key: evaluation.value(key, score, iou) for key in keys}
+        results, score, iou = point.evaluation._results, point.score_threshold, point.iou_threshold
+        samples[name], values[name] = resample(results, keys, resampling, score, iou), results.values(keys, score, iou)
     estimates = {
         name: {key: Estimate(values[name][key], *resampling.interval(samples[name][key])) for key in keys}
         for name in points
@@ -143,7 +142,7 @@ def _as_point(name: str, entry: object) -> OperatingPoint:
 
 
 def _refuse_other_images(first: str, baseline: Evaluation, name: str, other: Evaluation) -> None:
-    objects = (each.index.matches.images.objects.cpu() for each in (baseline, other))
+    objects = (each._results.matches.images.objects.cpu() for each in (baseline, other))
     if baseline.image_ids != other.image_ids or not torch.equal(*objects):
         raise ValueError(
             f"compare() pairs images, but {first!r} ({len(baseline.image_ids)} images) and {name!r} "

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..geometry.base import LARGEST
+from ..structures.validity import LARGEST
 from .class_names import Names, names_near
 from .coco import read_annotations, read_results
 from .columns import VOC_COLUMNS, are_voc_results, read_columns, voc_splits

@@ -200,7 +200,7 @@ def _sample_pairs(found: _Side, truth: _Side, settings: Settings) -> tuple[np.nd
         side.instances(np.arange(len(side.image)), np.flatnonzero(np.isin(side.image, chosen)))
         for side in (found, truth)
     ]
-    accumulator.extend(accumulator.read(*sides))
+    accumulator.add(*sides)
     matches = accumulator.matches()[0]
     assert matches.edges is not None
     near = matches.edges.similarity >= settings.plans[0].lanes.min_similarities[0]

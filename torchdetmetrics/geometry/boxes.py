@@ -11,20 +11,12 @@ from torch import Tensor
 from ..inputs.fields import BOXES, Field
 from ..ops.indexing import take
 from ..structures.box_formats import UPRIGHT_FORMATS, to_xywh
+from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
-from ..structures.rows import Edges
-from .base import (
-    LARGEST,
-    Geometry,
-    Measurement,
-    Overlaps,
-    not_finite,
-    overlap_ratio,
-    raise_for_bad_targets,
-    similar_enough,
-)
+from ..structures.validity import LARGEST, broken_boxes, raise_for_bad_targets
+from .base import Geometry, Measurement, Overlaps, overlap_ratio
 from .candidates import Pairing, Windows, candidate_pairs
-from .units import Frame, into_pixels
+from .units import UnitStats, is_relative_side, scale_to_pixels
 
 
 def paired_box_iou(found: list[Tensor], objects: list[Tensor], region: Tensor | None = None) -> Tensor:
@@ -62,17 +54,13 @@ def _valid(low: float, high: float, smallest: float, largest: float) -> bool:
     return low > -LARGEST and high < LARGEST and smallest >= 0 and largest < LARGEST
 
 
-def _broken(xywh: Tensor) -> Tensor:
-    return not_finite(xywh) | (xywh[2:] < 0).any(0)
-
-
-def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tensor | None, Frame]:
+def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tensor | None, UnitStats]:
     """Both sides as ``[4, N]`` xywh in one frame, and which predictions were broken and are now empty boxes."""
     found, objects = _xywh(batch.preds), _xywh(batch.targets)
     of_found, of_objects = torch.stack([_extremes(found), _extremes(objects)]).tolist()
     if not _valid(*of_objects):
         raise_for_bad_targets(
-            _broken(objects),
+            broken_boxes(objects),
             batch.targets,
             "boxes",
             f"a finite box of no negative size in the format {batch.targets.box_format!r}",
@@ -81,10 +69,10 @@ def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tenso
         )
     broken = None
     if not _valid(*of_found):
-        broken = _broken(found)
+        broken = broken_boxes(found)
         of_found = _extremes(found.masked_fill_(broken, 0)).tolist()
     by_axis = [side.view(2, 2, side.shape[1]).transpose(0, 1) for side in (found, objects)]
-    frame = into_pixels(
+    units = scale_to_pixels(
         batch,
         pairing,
         by_axis[0],
@@ -92,7 +80,7 @@ def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tenso
         (max(of_found), max(of_objects)),
         0 if broken is None else int(broken.sum()),
     )
-    return found, objects, broken, frame
+    return found, objects, broken, units
 
 
 def centers(xywh: Tensor) -> Tensor:
@@ -104,18 +92,21 @@ class Boxes(Geometry):
     """``iou_type="bbox"``."""
 
     name = "bbox"
+    shape_kind = "boxes"
     box_formats = UPRIGHT_FORMATS
+    has_sizes = True
+    measures_in_float32 = True
 
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [BOXES]
 
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
-        found, objects, broken, frame = checked_boxes(batch, pairing)
-        if measurement.inclusive_pixels and not frame.relative:
+        found, objects, broken, units = checked_boxes(batch, pairing)
+        if measurement.inclusive_pixels and not (is_relative_side(batch.preds) or is_relative_side(batch.targets)):
             found[2:].add_(1)
             objects[2:].add_(1)
         regions = measurement.regions(batch.targets)
-        epsilon = 0.0 if frame.evidence["unsized"] else 1e-7  # it would swamp small areas in 0..1 coordinates
+        epsilon = 0.0 if units.chunks_without_sizes else 1e-7  # it would swamp small areas in 0..1 coordinates
 
         def edges() -> Iterator[Edges]:
             windows = Windows.around(
@@ -127,10 +118,16 @@ class Boxes(Geometry):
                     iou = _single_precision_iou(*sides, take(regions, target), epsilon)
                 else:
                     iou = paired_box_iou(*sides, take(regions, target))
-                yield similar_enough(detection, target, iou, measurement.min_similarity)
+                yield Edges.reaching(measurement.min_similarity, detection=detection, object=target, similarity=iou)
 
         return Overlaps(
-            edges(), objects, found, found[2] * found[3], objects[2] * objects[3], broken, scale=frame.evidence
+            edges=edges(),
+            detection_areas=found[2] * found[3],
+            object_areas=objects[2] * objects[3],
+            broken=broken,
+            object_features=objects,
+            detection_features=found,
+            units=units,
         )
 
 

@@ -22,7 +22,7 @@ from ..structures.instances import Batch
 _CROWDED = 8  # objects a detection, on average, from which a grid pays
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Pairing:
     """A detection can meet the objects of its group. Groups are numbered below ``groups``, and lie within images."""
 
@@ -83,7 +83,7 @@ def all_pairs(batch: Batch, across_classes: bool) -> tuple[Tensor, Tensor, Tenso
     return detection, target, (own >= 0) & (other >= 0 if across_classes else own.long() == other.long())
 
 
-def candidate_pairs(pairing: Pairing, windows: Windows | None) -> Iterator[tuple[Tensor, Tensor]]:
+def candidate_pairs(pairing: Pairing, windows: Windows | None = None) -> Iterator[tuple[Tensor, Tensor]]:
     """Detection and object rows, ordered by both, in blocks of bounded size that split no detection."""
     detections = len(pairing.detection_group)
     if not detections or not len(pairing.object_group):

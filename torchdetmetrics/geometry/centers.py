@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -12,9 +12,10 @@ from torch import Tensor
 from ..inputs.fields import BOXES, Field
 from ..ops.indexing import take
 from ..structures.box_formats import ROTATED_FORMATS, columns_of
+from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
-from ..structures.rows import Edges
-from .base import Geometry, Measurement, Overlaps, not_finite, raise_for_bad_targets, similar_enough
+from ..structures.validity import not_finite, raise_for_bad_targets
+from .base import Geometry, Measurement, Overlaps
 from .boxes import centers, checked_boxes
 from .candidates import Pairing, Windows, candidate_pairs
 from .rotated import checked_corners, signed_areas
@@ -31,6 +32,7 @@ class Centers(Geometry):
     distances: Sequence[float] = (0.5, 1.0, 2.0, 4.0)
 
     name = "center"
+    shape_kind = "points"
     threshold_name = "distance"
 
     def __post_init__(self) -> None:
@@ -43,14 +45,14 @@ class Centers(Geometry):
     def own_thresholds(self) -> Sequence[float]:
         return self.distances
 
+    def with_thresholds(self, thresholds: Sequence[float]) -> Centers:
+        return replace(self, distances=thresholds)
+
     def min_similarity(self, threshold: float) -> float:
         return -threshold
 
     def diagnostic_min_similarity(self, min_similarity: float) -> float:
         return 2 * min_similarity
-
-    def default_ranges(self, ranges: Mapping[str, tuple[float, float]]) -> Mapping[str, tuple[float, float]]:
-        return {}
 
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [BOXES if "boxes" in keys and "points" not in keys else Field("points", ((2,), (3,)))]
@@ -63,7 +65,7 @@ class Centers(Geometry):
 
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
         found, objects, measured = _centers(batch, pairing)
-        if measured.scale["unsized"]:
+        if measured.units.chunks_without_sizes:
             raise ValueError(
                 "Distances between the centres of relative boxes are measured in pixels, but some targets have no "
                 "'image_size'. Add it as (height, width), or pass the centres as 'points'."
@@ -75,9 +77,14 @@ class Centers(Geometry):
                 squares = torch.stack(
                     [take(a, detection).sub_(take(b, target)).square_() for a, b in zip(found, objects)]
                 )
-                yield similar_enough(detection, target, squares.sum(0).sqrt_().neg_(), measurement.min_similarity)
+                yield Edges.reaching(
+                    measurement.min_similarity,
+                    detection=detection,
+                    object=target,
+                    similarity=squares.sum(0).sqrt_().neg_(),
+                )
 
-        return replace(measured, edges=edges())
+        return replace(measured, edges=edges(), object_features=objects, detection_features=found)
 
 
 def _kind(side: Instances) -> str:
@@ -95,15 +102,12 @@ def _centers(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Overlaps]:
             not_finite(objects), batch.targets, "points", "finite coordinates", "Correct the annotation."
         )
         broken = not_finite(found)
-        return found.masked_fill_(broken, 0), objects, Overlaps((), objects, found, None, None, broken)
+        return found.masked_fill_(broken, 0), objects, Overlaps(edges=(), broken=broken)
+    invalid: Tensor | None
     if any(side.box_format in ROTATED_FORMATS for side in sides if side.row_count):
-        found, objects, broken, frame = checked_corners(batch, pairing)
-        areas = signed_areas(found).abs_(), signed_areas(objects).abs_()
-        return (
-            found.mean(1),
-            objects.mean(1),
-            Overlaps((), objects.mean(1), found.mean(1), *areas, broken, scale=frame.evidence),
-        )
-    found, objects, invalid, frame = checked_boxes(batch, pairing)
-    areas = found[2] * found[3], objects[2] * objects[3]
-    return centers(found), centers(objects), Overlaps((), objects, found, *areas, invalid, scale=frame.evidence)
+        found, objects, invalid, units = checked_corners(batch, pairing)
+        areas, points = (signed_areas(found).abs_(), signed_areas(objects).abs_()), (found.mean(1), objects.mean(1))
+    else:
+        found, objects, invalid, units = checked_boxes(batch, pairing)
+        areas, points = (found[2] * found[3], objects[2] * objects[3]), (centers(found), centers(objects))
+    return *points, Overlaps(edges=(), detection_areas=areas[0], object_areas=areas[1], broken=invalid, units=units)

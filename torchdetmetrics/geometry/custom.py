@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,10 +11,11 @@ from torch import Tensor
 
 from ..inputs.fields import Field, as_numbers, as_tensor
 from ..ops.devices import budget, move
-from ..ops.indexing import nonzero_rows, take
+from ..ops.indexing import as_columns, nonzero_rows, take
+from ..structures.edges import Edges
 from ..structures.instances import Batch
-from ..structures.rows import Edges
-from .base import Geometry, Measurement, Overlaps, not_finite, raise_for_bad_targets, similar_enough
+from ..structures.validity import not_finite, raise_for_bad_targets
+from .base import Geometry, Measurement, Overlaps
 from .candidates import Pairing, all_pairs, candidate_pairs
 
 
@@ -45,9 +45,6 @@ class Similarity(Geometry):
         if self.key in ("masks", "labels", "scores", "area"):
             raise ValueError(f"Similarity(key): {self.key!r} has a meaning of its own. Store the shapes under another.")
 
-    def default_ranges(self, ranges: Mapping[str, tuple[float, float]]) -> Mapping[str, tuple[float, float]]:
-        return {}
-
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [Field(self.key, None)]
 
@@ -69,11 +66,9 @@ class Similarity(Geometry):
 
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
         found, objects = (side.columns[self.key] for side in (batch.preds, batch.targets))
-        found_columns, features = (rows.reshape(len(rows), math.prod(rows.shape[1:])).T for rows in (found, objects))
-        raise_for_bad_targets(
-            not_finite(features.double()), batch.targets, self.key, "finite values", "Correct the annotation."
-        )
-        broken = not_finite(found_columns.double())
+        bad = not_finite(as_columns(objects).double())
+        raise_for_bad_targets(bad, batch.targets, self.key, "finite values", "Correct the annotation.")
+        broken = not_finite(as_columns(found).double())
 
         def edges() -> Iterator[Edges]:
             step = budget(batch.device).cells // 4
@@ -83,11 +78,11 @@ class Similarity(Geometry):
                     detection, target = take(detection, valid), take(target, valid)
                     parts = zip(detection.split(step), target.split(step))
                     values = [self._call(take(found, a), take(objects, b), (len(a),)) for a, b in parts]
-                    yield similar_enough(detection, target, torch.cat(values), measurement.min_similarity)
+                    yield Edges.reaching(
+                        measurement.min_similarity, detection=detection, object=target, similarity=torch.cat(values)
+                    )
 
-        return Overlaps(
-            edges() if self.paired else [batch.edges[self.name]], features, found_columns, None, None, broken
-        )
+        return Overlaps(edges=edges() if self.paired else [batch.edges[self.name]], broken=broken)
 
 
 def with_edges(batch: Batch, name: str, matrices: Sequence[Tensor], measurement: Measurement) -> Batch:
@@ -96,7 +91,6 @@ def with_edges(batch: Batch, name: str, matrices: Sequence[Tensor], measurement:
     if matrices:
         detection, target, allowed = all_pairs(batch, measurement.across_classes)
         similarity = move(torch.cat([matrix.flatten() for matrix in matrices]), batch.device)
-        edges = Edges(detection, target, similarity).select(
-            nonzero_rows(allowed & (similarity >= measurement.min_similarity))
-        )
+        edges = Edges(detection=detection, object=target, similarity=similarity)
+        edges = edges.where(allowed & (similarity >= measurement.min_similarity))
     return replace(batch, edges=batch.edges | {name: edges})

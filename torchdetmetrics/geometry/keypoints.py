@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,11 +13,11 @@ from torch import Tensor
 from ..inputs.fields import Field
 from ..ops.devices import budget, upload
 from ..ops.indexing import nonzero_rows, take
-from ..protocols import COCO
 from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
-from ..structures.rows import Edges
-from .base import LARGEST, Geometry, Measurement, Overlaps, not_finite, raise_for_bad_targets, similar_enough
+from ..structures.validity import LARGEST, broken_boxes, not_finite, raise_for_bad_targets
+from .base import Geometry, Measurement, Overlaps
 from .candidates import Pairing, Windows, candidate_pairs
 
 # Nose, then left and right eye, ear, shoulder, elbow, wrist, hip, knee and ankle. Divided here to get COCO's bits.
@@ -39,7 +39,9 @@ class Keypoints(Geometry):
     sigmas: Sequence[float] = COCO_SIGMAS
 
     name = "keypoints"
+    shape_kind = "keypoints"
     box_formats = UPRIGHT_FORMATS
+    has_sizes = True
     threshold_name = "OKS"
 
     def __post_init__(self) -> None:
@@ -47,13 +49,6 @@ class Keypoints(Geometry):
         if not sigmas or not all(0 < sigma < math.inf for sigma in sigmas):
             raise ValueError(f"Keypoints(sigmas): expected one positive number a keypoint, found {sigmas}.")
         object.__setattr__(self, "sigmas", sigmas)
-
-    def default_caps(self, caps: Sequence[int]) -> Sequence[int]:
-        return (20,) if caps == COCO.max_detections else caps
-
-    def default_ranges(self, ranges: Mapping[str, tuple[float, float]]) -> Mapping[str, tuple[float, float]]:
-        """COCO labels no pose on small people."""
-        return {name: ranges[name] for name in ("medium", "large")} if ranges == COCO.area_ranges else ranges
 
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         count = len(self.sigmas)
@@ -100,17 +95,19 @@ class Keypoints(Geometry):
                 rows = nonzero_rows(touching)
                 detection, target = take(detection, rows), take(target, rows)
                 similarity = torch.cat([oks(*part) for part in zip(detection.split(step), target.split(step))])
-                yield similar_enough(detection, target, similarity, measurement.min_similarity)
+                yield Edges.reaching(
+                    measurement.min_similarity, detection=detection, object=target, similarity=similarity
+                )
 
         features = objects.low.transpose(1, 2).flatten(0, 1)
         return Overlaps(
-            edges(),
-            features,
-            torch.cat([low, high]),
-            torch.mul(*(high - low)),
-            objects.area,
-            broken,
-            objects.unlabelled,
+            edges=edges(),
+            detection_areas=torch.mul(*(high - low)),
+            object_areas=objects.area,
+            broken=broken,
+            ignored_objects=objects.unlabelled,
+            object_features=features,
+            detection_features=torch.cat([low, high]),
         )
 
     def _points(self, side: Instances) -> Tensor:
@@ -167,7 +164,7 @@ def _pixel_boxes(targets: Instances, pairing: Pairing, needed: Tensor) -> Tensor
     assert targets.box_format is not None
     boxes = to_xywh(targets.columns["boxes"], targets.box_format)
     absent = boxes.isnan().all(0)
-    bad = (not_finite(boxes) | (boxes[2:] < 0).any(0)) & ~absent
+    bad = broken_boxes(boxes) & ~absent
     raise_for_bad_targets(
         bad, targets, "boxes", f"a finite {targets.box_format} box of no negative size", "Check box_format."
     )

@@ -18,9 +18,9 @@ from torch.nn.functional import pad
 from ..inputs.fields import Field
 from ..ops.arguments import as_number
 from ..ops.devices import budget, slices_within, upload
-from ..ops.indexing import nonzero_rows, positions, take
+from ..ops.indexing import positions, take
+from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
-from ..structures.rows import Edges
 from . import mask_rle
 from .base import Geometry, Measurement, Overlaps, overlap_ratio
 from .candidates import Pairing, all_pairs
@@ -39,6 +39,8 @@ class Masks(Geometry):
     threshold: float = DEFAULT_THRESHOLD
 
     name = "segm"
+    shape_kind = "masks"
+    has_sizes = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "threshold", as_number("Masks(threshold)", self.threshold))
@@ -61,8 +63,13 @@ class Masks(Geometry):
         areas, object_areas = (side.columns[f"{self.name}.area"].double() for side in (batch.preds, batch.targets))
         features = torch.stack([object_areas, batch.targets.columns.get(f"{self.name}.mark", object_areas).double()])
         edges = batch.edges[self.name]
-        edges = edges.select(nonzero_rows(edges.similarity >= measurement.min_similarity))
-        return Overlaps([edges], features, areas.sqrt().unsqueeze(0), areas, object_areas)
+        return Overlaps(
+            edges=[edges.where(edges.similarity >= measurement.min_similarity)],
+            detection_areas=areas,
+            object_areas=object_areas,
+            object_features=features,
+            detection_features=areas.sqrt().unsqueeze(0),
+        )
 
     def _with_areas(self, batch: Batch, areas: Tensor, object_areas: Tensor, features: Tensor | None) -> Batch:
         """The columns bear the geometry's name, since another mask geometry may measure the same pixels otherwise."""
@@ -204,4 +211,4 @@ def _edges(
             )
         ]
         intersection[pairs].scatter_add_(0, pair, pixel_counts(sums))
-    return Edges(detection, target, ratio(intersection, detection, target))
+    return Edges(detection=detection, object=target, similarity=ratio(intersection, detection, target))

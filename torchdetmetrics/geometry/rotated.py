@@ -6,7 +6,7 @@ torchvision's op is not used: it measures all N x M pairs of a call, and fits a 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -15,20 +15,12 @@ from ..inputs.fields import BOXES, Field
 from ..ops.devices import budget
 from ..ops.indexing import nonzero_rows, take
 from ..structures.box_formats import ROTATED_FORMATS, to_corners
+from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
-from ..structures.rows import Edges
-from .base import (
-    LARGEST,
-    Geometry,
-    Measurement,
-    Overlaps,
-    not_finite,
-    overlap_ratio,
-    raise_for_bad_targets,
-    similar_enough,
-)
+from ..structures.validity import LARGEST, not_finite, raise_for_bad_targets
+from .base import Geometry, Measurement, Overlaps, overlap_ratio
 from .candidates import Pairing, Windows, candidate_pairs
-from .units import Frame, angle_evidence, into_pixels
+from .units import UnitStats, angle_stats, scale_to_pixels
 
 
 def signed_areas(corners: Tensor) -> Tensor:
@@ -58,6 +50,11 @@ def paired_intersection(a: Tensor, b: Tensor) -> Tensor:
     return between.mul_(a_sign).mul_(b_sign).sum((0, 1)).abs_().div_(4)
 
 
+def polygon_iou(intersection: Tensor, own: Tensor, other: Tensor, region: Tensor | None) -> Tensor:
+    """Return IoU from areas, of which rounding may have made the intersection the largest."""
+    return overlap_ratio(intersection.minimum(own).minimum(other), own, other, region)
+
+
 def _sides(corners: Tensor) -> tuple[Tensor, ...]:
     """Each side's starting x and y, its range of x, its slope and its direction. A vertical side has no weight."""
     x, y = corners
@@ -85,7 +82,7 @@ def _broken(corners: Tensor, side: Instances) -> Tensor:
     return broken | (((turns > noise).sum(0) == 2) & ((turns < -noise).sum(0) == 2))
 
 
-def checked_corners(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tensor, Frame]:
+def checked_corners(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tensor, UnitStats]:
     """Both sides as ``[2, 4, N]`` corners in one frame, and which predictions were broken and are now points."""
     found, objects = _corners(batch.preds), _corners(batch.targets)
     raise_for_bad_targets(
@@ -98,9 +95,9 @@ def checked_corners(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Ten
     broken = _broken(found, batch.preds)
     found.masked_fill_(broken, 0)
     peaks = torch.stack([side.max() if side.numel() else side.new_zeros(()) for side in (found, objects)]).tolist()
-    frame = into_pixels(batch, pairing, found, objects, (peaks[0], peaks[1]), int(broken.sum()))
-    frame.evidence.update(angle_evidence(batch))
-    return found, objects, broken, frame
+    units = scale_to_pixels(batch, pairing, found, objects, (peaks[0], peaks[1]), int(broken.sum()))
+    units = replace(units, detection_angles=angle_stats(batch.preds), object_angles=angle_stats(batch.targets))
+    return found, objects, broken, units
 
 
 def _take_columns(columns: Tensor, rows: Tensor) -> Tensor:
@@ -112,13 +109,15 @@ class RotatedBoxes(Geometry):
     """``iou_type="rotated"``."""
 
     name = "rotated"
+    shape_kind = "rotated boxes"
     box_formats = ROTATED_FORMATS
+    has_sizes = True
 
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [BOXES]
 
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
-        found, objects, broken, frame = checked_corners(batch, pairing)
+        found, objects, broken, units = checked_corners(batch, pairing)
         areas, object_areas = signed_areas(found).abs_(), signed_areas(objects).abs_()
         regions, min_similarity = measurement.regions(batch.targets), measurement.min_similarity
         extent, object_extent = (torch.stack([side.amin(1), side.amax(1)]) for side in (found, objects))  # [2, 2, N]
@@ -126,9 +125,7 @@ class RotatedBoxes(Geometry):
         windows = Windows.touching(pairing, extent[0], extent[1], object_extent[0] - margin, object_extent[1] + margin)
 
         def ratio(intersection: Tensor, detection: Tensor, target: Tensor) -> Tensor:
-            own, other = take(areas, detection), take(object_areas, target)
-            intersection = torch.minimum(intersection, torch.minimum(own, other))
-            return overlap_ratio(intersection, own, other, take(regions, target))
+            return polygon_iou(intersection, take(areas, detection), take(object_areas, target), take(regions, target))
 
         def edges() -> Iterator[Edges]:
             step = budget(found.device).cells // 32
@@ -139,8 +136,16 @@ class RotatedBoxes(Geometry):
                 detection, target = take(detection, hopeful), take(target, hopeful)
                 a, b = _take_columns(found, detection), _take_columns(objects, target)
                 shared = torch.cat([paired_intersection(*part) for part in zip(a.split(step, 2), b.split(step, 2))])
-                yield similar_enough(detection, target, ratio(shared, detection, target), min_similarity)
+                yield Edges.reaching(
+                    min_similarity, detection=detection, object=target, similarity=ratio(shared, detection, target)
+                )
 
         return Overlaps(
-            edges(), objects.flatten(0, 1), found.mean(1), areas, object_areas, broken, scale=frame.evidence
+            edges=edges(),
+            detection_areas=areas,
+            object_areas=object_areas,
+            broken=broken,
+            object_features=objects.flatten(0, 1),
+            detection_features=found.mean(1),
+            units=units,
         )

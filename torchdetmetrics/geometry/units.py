@@ -1,53 +1,80 @@
-"""Brings relative and pixel coordinates into one frame, and notices when a format cannot be what it claims.
+"""Brings relative and pixel coordinates into one frame, and counts what their values say about their units.
 
-The evidence is a set of counts, which add up over batches and ranks; the verdict comes once, on the total.
+The counts add up over batches and ranks. ``analysis/checks.py`` draws its conclusions once, from the total.
 """
 
 from __future__ import annotations
 
 import math
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
 
-from ..exceptions import BadRow, warn
+from ..exceptions import BadRow
 from ..ops.indexing import nonzero_rows
 from ..structures.box_formats import is_relative, width_of
 from ..structures.instances import Batch, Instances
-from .base import raise_for_bad_targets
+from ..structures.tally import Tally
+from ..structures.validity import raise_for_bad_targets
 from .candidates import Pairing
 
-_UNIT = 1 + 1e-6  # targets up to this look relative
-OVERSHOOT = 2.0  # so do predictions, which models do not clip, up to this
+_UNIT = 1 + 1e-6  # Targets up to this look relative.
+OVERSHOOT = 2.0  # So do predictions, which models do not clip, up to this.
 _TURN = 2 * math.pi + 1e-3
 _SLIGHT = 0.2  # Smaller angles are about 0 in either unit.
 
 
-@dataclass(frozen=True)
-class Frame:
-    relative: bool  # some side came in a relative format
-    evidence: Counter[str]
+@dataclass(frozen=True, kw_only=True)
+class AngleStats(Tally):
+    """One side's angles, counted by the unit that their format states."""
+
+    degrees_beyond_a_turn: int = 0  # beyond 2 pi
+    degrees_like_radians: int = 0  # within 2 pi, and neither slight nor whole
+    radians_beyond_a_turn: int = 0
 
 
-def _relative(side: Instances) -> bool:
+@dataclass(frozen=True, kw_only=True)
+class UnitStats(Tally):
+    """What coordinates say about their units. Of the fields that count chunks, only zero or not matters."""
+
+    detections: int = 0  # those that are not broken
+    objects: int = 0
+    pixel_detections_stated_relative: int = 0
+    pixel_detections_beside_unit_objects: int = 0  # beside objects that all lie in 0..1 under a pixel format
+    chunks_of_pixel_detections: int = 0  # Some lie beyond 0..1, or their format is relative and so can be scaled.
+    chunks_of_pixel_objects: int = 0  # likewise
+    chunks_of_large_objects: int = 0  # likewise, but further than a prediction overshoots
+    chunks_without_sizes: int = 0  # Some areas are not known in pixels.
+    detection_angles: AngleStats = field(default_factory=AngleStats)
+    object_angles: AngleStats = field(default_factory=AngleStats)
+
+    @property
+    def objects_look_relative(self) -> bool:
+        """Whether every object lies in 0..1 although its format says pixels."""
+        return bool(self.objects) and not self.chunks_of_pixel_objects
+
+
+def is_relative_side(side: Instances) -> bool:
+    """Return whether a side has boxes, and they are in a relative format."""
     return bool(side.row_count) and side.box_format is not None and is_relative(side.box_format)
 
 
-def into_pixels(
-    batch: Batch, pairing: Pairing, found: Tensor, objects: Tensor, peaks: tuple[float, float], broken: int
-) -> Frame:
+def scale_to_pixels(
+    batch: Batch, pairing: Pairing, detections: Tensor, objects: Tensor, peaks: tuple[float, float], broken: int
+) -> UnitStats:
     """Scale relative coordinates in place, in the images whose size is known.
 
-    ``found`` and ``truth`` are ``[2, C, N]`` views, x before y, and ``peaks`` their largest values. The ``broken``
-    predictions, which have been zeroed, are no evidence.
+    Args:
+        detections: A ``[2, C, D]`` view of their coordinates, x before y.
+        objects: Likewise ``[2, C, G]``.
+        peaks: The largest value of each.
+        broken: How many detections are broken. They have been zeroed, and say nothing about units.
     """
     preds, targets = batch.preds, batch.targets
-    found_relative, objects_relative = _relative(preds), _relative(targets)
+    preds_relative, targets_relative = is_relative_side(preds), is_relative_side(targets)
     large_preds, large_targets = peaks[0] > OVERSHOOT, peaks[1] > _UNIT
-    evidence = Counter({"preds": preds.row_count - broken, "targets": targets.row_count})
-    if objects_relative and peaks[1] > OVERSHOOT:
+    if targets_relative and peaks[1] > OVERSHOOT:
         raise_for_bad_targets(
             (objects > OVERSHOOT).flatten(0, 1).any(0),
             targets,
@@ -55,20 +82,26 @@ def into_pixels(
             f"relative coordinates in 0..1 ({targets.box_format})",
             "If they are pixels, pass a target_box_format without 'rel_'.",
         )
-    if large_preds and (found_relative or not (large_targets or objects_relative)):
-        in_pixels = int((found > OVERSHOOT).flatten(0, 1).any(0).sum())
-        evidence["relative preds in pixels" if found_relative else "preds in pixels"] = in_pixels
-    evidence["pixel targets"] = int(large_targets or objects_relative)
-    evidence["pixel preds"] = int(large_preds or found_relative)
-    evidence["large targets"] = int(peaks[1] > OVERSHOOT or objects_relative)
-    if not found_relative and not objects_relative:
-        return Frame(False, evidence)
+    in_pixels = 0
+    if large_preds and (preds_relative or not (large_targets or targets_relative)):
+        in_pixels = int((detections > OVERSHOOT).flatten(0, 1).any(0).sum())
+    stats = UnitStats(
+        detections=preds.row_count - broken,
+        objects=targets.row_count,
+        pixel_detections_stated_relative=in_pixels if preds_relative else 0,
+        pixel_detections_beside_unit_objects=0 if preds_relative else in_pixels,
+        chunks_of_pixel_detections=int(large_preds or preds_relative),
+        chunks_of_pixel_objects=int(large_targets or targets_relative),
+        chunks_of_large_objects=int(peaks[1] > OVERSHOOT or targets_relative),
+    )
+    if not preds_relative and not targets_relative:
+        return stats
 
-    sizes = targets.sizes().flip(1).T  # [2, images] width and height
+    sizes = targets.sizes().flip(1).T  # [2, I] width and height
     known = sizes.isfinite().all(0)
     for coordinates, image, relative, side, other in (
-        (found, pairing.detection_image, found_relative, "preds", targets),
-        (objects, pairing.object_image, objects_relative, "targets", preds),
+        (detections, pairing.detection_image, preds_relative, "preds", targets),
+        (objects, pairing.object_image, targets_relative, "targets", preds),
     ):
         if not relative:
             continue
@@ -84,80 +117,18 @@ def into_pixels(
                     "they are relative and the other side is in pixels, which needs the image's size; found none. "
                     "Add 'image_size': (height, width) to each target.",
                 )
-            evidence["unsized"] += 1
+            stats = replace(stats, chunks_without_sizes=1)
         coordinates.mul_(torch.where(known.index_select(0, image), scale, 1.0).unsqueeze(1))
-    return Frame(True, evidence)
+    return stats
 
 
-def _looks_relative(evidence: Counter[str]) -> bool:
-    return bool(evidence["targets"]) and not evidence["pixel targets"]
-
-
-def has_pixel_sizes(evidence: Counter[str]) -> bool:
-    """Whether areas are in pixels, so that area ranges mean something."""
-    return not evidence["unsized"] and not _looks_relative(evidence)
-
-
-def taken_as_pixels(evidence: Counter[str]) -> Counter[str]:
-    """The evidence with boxes in 0..1 on both sides counting as tiny pixel boxes, which they are to pycocotools."""
-    return evidence if evidence["preds in pixels"] > evidence["preds"] / 2 else evidence + Counter({"pixel targets": 1})
-
-
-def check_units(evidence: Counter[str]) -> None:
-    """Raise or warn if predictions and targets seem to be in other units than their formats say."""
-    most = evidence["preds"] / 2
-    if evidence["relative preds in pixels"] > most:
-        raise ValueError(
-            "box_format says that predictions are relative (0..1), but most are plainly in pixels. "
-            "Pass a box_format without 'rel_', and the targets' format as target_box_format."
-        )
-    if _looks_relative(evidence):
-        if evidence["preds in pixels"] > most:
-            raise ValueError(
-                "Every target box lies in 0..1, but the predictions are in pixels, so nothing could match. If the "
-                "targets are relative, pass a 'rel_' target_box_format such as 'rel_cxcywh', and give each target "
-                "its 'image_size'."
-            )
-        warn(
-            "Every target box lies in 0..1 although the format says pixels, so the size metrics are NaN. "
-            "If the boxes are relative, pass a 'rel_' box_format such as 'rel_xyxy'."
-        )
-    elif evidence["large targets"] and evidence["preds"] and not evidence["pixel preds"]:
-        warn(
-            "Every predicted box lies in about 0..1 while the targets are in pixels. The model may have collapsed; "
-            "if it predicts relative coordinates, pass a 'rel_' box_format and give each target its 'image_size'."
-        )
-
-
-def angle_evidence(batch: Batch) -> Counter[str]:
-    """Count each side's angles that can only be degrees, and those that look like radians."""
-    counts = {}
-    for name, side in (("preds", batch.preds), ("targets", batch.targets)):
-        if side.row_count and side.box_format is not None and width_of(side.box_format) == 5:
-            angles, unit = (
-                side.columns["boxes"][:, 4].double().abs(),
-                "radians" if side.box_format == "cxcywha" else "degrees",
-            )
-            large = (angles > _TURN) & angles.isfinite()
-            counts[f"{name} {unit} beyond a turn"] = large.sum()
-            counts[f"{name} {unit} within a turn"] = (
-                (angles > _SLIGHT) & (angles <= _TURN) & (angles.frac() != 0)
-            ).sum()
-    return Counter(dict(zip(counts, torch.stack(list(counts.values())).tolist())) if counts else {})
-
-
-def warn_if_angle_units_differ(evidence: Counter[str]) -> None:
-    """Warn if the angles of one side seem to be in the other unit than their format says."""
-    for side, option in (("preds", "box_format"), ("targets", "target_box_format")):
-        if evidence[f"{side} degrees within a turn"] and not evidence[f"{side} degrees beyond a turn"]:
-            warn(
-                f"The format of the {side} says degrees, but no angle is beyond 6.29, so they look like radians. "
-                f"For clockwise radians, as in Ultralytics and mmrotate, pass {option}='cxcywha'."
-            )
-            return
-        if evidence[f"{side} radians beyond a turn"] > evidence[side] / 2:
-            warn(
-                f"The format of the {side} says radians, but most angles are beyond 6.29, so they look like degrees. "
-                f"For counter-clockwise degrees, as in torchvision, pass {option}='cxcywhr'."
-            )
-            return
+def angle_stats(side: Instances) -> AngleStats:
+    """Count a side's angles, if its format has any. This is a host sync."""
+    if not side.row_count or side.box_format is None or width_of(side.box_format) != 5:
+        return AngleStats()
+    angles = side.columns["boxes"][:, 4].double().abs()
+    flags = (angles > _TURN) & angles.isfinite(), (angles > _SLIGHT) & (angles <= _TURN) & (angles.frac() != 0)
+    beyond, within = torch.stack(flags).sum(1).tolist()
+    if side.box_format == "cxcywha":
+        return AngleStats(radians_beyond_a_turn=beyond)
+    return AngleStats(degrees_beyond_a_turn=beyond, degrees_like_radians=within)

@@ -17,6 +17,7 @@ from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
 from ..structures.instances import INPUT_SIZE, UNPADDED_SIZE, Batch, Instances
 from .prepare import PreparedBatch
 
+_RESIZED_AREA = "resized_area"
 _ROUNDING = 1.5  # pixels by which a resize may miss the aspect of the original
 _BORDER = 1.001  # A label that reaches beyond this share of its image was not padded as assumed.
 
@@ -67,7 +68,8 @@ def readings(prepared: PreparedBatch) -> Readings:
 
 
 def _with_areas(targets: Instances, factor: Tensor) -> Instances:
-    return targets.with_columns(area=targets.columns["area"] * factor) if "area" in targets.columns else targets
+    area = targets.columns.get("area")
+    return targets if area is None else targets.with_columns(**{"area": area * factor, _RESIZED_AREA: area})
 
 
 def _stretched(side: Instances, factors: Tensor) -> Instances:
@@ -81,4 +83,4 @@ def features_beyond_padding(targets: Instances) -> Tensor | None:
     """Return ``[1, G]`` numbers that tell padded labels apart, whose boxes depend on the rest of their batch."""
     if INPUT_SIZE not in targets.image_columns or (targets.image_ids is None and "area" not in targets.columns):
         return None
-    return targets.columns.get("area", targets.columns["labels"]).unsqueeze(0)
+    return targets.columns.get(_RESIZED_AREA, targets.columns["labels"]).unsqueeze(0)

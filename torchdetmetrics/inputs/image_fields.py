@@ -82,7 +82,7 @@ def read_class_list(source: Source, key: str) -> Instances:
     for image, value in enumerate(values):
         if value is None:
             raise ValueError(
-                f"{source.place(image, key)}: the LVIS protocol needs this list for every image, found none. "
+                f"{source.place(image, key)}: the protocol needs this list for every image, found none. "
                 "Copy it from the image's record, or pass [] if it is empty."
             )
     lists = Samples(source.side, [{key: value} for value in values])

@@ -9,6 +9,7 @@ from ..ops.devices import upload
 from ..ops.indexing import nonzero_rows, take
 from ..structures.box_formats import to_xywh
 from ..structures.instances import Instances
+from ..structures.validity import broken_boxes
 
 
 def suppress(preds: Instances, threshold: float) -> Instances:
@@ -20,7 +21,7 @@ def suppress(preds: Instances, threshold: float) -> Instances:
     assert preds.box_format is not None
     labels, scores = preds.columns["labels"], preds.columns["scores"].double()
     xywh = to_xywh(preds.columns["boxes"], preds.box_format)
-    sound = xywh.isfinite().all(0) & (xywh[2:] >= 0).all(0) & ~scores.isnan() & (labels >= 0)
+    sound = ~broken_boxes(xywh) & ~scores.isnan() & (labels >= 0)
     rows = nonzero_rows(sound)
     if not len(rows):
         return preds

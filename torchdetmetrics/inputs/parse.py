@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..ops.devices import CPU, move, upload, working_device
 from ..structures.box_formats import is_relative
-from ..structures.instances import CLASS_LISTS, INPUT_SIZE, UNPADDED_SIZE, Batch, Instances
+from ..structures.instances import INPUT_SIZE, ROUNDED, UNPADDED_SIZE, Batch, Instances
 from .fields import Field, as_numbers, as_tensor
 from .hugging_face import is_processed_batch, read_unpadded_sizes, with_pixel_masks
 from .image_fields import read_class_list, read_ids, read_sizes
@@ -22,7 +22,7 @@ from .third_party import as_dict
 _LABELS, _SCORES, _AREA = Field("labels"), Field("scores"), Field("area", required=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class InputSpec:
     """What a metric reads from its inputs."""
 
@@ -33,7 +33,7 @@ class InputSpec:
     masks: bool
     class_agnostic: bool
     flags: tuple[str, ...]  # keys that mark objects, such as "iscrowd"
-    federated: bool
+    class_lists: tuple[str, ...]  # keys that hold a list of classes for each image
     lenient: bool  # pass over unusable ids and stale columns, which torchmetrics takes
 
     @cached_property
@@ -79,7 +79,7 @@ def read_side(side: str, given: Any, input_spec: InputSpec, sized: bool = False)
 
 def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
     if type(given) in (list, tuple) and set(map(type, given)) == {dict}:
-        return Samples(side, given, input_spec.lenient)
+        return Samples(side, given, input_spec.lenient, input_spec.class_lists)
     if side == "targets" and is_processed_batch(given):
         return Samples(side, with_pixel_masks(given["labels"], given))
     if isinstance(given, Mapping):
@@ -90,7 +90,7 @@ def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
             f"found {type(given).__name__}. For a single image, wrap it in a list."
         )
     samples = [as_dict(sample, f"{side}[{i}]", input_spec.rotated, input_spec.masks) for i, sample in enumerate(given)]
-    return Samples(side, samples, input_spec.lenient)
+    return Samples(side, samples, input_spec.lenient, input_spec.class_lists)
 
 
 def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instances:
@@ -134,8 +134,10 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
     if sized or hugging_face or relative:
         sizes = read_sizes(source, "orig_size" if "orig_size" in keys and "image_size" not in keys else "image_size")
     resized = _resized_sizes(source) if hugging_face or relative else {}
-    lists = {key: read_class_list(source, key) for key in CLASS_LISTS} if input_spec.federated else {}
-    rounded = any(source.in_half_precision(key) for key, column in columns.items() if column.ndim > 1 and len(column))
+    lists = {key: read_class_list(source, key) for key in input_spec.class_lists}
+    rounded = ROUNDED in keys or any(
+        source.in_half_precision(key) for key, column in columns.items() if column.ndim > 1 and len(column)
+    )
     return Instances(
         columns, source.counts, box_format, masks, read_ids(source, input_spec.lenient), sizes, lists, resized, rounded
     )
@@ -165,8 +167,8 @@ def _from_instances(side: str, given: Instances, input_spec: InputSpec) -> Insta
     available = {*given.columns, *(["masks"] if given.masks is not None else [])}
     fields = [_LABELS, *input_spec.fields(side, available)]
     absent = [field.key for field in fields if field.required and field.key not in available]
-    if side == "targets" and input_spec.federated:
-        absent += [key for key in CLASS_LISTS if key not in given.class_lists]
+    if side == "targets":
+        absent += [key for key in input_spec.class_lists if key not in given.class_lists]
     if absent:
         raise ValueError(
             f"{side}: this iou_type and protocol need {absent[0]!r}, found {sorted(available)}. "
@@ -187,5 +189,5 @@ def _from_instances(side: str, given: Instances, input_spec: InputSpec) -> Insta
         counts=list(given.counts),
         box_format=(given.box_format or stated or input_spec.box_format) if "boxes" in columns else None,
         masks=given.masks if input_spec.masks else None,
-        class_lists=given.class_lists if input_spec.federated else {},
+        class_lists={key: lists for key, lists in given.class_lists.items() if key in input_spec.class_lists},
     ).map(torch.clone)

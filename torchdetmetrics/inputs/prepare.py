@@ -12,7 +12,7 @@ from ..ops.indexing import descending_keys, nonzero_rows, positions, stable_orde
 from ..structures.instances import Batch, Instances
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PreparedBatch:
     """A batch with int64 labels from 0 to ``label_bound - 1``, and float scores that descend within each image."""
 
@@ -20,7 +20,7 @@ class PreparedBatch:
     detection_image: Tensor
     object_image: Tensor
     label_bound: int
-    unscored: Tensor | None  # [D] bool: the score was NaN, and is now -inf
+    unscored: Tensor | None = None  # [D] bool: the score was NaN, and is now -inf
 
 
 def prepare(batch: Batch) -> PreparedBatch:
@@ -51,7 +51,12 @@ def prepare(batch: Batch) -> PreparedBatch:
         scores = scores.masked_fill(unscored, -torch.inf)
         preds = preds.with_columns(scores=scores)
     if not (unsorted or has_nan or min(lowest, lowest_object) < 0):
-        return PreparedBatch(Batch(preds, targets, batch.edges), image, object_image, bound, None)
+        return PreparedBatch(
+            batch=Batch(preds, targets, batch.edges),
+            detection_image=image,
+            object_image=object_image,
+            label_bound=bound,
+        )
 
     rows = nonzero_rows(preds.columns["labels"] >= 0) if lowest < 0 else positions(preds.row_count, image)
     if unsorted or has_nan:
@@ -65,7 +70,13 @@ def prepare(batch: Batch) -> PreparedBatch:
     image, object_image = take(image, rows), take(object_image, object_rows)
     counts, object_counts = torch.stack([tally(image, len(batch)), tally(object_image, len(batch))]).tolist()
     kept = Batch(_select(preds, rows, counts), _select(targets, object_rows, object_counts), edges)
-    return PreparedBatch(kept, image, object_image, bound, None if unscored is None else take(unscored, rows))
+    return PreparedBatch(
+        batch=kept,
+        detection_image=image,
+        object_image=object_image,
+        label_bound=bound,
+        unscored=None if unscored is None else take(unscored, rows),
+    )
 
 
 def _select(side: Instances, rows: Tensor, counts: list[int]) -> Instances:

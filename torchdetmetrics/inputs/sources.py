@@ -109,7 +109,10 @@ def _wrong_shape(place: str, expected: str, found: Sequence[int], field: Field) 
 class Samples(Source):
     """One dict an image. With ``lenient``, any of them may have stale columns, and not only torchvision's."""
 
-    def __init__(self, side: str, samples: Sequence[Mapping[str, Any]], lenient: bool = False) -> None:
+    def __init__(
+        self, side: str, samples: Sequence[Mapping[str, Any]], lenient: bool = False, class_lists: Sequence[str] = ()
+    ) -> None:
+        self._class_lists = class_lists
         self.side, self._samples, self._lenient = side, samples, lenient
         self.keys = set().union(*samples)
 
@@ -137,7 +140,7 @@ class Samples(Source):
         sample = self._samples[image]
         if sample.get(key) is None:
             # An image without annotations may lack the key, but a misspelt key must not pass for that.
-            if any(_length(value) for name, value in sample.items() if name not in _IMAGE_KEYS):
+            if any(_length(value) for name, value in sample.items() if name not in (*_IMAGE_KEYS, *self._class_lists)):
                 raise self.missing(image, key)
             return 0
         if isinstance(sample[key], Tensor):
@@ -187,10 +190,10 @@ class Samples(Source):
                 value = None
             if value is None and not count:
                 continue
-            if value is None and (field.required or field.key not in ABSENT):
+            if value is None and field.required:
                 raise self.missing(image, field.key)
             if value is None:
-                parts.append(np.full((count, *(field.shapes or [()])[0]), ABSENT[field.key]))
+                parts.append(np.full((count, *(field.shapes or [()])[0]), ABSENT.get(field.key, 0)))
                 continue
             place = self.place(image, field.key)
             array = as_numbers(value, place)

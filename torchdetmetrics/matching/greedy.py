@@ -13,22 +13,11 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import budget, slices_within
-from ..ops.indexing import descending_keys, nonzero_rows, positions, stable_order, stable_sort, take, tally
-from ..structures.rows import Edges, Rows
+from ..ops.indexing import nonzero_rows, positions, stable_order, stable_sort, take, tally
+from ..structures.rows import Rows
 
 _PILE = 8  # edges a detection, on average, from which whole rounds do not pay
 _STALL = 0.7  # the share of its edges that a round must leave alive to count as stalled
-
-
-def in_greedy_order(edges: Edges, detections: int, ties: str) -> Edges:
-    """Order each detection's edges, which come by ascending object, from the most to the least preferred."""
-    shared = edges.detection[1:] == edges.detection[:-1]
-    several = nonzero_rows(torch.nn.functional.pad(shared, (1, 0)) | torch.nn.functional.pad(shared, (0, 1)))
-    rows = several.flip(0) if ties == "last" else several
-    rows = take(rows, stable_order(descending_keys(take(edges.similarity, rows))))
-    rows = take(rows, stable_order(take(edges.detection, rows), detections))
-    order = positions(len(edges), rows).scatter_(0, several, rows)
-    return Edges(edges.detection, take(edges.object, order), take(edges.similarity, order))
 
 
 class _Runs:
@@ -58,7 +47,7 @@ class _Runs:
         return take(torch.zeros_like(disjoint).scatter_add_(0, head, disjoint), head)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _Open(Rows):
     """Edges that may still become matches."""
 
@@ -86,7 +75,9 @@ class Matcher:
     def match(self, detection: Tensor, target: Tensor, live: Tensor) -> Tensor:
         """The lanes in which each edge is a match. Edges are in greedy order, ``live`` where they reach a threshold."""
         matched_in = torch.zeros_like(live)
-        edges = _Open(positions(len(live), live), detection, target, live & ~take(self._used, target))
+        edges = _Open(
+            edge=positions(len(live), live), detection=detection, object=target, live=live & ~take(self._used, target)
+        )
         left = self._run_rounds(edges, matched_in, may_stall=True)
         if len(left):
             self._run_rounds_by_rank(left, matched_in)
@@ -116,7 +107,10 @@ class Matcher:
             alive = nonzero_rows(live)
             rows = take(rows, alive)
             window = _Open(
-                take(edges.edge, rows), take(edges.detection, rows), take(edges.object, rows), take(live, alive)
+                edge=take(edges.edge, rows),
+                detection=take(edges.detection, rows),
+                object=take(edges.object, rows),
+                live=take(live, alive),
             )
             self._run_rounds(window, matched_in, may_stall=False)
 
@@ -136,4 +130,4 @@ class Matcher:
         matched_in.scatter_add_(0, edges.edge, picks)  # the bits are disjoint, so adding is OR
         self._used.scatter_add_(0, target, picks & exclusive)
         live = live & of_detection.union(picks).bitwise_or_(take(self._used, target)).bitwise_not_()
-        return _Open(edges.edge, edges.detection, target, live).select(nonzero_rows(live))
+        return _Open(edge=edges.edge, detection=edges.detection, object=target, live=live).select(nonzero_rows(live))

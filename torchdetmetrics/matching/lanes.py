@@ -20,6 +20,7 @@ from ..ops.devices import upload
 from ..ops.indexing import narrowest, take
 
 FIELD_BITS = 15
+IGNORED_BIN = 0
 
 
 class Lanes:
@@ -27,7 +28,7 @@ class Lanes:
 
     def __init__(self, min_similarities: Sequence[float], ranges: Sequence[tuple[float, float]]) -> None:
         self.min_similarities = np.array(min_similarities, dtype=np.float64)
-        self.areas = len(ranges)
+        self.ranges, self.areas = tuple(ranges), len(ranges)
         self.widths = [
             min(FIELD_BITS, len(min_similarities) - first) for first in range(0, len(min_similarities), FIELD_BITS)
         ]
@@ -53,13 +54,10 @@ class Lanes:
             area_bin += (areas >= cut).view(torch.uint8)
         return area_bin
 
-    def levels(self, similarity: Tensor) -> Tensor:
-        """How many thresholds each similarity reaches."""
-        return torch.bucketize(similarity, upload(self.min_similarities, similarity.device), right=True)
-
-    def lanes_reached(self, levels: Tensor) -> Tensor:
-        """Words ``[N, W]`` with the lanes set whose threshold is among the first ``levels``."""
-        return take(upload(self._reach.view(np.int64), levels.device), levels)
+    def reached_by(self, similarity: Tensor) -> Tensor:
+        """Return words ``[N, W]`` with the lanes set whose threshold each similarity reaches."""
+        levels = torch.bucketize(similarity, upload(self.min_similarities, similarity.device), right=True)
+        return take(upload(self._reach.view(np.int64), similarity.device), levels)
 
     def counted(self, area_bins: Tensor) -> Tensor:
         """Words ``[N, W]`` with the lanes set whose area range holds the band."""

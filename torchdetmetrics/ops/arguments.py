@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -44,3 +44,14 @@ def as_flag(name: str, value: Any) -> bool:
     if not isinstance(value, (bool, np.bool_)):
         raise TypeError(f"{name}: expected True or False, found {value!r:.80}.")
     return bool(value)
+
+
+def as_class_names(name: str, names: Any) -> dict[int, str]:
+    """Return a list of names, or a mapping from class ids to names, as the latter."""
+    if isinstance(names, str) or not isinstance(names, Iterable):
+        raise TypeError(f"{name}: expected a list of names or {{id: name}}, found {names!r:.80}.")
+    pairs = list(names.items() if isinstance(names, Mapping) else enumerate(names))
+    for key, _ in pairs:
+        if not isinstance(key, Integral) or int(key) < 0:
+            raise ValueError(f"{name}: expected {{id: name}} with integer ids from 0 up, found the key {key!r}.")
+    return {int(key): str(value) for key, value in pairs}

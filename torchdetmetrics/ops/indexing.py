@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 _RADIX_FROM = 1 << 15  # torch sorts integers on a CPU by radix from this length, which is 8 times as fast
+_SMALL_ENOUGH = 2048
 _TABLE = 32  # entries a query up to which a table of all keys beats a binary search
 
 
@@ -25,6 +27,21 @@ def nonzero_rows(flags: Tensor) -> Tensor:
 
 def positions(size: int, like: Tensor) -> Tensor:
     return torch.arange(size, device=like.device)
+
+
+def as_columns(rows: Tensor) -> Tensor:
+    """Return a ``[C, N]`` view or copy of ``rows [N, ...]``, with all the numbers of a row in one column."""
+    return rows.reshape(len(rows), math.prod(rows.shape[1:])).T
+
+
+def run_heads(keys: Tensor) -> Tensor:
+    """Return where each run of equal neighbors begins, among keys from 0 up. This is a host sync."""
+    return nonzero_rows(keys.diff(prepend=keys.new_full((1,), -1)))
+
+
+def ranks_in_runs(owner: Tensor, counts: Tensor) -> Tensor:
+    """Return each element's place in its run, given its ``owner`` among consecutive runs with these lengths."""
+    return positions(len(owner), owner).sub_(take(starts(counts.long()), owner))
 
 
 def starts(counts: Tensor) -> Tensor:
@@ -107,6 +124,14 @@ def compact(columns: Sequence[Tensor], bound: int) -> tuple[Tensor, list[Tensor]
         return values, [column.to(narrowest(bound)) for column in columns]
     table = renumbering(values, bound).to(narrowest(len(values)))
     return values, [take(table, column.int()) for column in columns]
+
+
+def small_numbers(columns: list[Tensor], bound: int) -> tuple[int, list[Tensor]]:
+    """Return a small bound, and numbers below it that are equal where these int64 labels below ``bound`` are."""
+    if bound <= _SMALL_ENOUGH:
+        return bound, columns
+    values, numbers = compact(columns, bound)
+    return max(len(values), 1), [column.long() for column in numbers]
 
 
 def lookup(queries: Tensor, keys: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:

@@ -13,8 +13,8 @@ import torch
 from PIL import Image
 from typing_extensions import Unpack
 
-from ..config.settings import MatchingOptions, Settings
-from ..geometry import Centers
+from ..config.options import MatchingOptions
+from ..config.settings import Settings
 from ..structures.instances import Instances
 from .drawn_shapes import DrawnShapes, matched_shapes
 from .style import Picture, label
@@ -76,11 +76,8 @@ def draw_grid(
     settings = replace(Settings.of(options, "A drawing"), diagnostics=True)
     if len(settings.plans) > 1:
         raise ValueError("A drawing shows one iou_type, found several. Draw each by itself.")
-    geometry = settings.plans[0].geometry
-    if iou_threshold is not None and isinstance(geometry, Centers):
-        settings = replace(settings, iou_type=replace(geometry, distances=[iou_threshold]))
-    elif iou_threshold is not None:
-        settings = replace(settings, iou_thresholds=[iou_threshold])
+    if iou_threshold is not None:
+        settings = settings.with_thresholds([iou_threshold])
     pixels = [_pixels(image) for image in images]
     columns = columns or min(math.ceil(math.sqrt(len(images))), 4)
     rows, width = math.ceil(len(images) / columns), 8 if len(images) == 1 else 3.8

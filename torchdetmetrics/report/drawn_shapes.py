@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..analysis.confusion import diagnostic_edges, missed_objects
+from ..analysis.checks import checked_results
+from ..analysis.confusion import missed_objects
 from ..config.settings import Settings
-from ..geometry import Masks, mask_rle
+from ..geometry import mask_rle
 from ..geometry.mask_pixels import Tiles
 from ..inputs.parse import read_side
 from ..inputs.prepare import prepare
@@ -48,9 +49,9 @@ def matched_shapes(
         )
         truth = replace(truth, image_sizes=torch.tensor([size]) if truth.image_sizes is None else truth.image_sizes)
         accumulator = Accumulator(settings)
-        accumulator.extend(accumulator.read(found, truth))
-        evaluation = accumulator.evaluate()[0]
-        index = evaluation.index
+        accumulator.add(found, truth)
+        results = checked_results(accumulator.matches(), settings)[0]
+        index = results.index
         if isinstance(score, Mapping):  # most classes do not occur in one image
             score = {key: value for key, value in score.items() if key in (*index.class_ids, *index.class_keys)}
         stored = accumulator.batches[0].to(CPU)
@@ -59,9 +60,9 @@ def matched_shapes(
 
         threshold_index, kept = (
             index.plan.threshold_index(None),
-            index.above_threshold(evaluation.thresholds_for(score)),
+            index.above_threshold(results.score_thresholds(score)),
         )
-        missed = missed_objects(index, diagnostic_edges(index, "A drawing"), threshold_index, kept).tolist()
+        missed = missed_objects(index, threshold_index, kept).tolist()
         counted = index.counted[:, 0].tolist()
         roles = (
             [_DETECTION_ROLES[verdict] for verdict in index.outcomes(threshold_index)[kept].tolist()],
@@ -80,8 +81,8 @@ def _shapes(
     outline = np.zeros((0, 1, 2))
     if not len(rows):
         pass
-    elif isinstance(geometry, Masks):
-        masks = _dense((side.masks or [])[0], rows, geometry.threshold)
+    elif geometry.shape_kind == "masks":
+        masks = _dense((side.masks or [])[0], rows, getattr(geometry, "threshold", settings.mask_threshold))
         outline = np.stack([_span(masks.any(1)), _span(masks.any(2))], 2) * frame
     elif (given := columns.get("keypoints", columns.get("points"))) is not None:
         outline = points = given.double().view(len(rows), -1, given.shape[-1])[:, :, :2].numpy().copy()

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import io
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from ..analysis.results import Results
 from .mlflow_keys import is_mlflow, mlflow_text
-from .plots import overview
-
-if TYPE_CHECKING:
-    from ..evaluation.evaluation import Evaluation
+from .overview import overview
 
 
-def log_figures(evaluation: Evaluation, loggers: Sequence[Any], prefix: str, step: int) -> None:
+def log_figures(results: Results, loggers: Sequence[Any], prefix: str, step: int) -> None:
     """Loggers that take no images, such as the CSV one, are passed over."""
-    for name, figure in overview(evaluation).items():
+    for name, figure in overview(results).figures.items():
         key, image = f"{prefix}/{name}", Image.open(io.BytesIO(figure.png())).convert("RGB")
         for logger in loggers:
             kinds = {kind.__name__ for kind in type(logger).__mro__}

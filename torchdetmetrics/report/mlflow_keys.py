@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import urlparse
+
+from ..analysis.results import Results, geometry_prefix
 
 _UNKNOWN = re.compile(r"[^a-zA-Z0-9_/. -]")
 _LONGEST_CLASS_NAME = 160  # MLflow's keys end at 250 characters.
@@ -20,16 +22,22 @@ def is_mlflow(logger: Any) -> bool:
 class MlflowKeys:
     """The keys under which MLflow's loggers keep one series for each value of a run with these classes."""
 
-    def __init__(self, loggers: Iterable[Any], class_names: dict[int, str]) -> None:
-        self._classes = {class_names[class_id]: name for class_id, name in _class_names(class_names).items()}
+    def __init__(self, loggers: Iterable[Any], results: Sequence[Results]) -> None:
         # A store in a folder makes a file of each key, so it cannot hold both "val_map" and "val_map/boat".
         addresses = (urlparse(logger.experiment.tracking_uri) for logger in loggers)
-        self._before_class = "_per_class/" if any(a.scheme == "file" or len(a.scheme) < 2 for a in addresses) else "/"
+        separator = "_per_class/" if any(a.scheme == "file" or len(a.scheme) < 2 for a in addresses) else "/"
+        self._per_class: dict[str, tuple[str, str]] = {}
+        for each in results:
+            index, before = each.index, geometry_prefix(each.plan.geometry.name, each.settings)
+            names = list(_class_names(dict(zip(index.class_ids, map(str, index.class_keys)))).values())
+            for text, key in each.summary.per_class.items():
+                assert key.class_index is not None
+                self._per_class[before + text] = before + key.name, separator + names[key.class_index]
 
     def key(self, prefix: str, key: str) -> str:
         """Return the name for one key of ``compute()``."""
-        statistic, slash, class_name = key.partition("/")
-        return mlflow_text(prefix + statistic) + (self._before_class + self._classes[class_name] if slash else "")
+        statistic, of_class = self._per_class.get(key, (key, ""))
+        return mlflow_text(prefix + statistic) + of_class
 
 
 def mlflow_text(text: str) -> str:

@@ -2,39 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from torch import Tensor
 
+from ..analysis import curves
+from ..analysis.breakdown import class_table
+from ..analysis.curves import Calibration, Curve
+from ..analysis.results import Results
+from ..analysis.table import Table
+from ..analysis.tide import Errors
 from .style import BLUE, GREEN, ORANGE, RED, SERIES, Picture, label, new_axes, styled
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from ..analysis.curves import Calibration, Curve
-    from ..analysis.table import Table
-    from ..analysis.tide import Errors
-    from ..evaluation.comparison import Comparison
-    from ..evaluation.evaluation import Evaluation
 
 _MOST_BARS, _MOST_CONFUSED, _MOST_POINTS = 40, 20, 2000
 _UNIT = (-0.01, 1.02)
-
-
-def overview(evaluation: Evaluation) -> dict[str, Picture]:
-    """Every plot that an evaluation has the data for, by name."""
-    figures = {
-        "pr_curves": pr_curves(evaluation, None, None),
-        "score_curves": score_curves(evaluation, None, None),
-        "per_class": per_class(evaluation),
-    }
-    if evaluation.scores_are_probabilities:
-        figures["calibration"] = calibration(evaluation.calibration())
-    if evaluation.settings.diagnostics:
-        figures["confusion_matrix"] = confusion_matrix(evaluation.confusion_matrix(), evaluation.class_names)
-        figures["errors"] = errors(evaluation.errors())
-    return figures | {"worst_images": per_image(evaluation.worst_images(20))}
 
 
 def _rows_high(rows: int) -> tuple[float, float]:
@@ -57,51 +40,52 @@ def _draw_curve(axes: Any, curve: Curve, **style: Any) -> Any:
     return axes.plot(recall[rows], precision[rows], marker="o" if len(rows) == 1 else None, **style)[0]
 
 
-def _classes_with_objects(evaluation: Evaluation) -> list[dict[str, Any]]:
-    return [row for row in evaluation.table().to_dicts()[1:] if row["objects"]]
+def _classes_with_objects(table: Table) -> list[dict[str, Any]]:
+    return [row for row in table.to_dicts()[1:] if row["objects"]]
 
 
-def pr_curves(evaluation: Evaluation, classes: Sequence[str | int] | None, iou: float | None) -> Picture:
-    point, present = evaluation.at(None, iou), _classes_with_objects(evaluation)
-    title = f"Precision against recall at {evaluation.threshold_name} {point.iou_threshold:g}"
+def pr_curves(results: Results, classes: Sequence[str | int] | None, iou: float | None) -> Picture:
+    plan, present = results.plan, _classes_with_objects(class_table(results))
+    point = results.detections_at(None, iou).by_class().pooled()
+    title = f"Precision against recall at {plan.geometry.threshold_name} {plan.thresholds[plan.threshold_index(iou)]:g}"
     if classes is None:
         frequent = sorted(present, key=lambda row: -row["objects"])[: len(SERIES)]
         classes = [row["class"] for row in frequent] if len(present) > 1 else []
         title += f"\nthe {len(classes)} most frequent of {len(present)} classes" * (len(present) > len(SERIES))
     figure, axes = new_axes(title, "recall", "precision")
-    lines = [_draw_curve(axes, evaluation.pr_curve(None, iou), color="black", linewidth=2.2, zorder=3)]
-    lines += axes.plot(point.recall, point.precision, "o", color="black", markerfacecolor="white", zorder=4)
+    lines = [_draw_curve(axes, curves.pr_curve(results.index, None, iou), color="black", linewidth=2.2, zorder=3)]
+    lines += axes.plot(
+        point.recall.item(), point.precision.item(), "o", color="black", markerfacecolor="white", zorder=4
+    )
     for place, key in enumerate(classes):
         turn, colour = divmod(place, len(SERIES))
         style = {"color": SERIES[colour], "linestyle": ("-", "--", ":")[turn % 3], "linewidth": 1.2}
-        lines.append(_draw_curve(axes, evaluation.pr_curve(key, iou), **style))
-    names = ["all classes", f"score {evaluation.score_threshold:.3g}", *(label(key, 20) for key in classes)]
+        lines.append(_draw_curve(axes, curves.pr_curve(results.index, key, iou), **style))
+    names = ["all classes", f"score {results.score_threshold:.3g}", *(label(key, 20) for key in classes)]
     axes.set(xlim=_UNIT, ylim=_UNIT)
     # A legend leaves out names that begin with an underscore; a leading space keeps them in.
     axes.legend(lines, [f" {name}" for name in names], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return figure
 
 
-def score_curves(evaluation: Evaluation, key: str | int | None, iou: float | None) -> Picture:
-    curves = evaluation.score_curves(iou=iou)
-    index = evaluation.index
-    curve = curves if key is None else curves.per_class[index.class_keys[index.class_index(key)]]
+def score_curves(results: Results, key: str | int | None, iou: float | None) -> Picture:
+    index = results.index
+    pooled = curves.score_curves(index, None, iou)
+    curve = pooled if key is None else pooled.per_class[index.class_keys[index.class_index(key)]]
     subject = "all classes" if key is None else label(key)
     figure, axes = new_axes(f"What each score threshold gives: {subject}", "score threshold")
     scores, kept = curve.score.numpy(), (curve.true_positives + curve.false_positives).numpy() > 0
     axes.plot(scores, np.where(kept, curve.precision.numpy(), np.nan), color=BLUE, label="precision")
     axes.plot(scores, curve.recall.numpy(), color=ORANGE, label="recall")
     axes.plot(scores, curve.f1.numpy(), color="black", linewidth=2.2, label="F1")
-    axes.axvline(
-        evaluation.score_threshold, color="0.5", linestyle=":", label=f"score {evaluation.score_threshold:.3g}"
-    )
+    axes.axvline(results.score_threshold, color="0.5", linestyle=":", label=f"score {results.score_threshold:.3g}")
     axes.set(xlim=(scores[0], scores[-1]), ylim=_UNIT)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return figure
 
 
-def per_class(evaluation: Evaluation) -> Picture:
-    rows = sorted(_classes_with_objects(evaluation), key=lambda row: -row["AP"])
+def per_class(table: Table) -> Picture:
+    rows = sorted(_classes_with_objects(table), key=lambda row: -row["AP"])
     values = [row["AP"] for row in rows]
     if len(rows) <= _MOST_BARS:
         figure, axes = new_axes("AP of each class, with its number of objects", "AP", size=_rows_high(len(rows)))
@@ -204,22 +188,23 @@ def calibration(found: Calibration) -> Picture:
     return figure
 
 
-def comparison(found: Comparison) -> Picture:
-    first, keys = next((name, list(row)) for name, row in found.estimates.items())
-    blocks = [rows for rows in (found.estimates, found.differences) if rows]
+Estimates = Mapping[str, Mapping[str, tuple[float, float, float]]]  # by entry and key: the value and its interval
+
+
+def comparison(estimates: Estimates, differences: Estimates, confidence: float) -> Picture:
+    first, keys = next((name, list(row)) for name, row in estimates.items())
+    blocks = [rows for rows in (estimates, differences) if rows]
     height = 0.9 + sum(0.9 + 0.3 * len(rows) for rows in blocks)
     figure = Picture(figsize=(2 + 2.1 * len(keys), height), layout="constrained")
-    figure.suptitle(
-        f"{100 * found.confidence:g}% intervals; below, paired differences from {label(first)}", fontsize=11
-    )
+    figure.suptitle(f"{100 * confidence:g}% intervals; below, paired differences from {label(first)}", fontsize=11)
     grid = figure.subplots(len(blocks), len(keys), sharey="row", squeeze=False)
     for rows, panels in zip(blocks, grid):
         for key, axes in zip(keys, panels):
-            styled(axes, label(key) + " difference" * (rows is found.differences))
+            styled(axes, label(key) + " difference" * (rows is differences))
             value, low, high = np.array([row[key] for row in rows.values()]).T
             axes.hlines(range(len(rows)), low, high, color=BLUE, linewidth=2)
             axes.plot(value, range(len(rows)), "o", color=BLUE)
-            if rows is found.differences:
+            if rows is differences:
                 axes.axvline(0, color="0.3", linewidth=1)
             axes.locator_params(axis="x", nbins=4)
             _name_rows(axes, list(rows))

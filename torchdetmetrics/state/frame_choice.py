@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import torch
 
-from ..config.settings import Plan
 from ..matching.matches import Matches
+from ..matching.plan import Plan
 
 _LEAST_FOUND = 0.02  # of all objects and thresholds; below it a model is too weak to show its frame
 _CLEAR_GAIN = 0.2  # of the objects and thresholds in the images where the readings differ
@@ -16,14 +16,14 @@ _SIGNIFICANT = 3  # standard deviations, in a sign test over those images
 
 
 def choose_frame(
-    padded: Sequence[Matches], original: Sequence[Matches], plans: Sequence[Plan], stated: str | None
-) -> Sequence[Matches]:
+    padded: list[Matches], original: list[Matches], plans: Sequence[Plan], stated: str | None
+) -> list[Matches]:
     """Return the matches, for each geometry, of the frame that the user has ``stated`` or that fits far better.
 
     Raises:
         ValueError: The predictions fit the original frame, but the padding could only be guessed.
     """
-    guessed = any(matches.evidence["guessed padding"] for matches in original)
+    guessed = any(matches.findings.guessed_padding for matches in original)
     if stated == "original" and not guessed:
         return original
     if stated == "padded" or not any(map(_fits_far_better, original, padded, plans)):
@@ -41,7 +41,7 @@ def choose_frame(
 def _fits_far_better(one: Matches, other: Matches, plan: Plan) -> bool:
     """Only as many detections count as an image has objects, since hundreds of random ones would find some by luck."""
     objects = one.images.objects
-    hits = [matches.hits_per_image(plan.lanes, among_best=objects) for matches in (one, other)]
+    hits = [matches.true_positives_per_image(plan.lanes, among_best=objects) for matches in (one, other)]
     change, possible = hits[0] - hits[1], objects * len(plan.thresholds)
     sums = [
         hits[0],

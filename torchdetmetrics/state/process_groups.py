@@ -51,6 +51,6 @@ def usable_group(group: Any) -> Any:
     )
 
 
-def rank_and_size(group: Any) -> tuple[int, int]:
-    """Return this process's rank in the group and the group's size, or (0, 1) outside a distributed run."""
-    return (dist.get_rank(group), dist.get_world_size(group)) if in_distributed_run() else (0, 1)
+def world_size(group: Any) -> int:
+    """Return the number of ranks in the group, which is 1 outside a distributed run."""
+    return dist.get_world_size(group) if in_distributed_run() else 1

@@ -1,103 +1,205 @@
-"""The stored form of pickled metrics and evaluations: plain containers, tensors and public option objects.
+"""The stored form of metrics and evaluations: plain containers, tensors and public option objects.
 
-The names of columns and fields are part of the format. A change to them, or to what a stored number means (lanes,
-bands, tiers), takes a new version and a step in ``_MIGRATIONS``.
+Every stored key is spelled out in the tables below, so a field can be renamed by changing only the right-hand side.
+A change to a key, or to what a stored number means (lanes, area bins, caps exceeded), takes a new ``VERSION`` and a
+step in ``migrations.py``. Matches travel between ranks in the same form.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
-from ..config.settings import Settings
-from ..geometry import Masks
-from ..matching.matches import Matches
-from ..ops.devices import CPU
-from ..structures.instances import Batch, Instances
-from ..structures.rows import Edges
-from .safe_loading import allow_in_torch_load
+import numpy as np
+from torch import Tensor
 
-VERSION = 2
-CHECKPOINT_VERSION = 1  # of the callback's entry in a Lightning checkpoint
-Stored = Mapping[str, Any]
+from ..config.settings import Settings
+from ..geometry.units import AngleStats, UnitStats
+from ..matching.matches import Detections, Findings, Images, MatchedLanes, Matches, Objects
+from ..ops.devices import CPU, upload
+from ..structures.edges import Edges
+from ..structures.instances import Batch, Instances
+from ..structures.rows import Rows
+from .migrations import VERSION, Stored, migrated
+from .safe_loading import allow_in_torch_load
 
 allow_in_torch_load()
 
+# In each table, a stored key stands on the left and the field that it holds on the right. The public options are
+# stored under their own names.
+_PRIVATE_OPTIONS = {"all_overlaps": "all_overlaps", "lenient": "lenient", "max_kept_mask_bytes": "max_kept_mask_bytes"}
+_INSTANCES = {
+    "columns": "columns",
+    "counts": "counts",
+    "box_format": "box_format",
+    "masks": "masks",
+    "image_ids": "image_ids",
+    "image_sizes": "image_sizes",
+    "class_lists": "class_lists",
+    "image_columns": "image_columns",
+    "rounded": "rounded",
+}
+_COLUMNS: dict[type[Rows], dict[str, str]] = {
+    Images: {
+        "detections": "detections",
+        "objects": "objects",
+        "broken": "broken",
+        "fingerprint": "fingerprint",
+        "sketch": "sketch",
+    },
+    Objects: {"label": "label", "band": "area_bin"},
+    Detections: {
+        "score": "score",
+        "label": "label",
+        "band": "area_bin",
+        "tier": "caps_exceeded",
+        "matched": "matched",
+        "precision": "precision",
+    },
+    MatchedLanes: {"matched": "matched", "hit": "true_positive"},
+    Edges: {"detection": "detection", "object": "object", "similarity": "similarity", "won": "matched_in"},
+}
+_TABLES: dict[str, tuple[str, type[Rows]]] = {
+    "images": ("images", Images),
+    "objects": ("objects", Objects),
+    "detections": ("detections", Detections),
+    "outcomes": ("matched_lanes", MatchedLanes),
+    "edges": ("edges", Edges),
+}
+_FINDINGS = {
+    "broken": "may_have_broken",
+    "beyond cap": "may_exceed_cap",
+    "rounded targets": "rounded_targets",
+    "guessed padding": "guessed_padding",
+}
+_UNITS = {
+    "preds": "detections",
+    "targets": "objects",
+    "relative preds in pixels": "pixel_detections_stated_relative",
+    "preds in pixels": "pixel_detections_beside_unit_objects",
+    "pixel preds": "chunks_of_pixel_detections",
+    "pixel targets": "chunks_of_pixel_objects",
+    "large targets": "chunks_of_large_objects",
+    "unsized": "chunks_without_sizes",
+}
+_ANGLE_SIDES = {"preds": "detection_angles", "targets": "object_angles"}
+_ANGLES = {
+    "degrees beyond a turn": "degrees_beyond_a_turn",
+    "degrees like radians": "degrees_like_radians",
+    "radians beyond a turn": "radians_beyond_a_turn",
+}
 
-def check_version(stored: Stored, what: str, newest: int) -> None:
-    """Refuse what a later release has stored."""
-    if stored.get("version") not in range(1, newest + 1):
-        raise ValueError(
-            f"This {what} was stored in format {stored.get('version')}, and this torchdetmetrics reads formats up to "
-            f"{newest}. Upgrade torchdetmetrics."
-        )
+
+def _to_keys(value: Any, table: Mapping[str, str], prefix: str = "") -> dict[str, Any]:
+    return {prefix + key: attrgetter(name)(value) for key, name in table.items()}
 
 
-def _from_format_1(stored: Stored) -> Stored:
-    options = dict(stored["options"])
-    kinds = options["iou_type"] if isinstance(options["iou_type"], (list, tuple)) else [options["iou_type"]]
-    if "segm" not in kinds:  # Beside a Masks object the option had no effect, and is now refused.
-        options["mask_threshold"] = 0.5
-    names = [getattr(kind, "name", kind) for kind in kinds if kind == "segm" or isinstance(kind, Masks)]
-
-    def by_geometry(side: Stored) -> Stored:
-        columns = {key: column for key, column in side["columns"].items() if key not in ("mask_area", "mask_mark")}
-        return {**side, "columns": columns | {f"{name}.area": side["columns"]["mask_area"] for name in names}}
-
-    batches = [(by_geometry(preds), by_geometry(targets), edges) for preds, targets, edges in stored.get("batches", ())]
-    return {**stored, "options": options, "batches": batches}
+def _to_fields(stored: Stored, table: Mapping[str, str], prefix: str = "") -> dict[str, Any]:
+    """A key that is absent leaves its field at the default."""
+    return {name: stored[prefix + key] for key, name in table.items() if prefix + key in stored}
 
 
-_MIGRATIONS = {1: _from_format_1}
-
-
-def _migrated(stored: Stored, what: str) -> Stored:
-    check_version(stored, what, VERSION)
-    for version in range(stored["version"], VERSION):
-        stored = _MIGRATIONS[version](stored)
-    return stored
+def _rows_to_stored(rows: Rows, prefix: str = "") -> dict[str, Tensor]:
+    return {key: column for key, column in _to_keys(rows, _COLUMNS[type(rows)], prefix).items() if column is not None}
 
 
 def _side_to_stored(side: Instances) -> dict[str, Any]:
-    return vars(side) | {"class_lists": {key: _side_to_stored(lists) for key, lists in side.class_lists.items()}}
+    lists = {key: _side_to_stored(value) for key, value in side.class_lists.items()}
+    return _to_keys(side, _INSTANCES) | {"class_lists": lists}
 
 
-def _side_from_stored(stored: dict[str, Any]) -> Instances:
+def _side_from_stored(stored: Stored) -> Instances:
     lists = {key: _side_from_stored(value) for key, value in stored["class_lists"].items()}
-    return replace(Instances(**stored), class_lists=lists)
+    return Instances(**_to_fields({**stored, "class_lists": lists}, _INSTANCES))
+
+
+def settings_to_stored(settings: Settings) -> dict[str, Any]:
+    """Return the options as plain values and public option objects."""
+    public = {name: value for name, value in settings.options().items() if name not in _PRIVATE_OPTIONS.values()}
+    return public | _to_keys(settings, _PRIVATE_OPTIONS)
+
+
+def settings_from_stored(stored: Stored) -> Settings:
+    """Return the settings that :func:`settings_to_stored` was given."""
+    public = {name: value for name, value in stored.items() if name not in _PRIVATE_OPTIONS}
+    return Settings(**public, **_to_fields(stored, _PRIVATE_OPTIONS))
 
 
 def state_to_stored(batches: Sequence[Batch], settings: Settings) -> dict[str, Any]:
+    """Return a metric's state. Its tensors stay on their device."""
     stored = [
-        (_side_to_stored(batch.preds), _side_to_stored(batch.targets), {k: v.columns() for k, v in batch.edges.items()})
+        (
+            _side_to_stored(batch.preds),
+            _side_to_stored(batch.targets),
+            {name: _rows_to_stored(edges) for name, edges in batch.edges.items()},
+        )
         for batch in batches
     ]
-    return {"version": VERSION, "options": settings.options(), "batches": stored}
+    return {"version": VERSION, "options": settings_to_stored(settings), "batches": stored}
 
 
-def state_from_stored(stored: Mapping[str, Any]) -> tuple[list[Batch], Settings]:
-    stored = _migrated(stored, "metric")
+def state_from_stored(stored: Stored) -> tuple[list[Batch], Settings]:
+    """Return the batches and settings of a metric that this or an earlier release has stored."""
+    stored = migrated(stored, "metric")
     batches = [
-        Batch(_side_from_stored(preds), _side_from_stored(targets), {k: Edges(**v) for k, v in edges.items()})
+        Batch(
+            _side_from_stored(preds),
+            _side_from_stored(targets),
+            {name: Edges(**_to_fields(columns, _COLUMNS[Edges])) for name, columns in edges.items()},
+        )
         for preds, targets, edges in stored["batches"]
     ]
-    return batches, Settings(**stored["options"])
+    return batches, settings_from_stored(stored["options"])
 
 
-def evaluation_to_stored(matches: Matches, settings: Settings, geometry: int) -> dict[str, Any]:
-    """On the CPU, so that it opens on any machine."""
-    tensors, values = matches.flatten()
-    tensors = {name: tensor.to(CPU, copy=True) for name, tensor in tensors.items()}
+def matches_to_stored(matches: Matches) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """Return matches as named tensors and JSON values."""
+    tensors: dict[str, Tensor] = {}
+    for key, (name, _) in _TABLES.items():
+        if (rows := getattr(matches, name)) is not None:
+            tensors |= _rows_to_stored(rows, f"{key}.")
+    counts = _to_keys(matches.findings, _FINDINGS) | _to_keys(matches.findings.units, _UNITS)
+    for key, name in _ANGLE_SIDES.items():
+        counts |= _to_keys(getattr(matches.findings.units, name), _ANGLES, f"{key} ")
+    values: dict[str, Any] = {"evidence": {key: count for key, count in counts.items() if count}}
+    if matches.ids is not None and matches.ids.dtype.kind == "U":
+        values["ids"] = matches.ids.tolist()
+    elif matches.ids is not None:
+        tensors["ids"] = upload(matches.ids, matches.device)
+    return tensors, values
+
+
+def matches_from_stored(tensors: Mapping[str, Tensor], values: Stored) -> Matches:
+    """Return the matches that :func:`matches_to_stored` was given."""
+    tables: dict[str, Any] = {}
+    for key, (name, kind) in _TABLES.items():
+        if columns := _to_fields(tensors, _COLUMNS[kind], f"{key}."):
+            tables[name] = kind(**columns)
+    counts = values["evidence"]
+    angles: dict[str, Any] = {
+        name: AngleStats(**_to_fields(counts, _ANGLES, f"{key} ")) for key, name in _ANGLE_SIDES.items()
+    }
+    units = UnitStats(**(_to_fields(counts, _UNITS) | angles))
+    ids = tensors["ids"].cpu().numpy() if "ids" in tensors else None
+    ids = np.array(values["ids"], dtype=str) if "ids" in values else ids
+    return Matches(**tables, ids=ids, findings=Findings(units=units, **_to_fields(counts, _FINDINGS)))
+
+
+def evaluation_to_stored(matches: Matches, settings: Settings, plan_index: int) -> dict[str, Any]:
+    """Return an evaluation's state on the CPU, so that it opens on any machine."""
+    tensors, values = matches_to_stored(matches)
     return {
         "version": VERSION,
-        "options": settings.options(),
-        "geometry": geometry,
-        "tensors": tensors,
+        "options": settings_to_stored(settings),
+        "geometry": plan_index,
+        "tensors": {name: tensor.to(CPU, copy=True) for name, tensor in tensors.items()},
         "values": values,
     }
 
 
-def evaluation_from_stored(stored: Mapping[str, Any]) -> tuple[Matches, Settings, int]:
-    stored = _migrated(stored, "evaluation")
-    return Matches.unflatten(stored["tensors"], stored["values"]), Settings(**stored["options"]), stored["geometry"]
+def evaluation_from_stored(stored: Stored) -> tuple[Matches, Settings, int]:
+    """Return what :func:`evaluation_to_stored` was given, in this or an earlier release."""
+    stored = migrated(stored, "evaluation")
+    matches = matches_from_stored(stored["tensors"], stored["values"])
+    return matches, settings_from_stored(stored["options"]), stored["geometry"]

@@ -10,19 +10,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
 from ..matching.lanes import unpack
-from ..ops.devices import budget, upload
+from ..ops.devices import budget
 from ..ops.indexing import nonzero_rows, owners, positions, starts, take
-from ..protocols import Protocol
+from ..rules.interpolation import Interpolation
 from ..structures.rows import Rows
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class CurvePoints(Rows):
     """Matched detections, by segment and then by rank. One bit stands for one threshold."""
 
@@ -41,12 +40,15 @@ class RecallCells:
     Cells are laid out last to first, which makes the envelope a running maximum.
     """
 
-    def __init__(self, objects: Tensor, protocol: Protocol) -> None:
+    def __init__(self, objects: Tensor, interpolation: Interpolation) -> None:
         self._objects, self._segments = objects, len(objects)
         self._first_slot = starts(objects + 1)
         segment = owners(objects + 1, int(objects.sum()) + len(objects))
         hits = positions(len(segment), segment).sub_(take(self._first_slot, segment))
-        reached, self._total = _weight_reached(hits, take(objects, segment), objects, protocol)
+        reached, self._total = (
+            interpolation.weight_reached(hits, take(objects, segment)),
+            interpolation.total_weight(objects),
+        )
         weight = (reached - pad(reached[:-1], (1, 0))).clamp_(min=0)
         begins = (weight > 0) | (hits == 0)
         first = nonzero_rows(begins).flip(0)
@@ -87,21 +89,6 @@ class RecallCells:
         """``[t, segments with objects, R]`` the precision at each grid point, under the rule ``"points"``."""
         points = envelope.repeat_interleave(self._weight.long(), dim=1).flip(1)
         return points.view(len(envelope), -1, int(self._total)) if points.numel() else points.unsqueeze(2)
-
-
-def _weight_reached(hits: Tensor, of: Tensor, objects: Tensor, protocol: Protocol) -> tuple[Tensor, Tensor | float]:
-    """How much of the average lies at or below each recall ``hits / of``, and how much there is in all."""
-    if protocol.ap == "area":
-        return hits.double(), objects.double()
-    grid = np.array(protocol.recall_grid)
-    weights = np.ones_like(grid) if protocol.ap == "points" else np.convolve(np.diff(grid), [0.5, 0.5])
-    cumulative = np.concatenate([[0], np.cumsum(weights)])
-    # Interpolating the envelope linearly, as the trapezoid rule's users do, reads it at the *next* hit even where
-    # recall equals a grid point, and reads 0 at the final recall. That is why a perfect detector gets 0.995 there.
-    recall = hits.double().div_(of)
-    points = torch.bucketize(recall, upload(grid, hits.device), right=protocol.ap == "points")
-    reached = take(upload(cumulative, hits.device), points).masked_fill_(hits == 0, 0)
-    return reached, float(cumulative[-1]) if protocol.ap == "points" else 1.0
 
 
 def _running(values: Tensor, steps: CurvePoints, bounds: Tensor) -> tuple[Tensor, Tensor]:

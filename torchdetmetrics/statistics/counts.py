@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from ..ops.indexing import nonzero_rows, take
 from .match_index import FALSE_POSITIVE, TRUE_POSITIVE, MatchIndex
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Counts:
     """Integer tensors that broadcast together.
 
@@ -52,23 +53,31 @@ class Counts:
     def _true_positives_or_nan(self) -> Tensor:
         return self.true_positives.double().masked_fill_(self.objects == 0, torch.nan)
 
+    def map(self, function: Callable[[Tensor], Tensor]) -> Counts:
+        """Return the counts with ``function`` applied to each of the three."""
+        return Counts(
+            true_positives=function(self.true_positives),
+            false_positives=function(self.false_positives),
+            objects=function(self.objects),
+        )
+
     def pooled(self) -> Counts:
         """Summed over the last axis, which is the classes'."""
-        return Counts(self.true_positives.sum(-1), self.false_positives.sum(-1), self.objects.sum(-1))
+        return self.map(lambda counts: counts.sum(-1))
 
 
 class ThresholdedDetections:
     """The detections that reach a score threshold, or one for each class, and are not ignored."""
 
     def __init__(self, index: MatchIndex, threshold_index: int, score: float | Tensor) -> None:
-        self._ranking = index
+        self._index = index
         outcomes = index.outcomes(threshold_index)
         self.rows = nonzero_rows(outcomes * index.above_threshold(score))
         self.outcomes = take(outcomes, self.rows)
 
     def by_class(self, weights: Tensor | None = None) -> Counts:
         """``[V, K]`` counts for image ``weights [images, V]`` (default V = 1)."""
-        index = self._ranking
+        index = self._index
         classes = take(index.detection_class, self.rows)
         if weights is None:
             return self._tally(classes, index.objects[:1], self.rows.new_ones(1, 1).expand(1, len(self.rows)))
@@ -77,7 +86,7 @@ class ThresholdedDetections:
 
     def by_image(self) -> Counts:
         """``[1, images]`` counts."""
-        index = self._ranking
+        index = self._index
         objects = self.rows.new_zeros(len(index.matches.images))
         objects.scatter_add_(0, index.object_image, index.counted[:, 0])
         ones = self.rows.new_ones(1, 1).expand(1, len(self.rows))
@@ -87,4 +96,6 @@ class ThresholdedDetections:
         variants, size = objects.shape
         cell = torch.add(place.long(), self.outcomes, alpha=size).expand(variants, -1)
         totals = copies.new_zeros(variants, 3 * size).scatter_add_(1, cell, copies).view(variants, 3, size)
-        return Counts(totals[:, TRUE_POSITIVE], totals[:, FALSE_POSITIVE], objects)
+        return Counts(
+            true_positives=totals[:, TRUE_POSITIVE], false_positives=totals[:, FALSE_POSITIVE], objects=objects
+        )

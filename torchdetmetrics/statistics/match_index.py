@@ -3,24 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..config.settings import Plan
-from ..geometry.units import has_pixel_sizes
 from ..matching.matches import Matches
+from ..matching.plan import KeptEdges, Plan
 from ..ops.arguments import as_python
 from ..ops.devices import upload
 from ..ops.indexing import compact, descending_keys, nonzero_rows, owners, positions, stable_sort, take
+from ..structures.edges import Edges
 from ..structures.score_precision import PRECISIONS
 
-IGNORED, FALSE_POSITIVE, TRUE_POSITIVE = 0, 1, 2  # a detection's verdict
+IGNORED, FALSE_POSITIVE, TRUE_POSITIVE = 0, 1, 2  # the outcomes of a detection
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +45,13 @@ class MatchIndex:
         self.classes, (self.detection_class, object_class, _) = compact(labels, bound)
         self.object_class = object_class.long()
         self.class_count = len(self.classes)
-        self._outcomes: dict[int, Tensor] = {}
+        self._cache: dict[tuple[Any, ...], Any] = {}
+
+    def cached(self, function: Callable[..., Result], *arguments: Hashable) -> Result:
+        """Return ``function(self, *arguments)``, which is computed once. The caller must not change it."""
+        if (key := (function, *arguments)) not in self._cache:
+            self._cache[key] = function(self, *arguments)
+        return self._cache[key]
 
     @cached_property
     def class_ids(self) -> list[int]:
@@ -82,7 +90,9 @@ class MatchIndex:
     def counted(self) -> Tensor:
         """``[G, A]`` 1 where an object counts in an area range. Without pixel sizes, only in that of everything."""
         inside = self.plan.lanes.inside.astype(np.int64)
-        inside[:, 1:] *= has_pixel_sizes(self.matches.evidence)
+        units = self.matches.findings.units
+        if units.chunks_without_sizes or (units.objects_look_relative and not self.plan.assumes_pixels):
+            inside[:, 1:] = 0
         return take(upload(inside, self.device), self.matches.objects.area_bin.int())
 
     @cached_property
@@ -111,17 +121,36 @@ class MatchIndex:
         return ClassOrder(take(rows, order), torch.nn.functional.pad(firsts, (0, 1), value=len(rows)))
 
     def outcomes(self, threshold_index: int) -> Tensor:
-        """``[D]`` uint8 ``IGNORED``, ``FALSE`` or ``HIT`` at one threshold, over all areas and with no cap."""
-        if threshold_index not in self._outcomes:
-            lanes, matched_lanes = self.plan.lanes, self.matches.matched_lanes
-            outcomes = lanes.within(self.matches.detections.area_bin, 0)
-            unmatched = take(outcomes, self.matched_rows) * ~lanes.is_set(matched_lanes.matched, threshold_index)
-            self._outcomes[threshold_index] = outcomes.scatter_(
-                0,
-                self.matched_rows,
-                unmatched.masked_fill_(lanes.is_set(matched_lanes.true_positive, threshold_index), TRUE_POSITIVE),
+        """Return each detection's ``[D]`` uint8 outcome at one threshold, over all areas and under no cap."""
+        return self.cached(MatchIndex._outcomes, threshold_index)
+
+    def _outcomes(self, threshold_index: int) -> Tensor:
+        lanes, matched_lanes = self.plan.lanes, self.matches.matched_lanes
+        outcomes = lanes.within(self.matches.detections.area_bin, 0)  # FALSE_POSITIVE, or IGNORED
+        own = take(outcomes, self.matched_rows).masked_fill_(
+            lanes.is_set(matched_lanes.matched, threshold_index), IGNORED
+        )
+        own.masked_fill_(lanes.is_set(matched_lanes.true_positive, threshold_index), TRUE_POSITIVE)
+        return outcomes.scatter_(0, self.matched_rows, own)
+
+    def within_cap(self, limit: int | None = None) -> Tensor:
+        """Return ``[D]`` bool: which detections a cap, by default the largest, lets into AP."""
+        return self.plan.caps.within(self.matches.detections.caps_exceeded, limit)
+
+    def near_edges(self, purpose: str) -> Edges:
+        """Return the edges between any two classes that diagnostics keep, or say that ``purpose`` needs them."""
+        if self.matches.edges is None or self.plan.kept_edges is not KeptEdges.NEAR:
+            raise ValueError(
+                f"{purpose} needs the overlaps between classes, which were not kept. "
+                "Pass diagnostics=True to the metric."
             )
-        return self._outcomes[threshold_index]
+        return self.matches.edges
+
+    def matched_edges(self, threshold_index: int) -> Edges:
+        """Return the pairs that are a match at one threshold. The plan must keep some edges."""
+        edges = self.matches.edges
+        assert edges is not None and edges.matched_in is not None
+        return edges.where(self.plan.lanes.is_set(edges.matched_in, threshold_index))
 
     def above_threshold(self, score: float | Tensor) -> Tensor:
         """``[D]`` bool: the score reaches this threshold, or its class's of ``[K]``, in the score's own precision."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -18,19 +19,20 @@ class PerClassAP:
     def __init__(self, index: MatchIndex, cap: int | None = None) -> None:
         self.index = index
         matches, order = index.matches, index.by_class
-        caps = index.plan.caps
-        within = (
-            matches.detections.caps_exceeded <= (len(caps) - 1 if cap is None else caps.index(cap)) if caps else None
-        )
-        area_bin, matched = matches.detections.area_bin, matches.detections.matched
-        if within is not None:
-            area_bin, matched = area_bin * within, matched & within
+        within = index.within_cap(cap)
+        # Multiplying by False gives IGNORED_BIN.
+        area_bin, matched = matches.detections.area_bin * within, matches.detections.matched & within
         self._area_bin = take(area_bin, order.rows)
         self._places = nonzero_rows(take(matched, order.rows))
         self.rows = take(order.rows, self._places)
         self.matched_lanes = matches.matched_lanes.select(matches.matched_lane_rows(self.rows))
         self.classes = take(index.detection_class, self.rows).long()
         self._ranked_image: Tensor | None = None
+
+    @cached_property
+    def unweighted(self) -> tuple[Tensor, Tensor]:
+        """AP and recall ``[T, A, 1, K]`` with every image counted once."""
+        return self.ap_and_recall(range(self.index.plan.lanes.areas))
 
     def ap_and_recall(self, areas: Sequence[int], weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """AP and recall ``[T, len(areas), V, K]``, NaN without objects, for ``weights [images, V]`` (default V = 1)."""
@@ -42,7 +44,7 @@ class PerClassAP:
         if not index.class_count:
             nothing = objects.double().expand(len(lanes.min_similarities), *objects.shape)
             return nothing, nothing
-        cells = RecallCells(objects.flatten(), index.plan.protocol)
+        cells = RecallCells(objects.flatten(), index.plan.interpolation)
         blocks = [average_precision(steps, width, cells) for steps, width in self.steps(areas, weights)]
         ap, found = (torch.cat(parts).view(-1, *objects.shape) for parts in zip(*blocks))
         return ap, (found / objects.double()).masked_fill_(objects == 0, torch.nan)
@@ -64,11 +66,11 @@ class PerClassAP:
             area, variant, row = (matters if copies is None else matters & copies.bool()).nonzero().unbind(1)
             of_area, curve = torch.add(row, area, alpha=size), torch.add(variant, area, alpha=variants)
             steps = CurvePoints(
-                torch.add(take(self.classes, row), curve, alpha=index.class_count),
-                take(true_positive.view(-1), of_area),
-                take(matched_in_range.view(-1), of_area),
-                take(seen.view(-1), torch.add(row, curve, alpha=size)),
-                None if copies is None else take(copies.view(-1), torch.add(row, variant, alpha=size)),
+                segment=torch.add(take(self.classes, row), curve, alpha=index.class_count),
+                true_positive=take(true_positive.view(-1), of_area),
+                matched_in_range=take(matched_in_range.view(-1), of_area),
+                seen=take(seen.view(-1), torch.add(row, curve, alpha=size)),
+                weight=None if copies is None else take(copies.view(-1), torch.add(row, variant, alpha=size)),
             )
             yield steps, width
 
@@ -87,22 +89,3 @@ class PerClassAP:
         running.view(-1).cumsum_(0)
         before = running.index_select(1, self.index.by_class.bounds).index_select(1, self.classes)
         return take(inside, self._places), running.index_select(1, self._places + 1).sub_(before)
-
-
-def capped_recall(index: MatchIndex, weights: Tensor | None = None) -> Tensor:
-    """``[caps, V, K]`` recall, averaged over the thresholds, under each cap. Without caps, one row for no cap."""
-    lanes, matches, rows = index.plan.lanes, index.matches, index.matched_rows
-    hits = lanes.count(matches.matched_lanes.true_positive).long().unsqueeze(0)
-    objects = index.objects[:1]
-    if weights is not None:
-        hits, objects = (
-            hits * take(weights, take(index.detection_image, rows)).T,
-            index.weighted_objects(0, weights),
-        )
-    tiers = len(index.plan.caps) + 1
-    cell = torch.add(
-        take(index.detection_class, rows).long(), take(matches.detections.caps_exceeded, rows), alpha=index.class_count
-    )
-    found = hits.new_zeros(len(hits), tiers * index.class_count).scatter_add_(1, cell.expand_as(hits), hits)
-    found = found.view(len(hits), tiers, index.class_count).cumsum(1)[:, : max(tiers - 1, 1)].transpose(0, 1)
-    return found / (objects * len(lanes.min_similarities)).double()

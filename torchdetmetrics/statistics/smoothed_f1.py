@@ -22,7 +22,7 @@ def smoothed_rates(index: MatchIndex, threshold_index: int) -> tuple[Tensor, Ten
     """Mean precision, recall and F1 ``[3]`` over the classes that have objects, and the score they are read at."""
     detections, present = index.matches.detections, nonzero_rows(index.objects[0])
     grid = upload(np.linspace(0, 1, _POINTS), index.device)
-    outcomes = index.outcomes(threshold_index) * (detections.caps_exceeded < max(len(index.plan.caps), 1))
+    outcomes = index.outcomes(threshold_index) * index.within_cap()
     rows = take(index.by_class.rows, nonzero_rows(take(outcomes, index.by_class.rows)))
     if not len(present) or not len(rows):
         return grid.new_full((3,), 0 if len(present) else torch.nan), grid[0]

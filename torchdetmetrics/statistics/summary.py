@@ -1,90 +1,88 @@
-"""The keys of ``compute()``. Each function gives ``[V]`` values, one for each weighting of the images."""
+"""The one list of keys that ``compute``, ``value``, ``interval`` and ``compare`` read."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
-import numpy as np
-import torch
 from torch import Tensor
 
-from ..ops.devices import upload
-from ..protocols import FREQUENCY_GROUPS
-from .counts import Counts
+from .base import Statistic
 from .match_index import MatchIndex
-
-Values = dict[str, Tensor]
-COUNT_KEYS = ("precision", "recall", "f1", "true_positives", "false_positives", "false_negatives")
-MACRO_KEYS = ("macro_precision", "macro_recall", "macro_f1")
+from .query import Query, Selection
 
 
-def _of_classes(index: MatchIndex, name: str, values: Tensor) -> Values:
-    return dict(zip((f"{name}/{key}" for key in index.class_keys), values.unbind(-1)))
+class Key(NamedTuple):
+    """What a key's text stands for."""
+
+    statistic: Statistic
+    name: str  # the text without its class
+    class_index: int | None = None
 
 
-def named_thresholds(index: MatchIndex) -> dict[str, int]:
-    """The thresholds that have a key of their own."""
-    plan = index.plan
-    if plan.geometry.own_thresholds():
-        return {f"map_within_{distance:g}": place for place, distance in reversed(list(enumerate(plan.thresholds)))}
-    found = {"map_50": plan.find(0.5), "map_75": plan.find(0.75)}
-    return {key: place for key, place in found.items() if place is not None}
+class Summary:
+    """The keys of some statistics over one set of matches. A key's text is only ever looked up, never parsed."""
+
+    def __init__(self, index: MatchIndex, statistics: Sequence[Statistic]) -> None:
+        self._index, self._statistics = index, statistics
+        self.overall = {name: Key(statistic, name) for statistic in statistics for name in statistic.keys(index.plan)}
+
+    @cached_property
+    def per_class(self) -> dict[str, Key]:
+        """The keys such as ``map/boat``, by their text."""
+        return {
+            f"{name}/{class_key}": Key(statistic, name, class_index)
+            for statistic in self._statistics
+            for name in statistic.class_keys(self._index.plan)
+            for class_index, class_key in enumerate(self._index.class_keys)
+        }
+
+    def look_up(self, texts: Iterable[str]) -> dict[str, Key]:
+        """Return what each key that a user names stands for."""
+        keys = {}
+        for text in texts:
+            if not isinstance(text, str):
+                raise TypeError(f"key: expected a key of compute(), such as 'map', found {text!r:.80}.")
+            if (key := self.overall.get(text) or self.per_class.get(text)) is None:
+                known = ", ".join(self.overall)
+                raise ValueError(f"Expected a key of compute() ({known}) or one such as 'map/<class>', found {text!r}.")
+            keys[text] = key
+        return keys
+
+    def values(self, keys: Mapping[str, Key], selection: Selection, weights: Tensor | None = None) -> dict[str, Tensor]:
+        """Return ``[V]`` float64 or int64 values for these keys. Only the statistics that have one are computed."""
+        wanted = frozenset(key.name for key in keys.values() if key.class_index is None)
+        by_class = {key.name for key in keys.values() if key.class_index is not None}
+        query, plan = Query(selection=selection, weights=weights, wanted=wanted), self._index.plan
+        shape = (1 if weights is None else weights.shape[1],)
+        overall: dict[str, Tensor] = {}
+        per_class: dict[str, Sequence[Tensor]] = {}
+        for statistic in self._statistics:
+            if names := wanted.intersection(statistic.keys(plan)):
+                overall |= _checked(statistic, statistic.compute(query), names, shape)
+            if names := frozenset(by_class.intersection(statistic.class_keys(plan))):
+                columns = _checked(
+                    statistic, statistic.compute_per_class(query), names, (*shape, self._index.class_count)
+                )
+                per_class |= {name: column.unbind(1) for name, column in columns.items()}
+        return {
+            text: overall[key.name] if key.class_index is None else per_class[key.name][key.class_index]
+            for text, key in keys.items()
+        }
 
 
-def precision_values(index: MatchIndex, ap: Tensor, areas: Sequence[int], per_class: bool) -> Values:
-    """From ``ap [T, len(areas), V, K]``. An undefined value never enters a mean."""
-    names = ("map", *(f"map_{name}" for name in index.plan.area_names))
-    by_class = ap.mean(0)
-    by_area = dict(zip((names[area] for area in areas), by_class.nanmean(-1)))
-    if areas[0] != 0:
-        return by_area
-    by_threshold, thresholds = ap[:, 0].nanmean(-1), named_thresholds(index)
-    values = {"map": by_area["map"]} | {key: by_threshold[place] for key, place in thresholds.items()} | by_area
-    if frequencies := index.plan.protocol.class_frequencies:
-        groups = np.array([frequencies.get(label, "") for label in index.class_ids], dtype=str)
-        for letter, name in FREQUENCY_GROUPS.items():
-            values[f"map_{name}"] = torch.where(upload(groups == letter, ap.device), by_class[0], torch.nan).nanmean(-1)
-    if per_class:
-        values |= _of_classes(index, "map", by_class[0])
-        if "map_50" in thresholds:
-            values |= _of_classes(index, "map_50", ap[thresholds["map_50"], 0])
-    return values
-
-
-def cap_keys(index: MatchIndex) -> list[str]:
-    return [f"mar_{cap}" for cap in index.plan.caps] or ["mar"]
-
-
-def capped_values(index: MatchIndex, recall: Tensor) -> Values:
-    """From ``recall [caps, V, K]``."""
-    return dict(zip(cap_keys(index), recall.nanmean(-1)))
-
-
-def recall_values(index: MatchIndex, recall: Tensor, areas: Sequence[int]) -> Values:
-    """From ``recall [T, len(areas), V, K]``."""
-    by_area = recall.mean(0).nanmean(-1)
-    return {f"mar_{index.plan.area_names[area - 1]}": value for area, value in zip(areas, by_area) if area}
-
-
-def count_values(index: MatchIndex, counts: Counts, per_class: bool) -> Values:
-    """From ``[V, K]`` counts."""
-    total = counts.pooled()
-    values = dict(
-        zip(
-            COUNT_KEYS,
-            (
-                total.precision,
-                total.recall,
-                total.f1,
-                total.true_positives,
-                total.false_positives,
-                total.false_negatives,
-            ),
-        )
-    )
-    rates = torch.stack([counts.precision, counts.recall, counts.f1])
-    values |= dict(zip(MACRO_KEYS, rates.nanmean(-1)))
-    if per_class:
-        for name, rate in zip(COUNT_KEYS, rates):
-            values |= _of_classes(index, name, rate)
-    return values
+def _checked(
+    statistic: Statistic, values: Mapping[str, Tensor], names: Iterable[str], shape: tuple[int, ...]
+) -> dict[str, Tensor]:
+    result = {}
+    for name in names:
+        value = values.get(name)
+        if not isinstance(value, Tensor) or value.shape != shape:
+            given = f"shape {list(value.shape)}" if isinstance(value, Tensor) else repr(value)
+            raise ValueError(
+                f"{type(statistic).__name__}: expected a tensor of shape {list(shape)} for {name!r}, found {given}. "
+                "Give one value for each weighting of the images, as query.total() and query.counts do."
+            )
+        result[name] = value.double() if value.is_floating_point() else value.long()
+    return result

@@ -14,7 +14,8 @@ from torch import Tensor
 
 from ..ops.devices import move, upload
 from ..ops.indexing import owners
-from .rows import Edges, join
+from .edges import Edges
+from .rows import join
 from .score_precision import joined_precisions
 
 # What an optional column holds for the rows of images that lack it. An infinite area means "ask the geometry".
@@ -22,6 +23,7 @@ ABSENT = {"iscrowd": 0, "difficult": 0, "ignore": 0, "area": math.inf, "boxes": 
 _FLAT = {"labels", "scores", "score_precision", *ABSENT} - {"boxes"}
 _OF_ONE_SHAPE = _FLAT | {"boxes"}  # under one box format
 CLASS_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
+ROUNDED = "computed_from_rounded"  # A target with this key has shapes that came from half precision.
 INPUT_SIZE = "input_size"  # the height and width that the labels were resized and padded to
 UNPADDED_SIZE = "unpadded_size"  # those of the image within that, where a pixel mask shows them
 
@@ -157,8 +159,9 @@ class Instances:
         )
 
     def _absent(self, key: str, model: Tensor) -> Tensor:
-        dtype = torch.float64 if isinstance(ABSENT[key], float) else model.dtype
-        return model.new_full((self.row_count, *model.shape[1:]), ABSENT[key], dtype=dtype)
+        value = ABSENT.get(key, 0)
+        dtype = torch.float64 if isinstance(value, float) else model.dtype
+        return model.new_full((self.row_count, *model.shape[1:]), value, dtype=dtype)
 
     def sizes(self) -> Tensor:
         """``image_sizes`` in float64, all NaN if there are none."""

@@ -106,7 +106,7 @@ class Likeness:
             scores,
             labels,
             matches.images.sketch.cpu().double().numpy(),
-            matches.hits_per_image(self._lanes).cpu().numpy(),
+            matches.true_positives_per_image(self._lanes).cpu().numpy(),
         )
 
 

@@ -1,0 +1,44 @@
+"""The set of figures that the HTML report and the loggers show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..analysis import curves
+from ..analysis.breakdown import class_table, image_table
+from ..analysis.confusion import confusion_matrix, confusion_table
+from ..analysis.results import Results
+from ..analysis.table import Table
+from ..analysis.tide import errors
+from . import plots
+from .style import Picture
+
+_WORST_IMAGES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """Every figure and table that some results have the data for, by name."""
+
+    figures: dict[str, Picture]
+    tables: dict[str, Table]
+
+
+def overview(results: Results) -> Overview:
+    """Run each analysis once, for both its figure and its table."""
+    tables = {"classes": class_table(results), "worst": image_table(results, worst=_WORST_IMAGES)}
+    figures = {
+        "pr_curves": plots.pr_curves(results, None, None),
+        "score_curves": plots.score_curves(results, None, None),
+        "per_class": plots.per_class(tables["classes"]),
+    }
+    if curves.scores_are_probabilities(results.index):
+        figures["calibration"] = plots.calibration(curves.calibration(results.index))
+    if results.settings.diagnostics:
+        matrix, by_kind, keys = confusion_matrix(results), errors(results.index), results.index.class_keys
+        figures |= {
+            "confusion_matrix": plots.confusion_matrix(matrix, list(map(str, keys))),
+            "errors": plots.errors(by_kind),
+        }
+        tables |= {"confusions": confusion_table(matrix, keys), "errors": by_kind.table()}
+    return Overview(figures | {"worst_images": plots.per_image(tables["worst"])}, tables)

@@ -1,0 +1,183 @@
+"""``Session``: validation and test runs over several loaders, for any training framework.
+
+A front end calls :meth:`Session.start`, :meth:`Session.add` for each batch and :meth:`Session.finish`, and then logs
+what :meth:`Session.loader_reports` gives.
+"""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+
+from ..analysis.checks import checked_results
+from ..analysis.results import Results, geometry_prefix, summarize
+from ..config.options import Options
+from ..config.settings import Settings
+from ..exceptions import DetectionWarning
+from ..inputs.hugging_face import with_pixel_masks
+from ..state.accumulator import Accumulator
+from ..state.deduplication.samplers import shard_of_loader
+from ..state.migrations import check_version
+from ..state.process_groups import group_from_stored, group_to_stored
+from ..state.serialization import (
+    evaluation_from_stored,
+    evaluation_to_stored,
+    settings_from_stored,
+    settings_to_stored,
+)
+
+# A validation chooses the score threshold, and a test takes it over. A trial, such as Lightning's sanity check, raises
+# for bad targets and leaves no trace.
+Purpose = Literal["validation", "test", "trial"]
+_CHECKPOINT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LoaderReport:
+    """What there is to log of one loader. A value's full key is ``prefix + key + suffix``.
+
+    Attributes:
+        values: The keys of ``compute()`` that are defined. NaN would stop a run that watches for divergence.
+        results: One for each geometry.
+    """
+
+    prefix: str
+    suffix: str
+    values: dict[str, float]
+    results: list[Results]
+
+
+class Session:
+    """The state that outlives a run: the last results, and the thresholds that validation hands to a test.
+
+    Args:
+        options: The options that a user gave to the front end, which ``caller`` names in errors.
+        prefix: What stands between the stage and each key, as in ``val_ema_map``.
+
+    Attributes:
+        results: Of the last run, for each loader, one for each geometry.
+    """
+
+    def __init__(self, options: Options, caller: str, prefix: str = "") -> None:
+        self.settings, self.prefix = Settings.of(options, caller), prefix
+        self.group, self.sync = options.get("process_group"), options.get("sync_on_compute", True)
+        self.results: list[list[Results]] = []
+        self._accumulators: dict[int | None, Accumulator] = {}
+        self._thresholds: dict[str, float] = {}  # by the name of the geometry
+
+    def start(self) -> None:
+        """Begin a run, and forget the batches of any that was cut short."""
+        self._accumulators = {}
+
+    def add(self, preds: Any, targets: Any, *, batch: Any = None, loader: int | None = None) -> None:
+        """Add a batch of the n-th ``loader``, or of the only stream. The whole ``batch`` may hold pixel masks."""
+        accumulator = self._accumulators.setdefault(loader, Accumulator(self.settings))
+        accumulator.add(preds, with_pixel_masks(targets, batch))
+
+    def finish(self, purpose: Purpose, loaders: Any = None, count: int = 1) -> None:
+        """End a run of ``count`` streams. This is a collective call, also for a rank that was given nothing.
+
+        Args:
+            loaders: The data loaders in any nesting of lists and dicts, if their samplers are to be read.
+        """
+        if purpose == "trial":
+            with warnings.catch_warnings():  # An untrained model may do anything.
+                warnings.simplefilter("ignore", DetectionWarning)
+                self._evaluate(loaders, count)
+            return
+        self.results = self._evaluate(loaders, count)
+        if purpose == "validation":
+            with_objects = (each for each in self.results[0] if len(each.matches.objects))
+            self._thresholds = {each.plan.geometry.name: each.score_threshold for each in with_objects}
+        elif self.settings.score_threshold is None:
+            self.results = [list(map(self._at_validation_threshold, own)) for own in self.results]
+
+    def loader_reports(self, stage: str) -> Iterator[LoaderReport]:
+        """Yield what to log of the last run, under keys that begin with ``stage``, for each loader that had images."""
+        for number, results in enumerate(self.results):
+            if len(results[0].matches.images):
+                summary = summarize(results)
+                values = zip(summary, torch.stack(list(summary.values())).tolist())
+                yield LoaderReport(
+                    prefix=f"{stage}_{self.prefix}",
+                    suffix=_loader_suffix(number) if len(self.results) > 1 else "",
+                    values={key: value for key, value in values if not math.isnan(value)},
+                    results=results,
+                )
+
+    def recover_thresholds(self, logged: Mapping[str, Any], stage: str) -> None:
+        """Take any missing threshold from what a validation has logged, as one in other processes leaves only that."""
+        for name in {plan.geometry.name for plan in self.settings.plans} - set(self._thresholds):
+            key = f"{stage}_{self.prefix}{geometry_prefix(name, self.settings)}score_threshold"
+            if (value := logged.get(key, logged.get(key + _loader_suffix(0)))) is not None:
+                self._thresholds[name] = float(value)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return what a checkpoint keeps, in plain values."""
+        return {"version": _CHECKPOINT_VERSION, "score_thresholds": dict(self._thresholds)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Restore what :meth:`state_dict` has returned, in this or an earlier release."""
+        check_version(state, "checkpoint's score threshold", _CHECKPOINT_VERSION)
+        self._thresholds = dict(state["score_thresholds"])
+
+    def stored(self) -> dict[str, Any]:
+        """Return the whole session as plain values and tensors, for :meth:`restored`."""
+        return {
+            "options": settings_to_stored(self.settings),
+            "prefix": self.prefix,
+            "process_group": group_to_stored(self.group),
+            "sync_on_compute": self.sync,
+            "checkpoint": self.state_dict(),
+            "batches": {loader: each.stored() for loader, each in self._accumulators.items()},
+            "results": [
+                [evaluation_to_stored(r.matches, r.settings, r.plan_index) for r in own] for own in self.results
+            ],
+        }
+
+    @staticmethod
+    def restored(stored: Mapping[str, Any]) -> Session:
+        """Return the session that :meth:`stored` was called on."""
+        ranks = Options(
+            process_group=group_from_stored(stored["process_group"]), sync_on_compute=stored["sync_on_compute"]
+        )
+        session = Session(ranks, "A stored session", stored["prefix"])
+        session.settings = settings_from_stored(stored["options"])
+        session.load_state_dict(stored["checkpoint"])
+        session._accumulators = {loader: Accumulator.restored(each) for loader, each in stored["batches"].items()}
+        session.results = [[Results(*evaluation_from_stored(each)) for each in own] for own in stored["results"]]
+        return session
+
+    def _at_validation_threshold(self, results: Results) -> Results:
+        threshold = self._thresholds.get(results.plan.geometry.name)
+        return results if threshold is None else results.with_threshold(threshold)
+
+    def _evaluate(self, loaders: Any, count: int) -> list[list[Results]]:
+        accumulators, self._accumulators = self._accumulators, {}
+        loaders = _flattened(loaders)
+        # Loaders that are combined into one stream come without a number.
+        streams: Sequence[int | None] = (
+            range(count) if count > 1 and None not in accumulators else [0 if 0 in accumulators else None]
+        )
+        results = []
+        for place, stream in enumerate(streams):
+            shard = shard_of_loader(loaders[place]) if len(loaders) == len(streams) else None
+            accumulator = accumulators.get(stream) or Accumulator(self.settings)
+            matches = accumulator.matches(sync=self.sync, group=self.group, shard=shard)
+            results.append(checked_results(matches, self.settings))
+        return results
+
+
+def _loader_suffix(number: int) -> str:
+    return f"/dataloader_idx_{number}"
+
+
+def _flattened(loaders: Any) -> list[Any]:
+    if not isinstance(loaders, (list, tuple, dict)):
+        return [loaders]
+    return [leaf for part in (loaders.values() if isinstance(loaders, dict) else loaders) for leaf in _flattened(part)]
