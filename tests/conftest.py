@@ -8,7 +8,7 @@ import torch
 
 from torchdetmetrics.ops import devices
 
-pytest.register_assert_rewrite("tests.scenes")
+pytest.register_assert_rewrite("tests.support")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 

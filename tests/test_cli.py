@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from tests.files.test_files import expected, folder, published, write  # noqa: F401
+from tests.support.samples import assert_same
 from torchdetmetrics.cli import main
-
-from .scenes import assert_same
-from .test_files import expected, folder, published, write  # noqa: F401
 
 
 @pytest.fixture

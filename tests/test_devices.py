@@ -1,6 +1,6 @@
 """Every path gives the CPU's result on an accelerator, within budgets of kernel launches and host waits.
 
-Each comparison runs on the stand-in of shadow.py, and on a real GPU where there is one.
+Each comparison runs on the stand-in of support/stand_in_device.py, and on a real GPU where there is one.
 """
 
 import contextlib
@@ -11,10 +11,7 @@ import torch
 from pycocotools import mask as codec
 
 from benchmarks.workloads import SHAPES, Shape, box_set, with_masks
-from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, box_iou, evaluate, mask_iou
-from torchdetmetrics.geometry import Similarity
-
-from .scenes import (
+from tests.support.samples import (
     HIT,
     MISS,
     A,
@@ -32,7 +29,9 @@ from .scenes import (
     truth,
     with_ids,
 )
-from .shadow import DEVICE, FakeAccelerator
+from tests.support.stand_in_device import DEVICE, FakeAccelerator
+from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, box_iou, evaluate, mask_iou
+from torchdetmetrics.geometry import Similarity
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(max_detections|broken)")
 

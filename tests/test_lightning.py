@@ -1,4 +1,4 @@
-"""The callback in one process; ranks/with_lightning.py has it under DDP."""
+"""The callback in one process; state/ranks/with_lightning.py has it under DDP."""
 
 import pickle
 from importlib import import_module
@@ -7,12 +7,24 @@ from unittest import mock
 import pytest
 import torch
 
+from tests.support.lightning_replay import loader, module, trainer
+from tests.support.samples import (
+    HIT,
+    MISS,
+    A,
+    B,
+    C,
+    assert_same,
+    found,
+    numbers,
+    random_poses,
+    random_set,
+    score,
+    truth,
+)
 from torchdetmetrics import DetectionMetrics, evaluate
 from torchdetmetrics.lightning import DetectionMetricsCallback
 from torchdetmetrics.report.mlflow_keys import MlflowKeys
-
-from .replay import loader, module, trainer
-from .scenes import HIT, MISS, A, B, C, assert_same, found, numbers, random_poses, random_set, score, truth
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(does not have many workers|LeafSpec|max_detections|not empty)")
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from .references import coco_numbers
-from .scenes import assert_same, numbers
+from tests.support.references import coco_numbers
+from tests.support.samples import assert_same, numbers
 
 
 @pytest.mark.parametrize("world", [1, 2])
@@ -17,7 +17,7 @@ from .scenes import assert_same, numbers
 def test_it_equals_pycocotools(loop, world, data, detr, tmp_path, request):
     count, folder = request.config.getoption("--live-images"), data / "coco_detr"
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
-    command = [sys.executable, *(launcher if world > 1 else []), "-m", "tests.live_detr", loop, detr, folder]
+    command = [sys.executable, *(launcher if world > 1 else []), "-m", "tests.support.live_detr", loop, detr, folder]
     done = subprocess.run(
         [*command, str(count), tmp_path], cwd=Path(__file__).parents[1], capture_output=True, text=True
     )

@@ -11,10 +11,9 @@ from torchmetrics.detection import MeanAveragePrecision as Theirs
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+from tests.support.references import coco_numbers
+from tests.support.samples import HIT, MISS, A, B, as_xyxy, found, random_boxes, random_set, sides
 from torchdetmetrics import DetectionMetrics, DetectionWarning, MeanAveragePrecision
-
-from .references import coco_numbers
-from .scenes import HIT, MISS, A, B, as_xyxy, found, random_boxes, random_set, sides
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(max_detections|Encountered more than|was called before)")
 GRIDS = {"iou_thresholds": np.linspace(0.5, 0.95, 10).tolist(), "rec_thresholds": np.linspace(0, 1, 101).tolist()}

@@ -15,13 +15,24 @@ import numpy as np
 import torch
 from pycocotools import mask as codec
 
+from tests.support.lightning_replay import loader, module, trainer
+from tests.support.samples import (
+    HIT,
+    A,
+    C,
+    as_xyxy,
+    found,
+    random_boxes,
+    random_poses,
+    random_rotated,
+    random_set,
+    truth,
+    with_ids,
+)
 from torchdetmetrics import DetectionMetrics, Evaluation, MeanAveragePrecision, box_iou
 from torchdetmetrics.geometry import Boxes, Centers, Keypoints, Masks, RotatedBoxes, Similarity
 from torchdetmetrics.lightning import DetectionMetricsCallback
 from torchdetmetrics.protocols import COCO, LVIS, ULTRALYTICS
-
-from ..replay import loader, module, trainer
-from ..scenes import HIT, A, C, as_xyxy, found, random_boxes, random_poses, random_rotated, random_set, truth, with_ids
 
 
 def inputs():
