@@ -176,3 +176,35 @@ def test_a_known_size_drops_augmented_repeats_and_warns_of_too_many():
     with pytest.warns(DetectionWarning, match="6 images of a data set of 3"):
         run(images, by_sampler(6, 2, 2), dataset_size=3)
     assert len(run([HIT] * 4, by_sampler(4, 2, 2), dataset_size=4).image_ids) == 4
+
+
+def test_a_still_video_in_one_update_per_rank():
+    (pred, target), rng = dealt_images(1, np.random.default_rng(0))[0], np.random.default_rng(1)
+    frames = [(pred | {"scores": pred["scores"] + torch.tensor(rng.normal(0, 0.003, 3))}, target) for _ in range(200)]
+    assert_as_one_process(frames, by_sampler(200, 2, 100))
+
+
+@pytest.mark.parametrize("ids", [False, True])
+@pytest.mark.parametrize(("size", "world", "batch"), [(100, 3, 4), (97, 2, 4), (499, 4, 8), (50, 8, 16), (20, 3, 4)])
+def test_a_corrupted_copy_after_the_whole_clean_set(deal, size, world, batch, ids):
+    rng = np.random.default_rng(0)
+    clean = with_ids(dealt_images(size, rng), range(size)) if ids else dealt_images(size, rng)
+    corrupted = [(pred, target) for (pred, _), (_, target) in zip(dealt_images(size, rng), clean)]
+    assert_as_one_process(clean + corrupted, deal(2 * size, world, batch))
+
+
+@pytest.mark.parametrize("updates", ["whole epoch", "each image of the epoch", "each rank's batch", "each image"])
+@pytest.mark.parametrize("known", [False, True])
+def test_padding_that_was_gathered_in_other_ways(deal, updates, known):
+    shards, images = deal(35, 3, 8), dealt_images(35, np.random.default_rng(0))
+    by_step = [batch for batches in zip(*shards) for batch in batches]
+    by_epoch = [n for batches in shards for batch in batches for n in batch]
+    calls = {
+        "whole epoch": [by_epoch],
+        "each image of the epoch": [[n] for n in by_epoch],
+        "each rank's batch": by_step,
+        "each image": [[n] for batch in by_step for n in batch],
+    }
+    ours = run(images, [calls[updates]] * 3, dataset_size=35 if known else None)
+    expected = evaluate(*sides(images), box_format="xywh")
+    assert sorted(ours.per_image(0)["true_positives"]) == sorted(expected.per_image(0)["true_positives"])

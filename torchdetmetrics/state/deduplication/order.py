@@ -9,7 +9,7 @@ import numpy as np
 from ...exceptions import warn
 from ...matching.lanes import Lanes
 from ...matching.matches import Matches
-from .dealing import dealings, gathered_dealings
+from .dealing import Dealing, dealings, gathered_dealings
 from .likeness import Likeness, spread
 from .padding import cut_to_size, without_padding
 from .samplers import Delivery, Shard
@@ -58,14 +58,16 @@ def _by_content(likeness: Likeness, deliveries: Sequence[Delivery], counts: list
     possible = dealings(batch_sizes, by_batch=any(delivery.by_batch for delivery in deliveries))
     order = None
     if len(set(counts)) == 1:
-        if size is not None and (order := cut_to_size(likeness, possible, size)) is not None:
-            return order
         rows = np.arange(sum(counts)).reshape(world, -1)
-        same_targets = bool((likeness.keys[rows] == likeness.keys[rows[0]]).all())
-        if same_targets and _same_predictions(likeness, rows):
+        same_images = (likeness.keys[rows] == likeness.keys[rows[0]]).all() and _same_predictions(likeness, rows)
+        if size is not None and (counts[0] < size or not same_images):
+            order = cut_to_size(likeness, possible, size)
+            if order is not None:
+                return order
+        if same_images:
             return _of_one_rank(likeness, batch_sizes[0], world, size)
         if size is None:
-            order = without_padding(likeness, possible, copies_likely=same_targets)
+            order = without_padding(likeness, possible)
     rank = np.repeat(np.arange(world), counts)
     return _each_id_once(likeness, possible[0].order if order is None else order, rank)
 
@@ -87,10 +89,16 @@ def _same_predictions(likeness: Likeness, rows: np.ndarray) -> bool:
 
 
 def _of_one_rank(likeness: Likeness, batch_sizes: Sequence[int], world: int, size: int | None) -> np.ndarray:
-    """All ranks hold the same images: the caller has gathered them, perhaps with padding, or nothing sharded them."""
-    possible = gathered_dealings(batch_sizes, world)
-    order = without_padding(likeness, possible) if size is None else cut_to_size(likeness, possible, size)
-    return possible[0].order if order is None else order
+    """Return the rows of rank 0, without any padding that the caller has gathered along with the images."""
+    rows = np.arange(sum(batch_sizes))
+    shown = Dealing(rows, batch_sizes[-1], guessed=True)
+    if size is not None:
+        order = cut_to_size(likeness, [shown, *gathered_dealings(len(rows), world)], size)
+    elif (order := without_padding(likeness, [shown])) is None and (likeness.keys[rows[1:]] == likeness.keys[0]).any():
+        order = without_padding(likeness, gathered_dealings(len(rows), world))
+        if order is not None and len(rows) % len(order) == 0 and len(order) >= world:
+            order = None  # The data set may hold each image several times, which changes no rate.
+    return rows if order is None else order
 
 
 def _each_id_once(likeness: Likeness, order: np.ndarray, rank: np.ndarray) -> np.ndarray:

@@ -23,20 +23,25 @@ class _Merit(NamedTuple):
     closeness: float
 
 
-def without_padding(likeness: Likeness, dealings: Sequence[Dealing], copies_likely: bool = False) -> np.ndarray | None:
-    """Return the rows of the real images in the order of the data set, or ``None`` if no padding shows.
-
-    Args:
-        copies_likely: Whether equal targets prove nothing, since the data set seems to hold altered copies.
-    """
+def without_padding(likeness: Likeness, dealings: Sequence[Dealing]) -> np.ndarray | None:
+    """Return the rows of the real images in the order of the data set, or ``None`` if no padding shows."""
+    if not dealings:
+        return None
     occurrences = likeness.occurrences(dealings[0].order)
-    best, best_merit = None, None
-    for dealing in dealings:
-        for size in _possible_sizes(likeness, dealing, occurrences):
-            merit = _merit(likeness, dealing, size, occurrences)
-            if merit and (merit.predictions_agree or not copies_likely) and (not best_merit or merit > best_merit):
-                best, best_merit = dealing.order[:size], merit
-    return best
+    tails = [
+        (merit, dealing.order[:size])
+        for dealing in dealings
+        for size in _possible_sizes(likeness, dealing, occurrences)
+        if (merit := _merit(likeness, dealing, size, occurrences))
+    ]
+    # Whole further passes over the targets, with other predictions, are altered copies of the data set.
+    totals = {len(dealings[0].order), *(merit.kept for merit, _ in tails if merit.predictions_agree)}
+    tails = [
+        (merit, rows)
+        for merit, rows in tails
+        if merit.predictions_agree or not any(total > merit.kept and total % merit.kept == 0 for total in totals)
+    ]
+    return max(tails, key=lambda tail: tail[0])[1] if tails else None
 
 
 def cut_to_size(likeness: Likeness, dealings: Sequence[Dealing], size: int) -> np.ndarray | None:
@@ -91,11 +96,10 @@ def _merit(likeness: Likeness, dealing: Dealing, size: int, occurrences: np.ndar
         alike = [likeness.resembles_only(tail[n], head[n], order[place != n % size]) for n in spread(unproven)]
         share = sum(alike) / len(alike)
         proven += len(unproven) * share if proven or share >= _AGREEMENT else 0
-    if dealing.guessed and likeness.ids is None:
-        # The frames of a still video would pass for one image, which then indeed occurs nowhere else.
-        enough = proven > 0 and (agree if size > 1 else likeness.identical(tail, head))
-    elif dealing.guessed:
-        enough = proven > 0
-    else:
+    if not dealing.guessed:
         enough = proven > 0 or likeness.identical(tail, head)
+    elif likeness.ids is not None:
+        enough = proven > 0 and (agree or len(np.unique(likeness.ids[order[:size]])) == size)
+    else:  # The frames of a still video would pass for one image, which then indeed occurs nowhere else.
+        enough = proven > 0 and (agree if size > 1 else likeness.identical(tail, head))
     return _Merit(proven, agree, size, -float(likeness.distance(tail, head).mean())) if enough else None
