@@ -345,3 +345,8 @@ def test_real_detections_with_80_classes_and_untrained_ones(data):
         score(files.preds.with_columns(labels=torch.searchsorted(IDS, labels)), files.targets)
     for untrained in (labels * 0, torch.randint(80, labels.shape, generator=generator.manual_seed(0))):
         assert score(files.preds.with_columns(labels=untrained), files.targets)["map"] < 0.05
+
+
+def test_a_single_class_that_is_numbered_otherwise_is_named():
+    with pytest.warns(DetectionWarning, match="add 1"):
+        score([found((A, 0.9), (B, 0.8))] * 10, [truth(A, B, labels=[1, 1])] * 10)

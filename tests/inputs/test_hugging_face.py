@@ -168,3 +168,12 @@ def test_areas_in_resized_pixels_beside_relative_boxes():
         for target, frame in zip(TARGETS, frames)
     ]  # fmt: skip
     assert_same(score(PREDS, targets, batch=2, target_box_format="rel_xyxy"), EXPECTED)
+
+
+def test_yolos_rounds_its_sizes_and_is_still_noticed():
+    whole = [{"bbox": [0, 0, *size], "category_id": 5, "area": 1} for size in SIZES]
+    annotations = [each | {"annotations": [*each["annotations"], edge]} for each, edge in zip(ANNOTATIONS, whole)]
+    images = [Image.new("RGB", size) for size in SIZES]
+    batch = transformers.YolosImageProcessor()(images=images, annotations=annotations, return_tensors="pt")
+    with pytest.raises(ValueError, match="padded batch"):
+        filled([batch], targets=labels_alone).compute()

@@ -29,13 +29,14 @@ def numbering_hint(matches: Matches) -> str | None:
         own = np.sort((image * len(classes) + place)[classes[place] == labels])
         return np.minimum(counts, np.searchsorted(own, cells, "right") - np.searchsorted(own, cells))
 
-    if len(classes) < 2:  # An untrained model may well predict one wrong class everywhere.
-        return None
     remedies = {remedy: explained(labels) for remedy, labels in _renumberings(predicted).items()}
     remedy = max(remedies, key=lambda each: remedies[each].sum())
     now, otherwise = explained(predicted), remedies[remedy]
     gained, lost = (otherwise - now).clip(min=0), (now - otherwise).clip(min=0)
-    several = len(np.unique(cells[gained > 0] % len(classes))) > 1
+    # An untrained model may predict one class everywhere, so one class that would fit says little among several.
+    several = len(np.unique(cells[gained > 0] % len(classes))) > 1 or (
+        len(classes) == 1 and gained.sum() >= 4 * _ENOUGH
+    )
     if (
         not several
         or gained.sum() < max(_ENOUGH, 4 * lost.sum() + len(predicted) / 5)

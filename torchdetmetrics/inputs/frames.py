@@ -19,7 +19,8 @@ from .prepare import PreparedBatch
 
 _RESIZED_AREA = "resized_area"
 _ROUNDING = 1.5  # pixels by which a resize may miss the aspect of the original
-_BORDER = 1.001  # A label that reaches beyond this share of its image was not padded as assumed.
+# A label that reaches beyond this share of its image was not padded as assumed. YOLOS rounds sizes to multiples of 16.
+_BORDER = 1.1
 
 
 @dataclass(frozen=True, eq=False)
