@@ -1,4 +1,4 @@
-"""How the package tells users that something is wrong."""
+"""These warnings and errors tell users that something is wrong."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ class DetectionWarning(UserWarning):
 
 
 class BadRow(Exception):
-    """A bad value in one row of a batch. Whoever knows the row's image turns it into a ``ValueError``."""
+    """One row of a batch holds a bad value. The caller that knows the row's image turns this into a ``ValueError``."""
 
     def __init__(self, side: str, row: int, key: str, problem: str) -> None:
         super().__init__(side, row, key, problem)
@@ -20,6 +20,7 @@ class BadRow(Exception):
 
 
 def warn(message: str) -> None:
+    """Issue a :class:`DetectionWarning`."""
     warnings.warn(message, DetectionWarning, stacklevel=2)
 
 

@@ -1,4 +1,4 @@
-"""One-shot functions."""
+"""These functions evaluate a data set, or measure IoU, in one call and without a metric object."""
 
 from __future__ import annotations
 
@@ -24,9 +24,9 @@ from .structures.instances import Batch, Instances
 
 
 def evaluate(preds: Any, targets: Any, **options: Unpack[Options]) -> Evaluation:
-    """Evaluate a whole data set in this process. Takes the inputs and options of ``DetectionMetrics``.
+    """Evaluate a whole data set in this process, given the inputs and options of ``DetectionMetrics``.
 
-    ``evaluate(...).summary()`` is what ``compute()`` returns. No rank is asked, so ``process_group`` and
+    ``evaluate(...).summary()`` is what ``compute()`` returns. No other rank takes part, so ``process_group`` and
     ``sync_on_compute`` have no effect.
     """
     accumulator = Accumulator(Settings.of(options, "evaluate()"))
@@ -36,14 +36,14 @@ def evaluate(preds: Any, targets: Any, **options: Unpack[Options]) -> Evaluation
     return Evaluation(checked_results(accumulator.matches(), accumulator.settings)[0])
 
 
-def _crowd(iscrowd: Any, count: int, device: torch.device) -> Tensor:
+def _crowd_flags(iscrowd: Any, count: int, device: torch.device) -> Tensor:
     flags = torch.zeros(count) if iscrowd is None else as_tensor(as_numbers(iscrowd, "iscrowd"))
     if flags.shape != (count,):
         raise ValueError(f"iscrowd: expected one flag for each of {count} objects, found shape {list(flags.shape)}.")
     return move(flags != 0, device)
 
 
-def _boxes(given: Any, name: str, default_format: str) -> tuple[Tensor, str]:
+def _checked_boxes(given: Any, name: str, default_format: str) -> tuple[Tensor, str]:
     box_format = own_format(given) or default_format
     if box_format not in FORMATS:
         raise ValueError(f"box_format: expected one of {FORMATS}, found {box_format!r}.")
@@ -54,42 +54,48 @@ def _boxes(given: Any, name: str, default_format: str) -> tuple[Tensor, str]:
 
 
 def box_iou(boxes1: Any, boxes2: Any, box_format: str = "xyxy", iscrowd: Any = None) -> Tensor:
-    """``[N, M]`` float64 IoU of upright or rotated boxes. Boxes without area give 0.
+    """Return the ``[D, G]`` float64 IoU of D and G upright or rotated boxes. Boxes without area give 0.
 
-    Where ``iscrowd [M]`` is set, the intersection is divided by the area of the box from ``boxes1``.
+    Where ``iscrowd [G]`` is set, the intersection is divided by the area of the box from ``boxes1``.
     """
     with no_grad_no_autocast():
-        (a, a_format), (b, b_format) = _boxes(boxes1, "boxes1", box_format), _boxes(boxes2, "boxes2", box_format)
-        b, regions = move(b, a.device), None if iscrowd is None else _crowd(iscrowd, len(b), a.device)
+        (a, a_format), (b, b_format) = (
+            _checked_boxes(boxes1, "boxes1", box_format),
+            _checked_boxes(boxes2, "boxes2", box_format),
+        )
+        b, regions = move(b, a.device), None if iscrowd is None else _crowd_flags(iscrowd, len(b), a.device)
         upright = a_format in UPRIGHT_FORMATS and b_format in UPRIGHT_FORMATS
         convert = to_xywh if upright else to_corners
-        found, truth = convert(a, a_format), convert(b, b_format)
-        result = found.new_empty(len(a), len(b))
+        detections, objects = convert(a, a_format), convert(b, b_format)
+        result = detections.new_empty(len(a), len(b))
         step = max(budget(a.device).cells // (max(len(b), 1) * (2 if upright else 32)), 1)
-        for part, rows in zip(found.split(step, -1), result.split(step)):
+        for part, rows in zip(detections.split(step, -1), result.split(step)):
             if upright:
-                rows.copy_(paired_box_iou(list(part.unsqueeze(2)), list(truth), regions))
+                rows.copy_(paired_box_iou(list(part.unsqueeze(2)), list(objects), regions))
             else:
-                shared = paired_intersection(part.repeat_interleave(len(b), 2), truth.repeat(1, 1, len(rows)))
-                own, other = signed_areas(part).abs_().unsqueeze(1), signed_areas(truth).abs_()
+                shared = paired_intersection(part.repeat_interleave(len(b), 2), objects.repeat(1, 1, len(rows)))
+                own, other = signed_areas(part).abs_().unsqueeze(1), signed_areas(objects).abs_()
                 rows.copy_(polygon_iou(shared.view_as(rows), own, other, regions))
         return result
 
 
 def mask_iou(masks1: Any, masks2: Any, iscrowd: Any = None, threshold: float = 0.5) -> Tensor:
-    """``[N, M]`` float64 IoU of masks in any form that the metric takes. Empty masks give 0.
+    """Return the ``[D, G]`` float64 IoU of D and G masks, in any form that the metric takes. Empty masks give 0.
 
-    Where ``iscrowd [M]`` is set, the intersection is divided by the area of the mask from ``masks1``.
+    Where ``iscrowd [G]`` is set, the intersection is divided by the area of the mask from ``masks1``. Pixels of float
+    masks are set if they are above ``threshold``.
     """
     with no_grad_no_autocast():
         a, b = as_masks(masks1, len(masks1), "masks1"), as_masks(masks2, len(masks2), "masks2")
         device = working_device(masks1.device if isinstance(masks1, Tensor) else torch.device("cpu"))
-        found, truth = (
+        preds, targets = (
             Instances(
-                {"labels": torch.zeros(len(masks), dtype=torch.int64, device=device)}, [len(masks)], masks=[masks]
+                columns={"labels": torch.zeros(len(masks), dtype=torch.int64, device=device)},
+                counts=[len(masks)],
+                masks=[masks],
             )
             for masks in (a, b)
         )
-        batch = Batch(found, truth.with_columns(iscrowd=_crowd(iscrowd, len(b), device)))
+        batch = Batch(preds=preds, targets=targets.with_columns(iscrowd=_crowd_flags(iscrowd, len(b), device)))
         edges = Masks(threshold).reduce(batch, Measurement(min_similarity=0.0, crowd_regions=True)).edges[Masks.name]
-        return edges.similarity.view(len(a), len(b))  # with a floor of 0 every pair is an edge
+        return edges.similarity.view(len(a), len(b))  # With a minimum similarity of 0, every pair is an edge.

@@ -1,1 +1,1 @@
-"""Step 1: turns every accepted form of input into a batch of flat columns."""
+"""Turn every accepted form of input into a batch of flat columns."""

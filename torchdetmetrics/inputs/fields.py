@@ -1,4 +1,4 @@
-"""What a key must hold, and how one value is checked against that."""
+"""Declare what a key of the inputs must hold, and check single values against that."""
 
 from __future__ import annotations
 
@@ -20,27 +20,38 @@ _WIDENED = dict.fromkeys((torch.uint16, torch.uint32, torch.uint64), torch.int64
 
 @dataclass(frozen=True)
 class Field:
-    """A key with one row an instance.
+    """A field declares a key of the inputs that holds one row per detection or object.
 
-    ``shapes`` lists the accepted shapes of a row; ``None`` accepts any. The shape of ``boxes`` follows from their
-    format, and ``masks`` have rules of their own.
+    ``Geometry.fields`` returns these. ``update()`` then checks each image's tensor, array or list, and joins them into
+    ``Instances.columns[key]``. For example, ``Field("spans", shapes=((2,),))`` reads ``[N, 2]``.
+
+    Attributes:
+        key: The key in the input dicts, and in the columns. Two are special: ``"boxes"`` get their shape from the box
+            format unless ``shapes`` is ``None``, and ``"masks"`` go to ``Instances.masks``.
+        shapes: The accepted shapes of one row, or ``None`` for any. The default is one number. The images of one call
+            must use the same shape. Rows are reshaped if they have the right size, and either shape is flat.
+        required: Whether every image with rows must have the key. If not, images without it get zeros (NaN for
+            ``boxes``, infinity for ``area``) in the first of ``shapes``, so state that shape. The column is absent
+            if no image has the key.
+        fix: The advice that ends the error for a wrong shape.
     """
 
     key: str
     shapes: tuple[tuple[int, ...], ...] | None = ((),)
     required: bool = True
-    fix: str = "Give every key one row an instance."  # the advice for a wrong shape
+    fix: str = "Give every key one row per instance."
 
     def describe(self, *leading: object) -> str:
+        """Return the accepted shapes as text for an error message, each with these leading dimensions."""
         shapes = self.shapes or [("...",)]
         return " or ".join(f"[{', '.join(map(str, (*leading, *shape)))}]" for shape in shapes)
 
-    def row_shape(self, found: tuple[int, ...]) -> tuple[int, ...] | None:
-        """The accepted shape that rows of shape ``found`` stand for. Rows may come flattened, or be wanted flat."""
-        if self.shapes is None or found in self.shapes:
-            return found
-        fitting = (shape for shape in self.shapes if math.prod(shape) == math.prod(found))
-        return next((shape for shape in fitting if min(len(shape), len(found)) <= 1), None)
+    def row_shape(self, given: tuple[int, ...]) -> tuple[int, ...] | None:
+        """Return the accepted shape that rows of the ``given`` shape stand for, or ``None`` if there is none."""
+        if self.shapes is None or given in self.shapes:
+            return given
+        fitting = (shape for shape in self.shapes if math.prod(shape) == math.prod(given))
+        return next((shape for shape in fitting if min(len(shape), len(given)) <= 1), None)
 
 
 BOXES = Field("boxes")
@@ -48,21 +59,21 @@ BOXES = Field("boxes")
 
 def is_usable(tensor: Tensor) -> bool:
     """Return whether a tensor is dense, holds data, and has a dtype that all operations take."""
-    empty_shell = tensor.is_meta and type(tensor) is Tensor
-    return tensor.dtype in _USABLE and tensor.layout == torch.strided and not tensor.is_nested and not empty_shell
+    without_data = tensor.is_meta and type(tensor) is Tensor
+    return tensor.dtype in _USABLE and tensor.layout == torch.strided and not tensor.is_nested and not without_data
 
 
 def as_numbers(value: Any, place: str) -> Array:
-    """A plain tensor or a NumPy array of real numbers, in a dtype that all operations take.
+    """Return a plain tensor or a NumPy array of real numbers, in a dtype that all operations take.
 
-    Python floats stay float64.
+    Python floats stay float64. ``place`` names the value in error messages.
     """
     if isinstance(value, Tensor):
         value = value.to(_WIDENED[value.dtype]) if value.dtype in _WIDENED else value
         if not is_usable(value):
-            found = "nested" if value.is_nested else f"{value.layout} {value.dtype} on {value.device}"
+            kind = "nested" if value.is_nested else f"{value.layout} {value.dtype} on {value.device}"
             raise TypeError(
-                f"{place}: expected a dense tensor of real numbers, found one that is {found}. "
+                f"{place}: expected a dense tensor of real numbers, found one that is {kind}. "
                 "Convert it first, as to_dense() does a sparse one."
             )
         return value if type(value) is Tensor else value.as_subclass(Tensor)
@@ -74,16 +85,16 @@ def as_numbers(value: Any, place: str) -> Array:
             f"none of these ({error}). Stack its items into one tensor."
         ) from None
     if array.dtype.kind not in "biuf":
-        found = "strings" if array.dtype.kind in "US" else f"a {type(value).__name__} of other things"
+        kind = "strings" if array.dtype.kind in "US" else f"a {type(value).__name__} of other things"
         fix = "Map names to integer ids, and pass the names as class_names." if "labels" in place else "Pass a tensor."
-        raise TypeError(f"{place}: expected numbers, found {found}. {fix}")
+        raise TypeError(f"{place}: expected numbers, found {kind}. {fix}")
     if array.dtype.kind == "u" and array.itemsize > 1:
         return array.astype(np.int64)
     return array.astype(np.float64 if array.itemsize > 8 else array.dtype.newbyteorder("="), copy=False)
 
 
 def as_tensor(array: Array) -> Tensor:
-    """Shares memory where torch can: it takes neither read-only arrays nor negative strides."""
+    """Return a tensor that shares the array's memory, unless that is read-only or has negative strides."""
     if isinstance(array, Tensor):
         return array
     shareable = array.flags.writeable and min(array.strides, default=0) >= 0
@@ -91,7 +102,7 @@ def as_tensor(array: Array) -> Tensor:
 
 
 def as_masks(value: Any, count: int, place: str) -> Tensor | list[dict[str, Any]]:
-    """One image's masks as ``[N, H, W]``, or as the list of run-length encodings that they are."""
+    """Return one image's masks as ``[N, height, width]``, or as a list if they are run-length encoded or none."""
     if isinstance(value, (list, tuple)) and value and isinstance(value[0], dict):
         masks: Tensor | list[dict[str, Any]] = list(value)
     else:
@@ -102,9 +113,9 @@ def as_masks(value: Any, count: int, place: str) -> Tensor | list[dict[str, Any]
             return []
         if masks.ndim != 3 or not masks.numel():
             raise ValueError(
-                f"{place}: expected shape [{count}, H, W] or [{count}, 1, H, W], found {list(masks.shape)}. "
-                "Give one mask an instance, not a map of ids."
+                f"{place}: expected shape [{count}, height, width] or [{count}, 1, height, width], "
+                f"found {list(masks.shape)}. Give one mask per instance, not a map of ids."
             )
     if len(masks) != count:
-        raise ValueError(f"{place}: expected {count} masks, found {len(masks)}. Give every key one row an instance.")
+        raise ValueError(f"{place}: expected {count} masks, found {len(masks)}. Give every key one row per instance.")
     return masks

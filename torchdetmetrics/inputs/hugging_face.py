@@ -1,4 +1,4 @@
-"""What a Hugging Face image processor's batch says about its labels."""
+"""Recognize the batches of Hugging Face's image processors, and read how their labels were padded."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from torch import Tensor
 
 from ..ops.devices import move, upload
 from .fields import as_numbers, as_tensor
-from .sources import Source
+from .source import Source
 
 
 def are_processed_labels(targets: Any) -> bool:
-    """Return whether these are a processor's ``labels``: one mapping per image, with a key that is its own."""
+    """Return whether these are a processor's ``labels``: one mapping per image, with a key typical of processors."""
     return (
         isinstance(targets, Sequence)
         and len(targets) > 0
@@ -40,7 +40,7 @@ def with_pixel_masks(targets: Any, batch: Any) -> Any:
 
 
 def read_unpadded_sizes(source: Source, input_sizes: Tensor) -> Tensor | None:
-    """Return ``[images, 2]`` height and width of the resized images within their padding, without a host sync.
+    """Return ``[I, 2]`` height and width of the resized images within their padding, without a host sync.
 
     They are NaN for an image without a ``pixel_mask``, or whose mask has another shape than the labels' ``size``:
     then the image was padded after its labels were made, and they know nothing of it.
@@ -52,7 +52,9 @@ def read_unpadded_sizes(source: Source, input_sizes: Tensor) -> Tensor | None:
         place = source.place(image, "pixel_mask")
         mask = torch.zeros(1, 1) if value is None else as_tensor(as_numbers(value, place))
         if mask.ndim != 2 or not mask.numel():
-            raise ValueError(f"{place}: expected the image's own mask of shape [H, W], found {list(mask.shape)}.")
+            raise ValueError(
+                f"{place}: expected the image's own mask of shape [height, width], found {list(mask.shape)}."
+            )
         lengths += [mask[:, 0].count_nonzero(), mask[0].count_nonzero()]  # The padding is below and to the right.
         shapes.append((math.nan, math.nan) if value is None else mask.shape)
     device = input_sizes.device

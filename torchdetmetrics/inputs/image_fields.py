@@ -1,4 +1,4 @@
-"""What targets say about whole images: ids, sizes and LVIS's class lists."""
+"""Read what targets say about whole images: ids, sizes and LVIS's class lists."""
 
 from __future__ import annotations
 
@@ -13,11 +13,12 @@ from torch import Tensor
 
 from ..structures.instances import Instances
 from .fields import Field, as_numbers, as_tensor, is_usable
-from .sources import Samples, Source
+from .per_image import PerImageSource
+from .source import Source
 
 
 def read_ids(source: Source, lenient: bool) -> list[Tensor | list[int | str]] | None:
-    """The ids, if every image has one. With ``lenient``, a value that is no id counts as none."""
+    """Return the image ids, if every image has one. With ``lenient``, an unusable id counts as none."""
     try:
         return _ids(source) if "image_id" in source.keys else None
     except (TypeError, ValueError):
@@ -27,7 +28,7 @@ def read_ids(source: Source, lenient: bool) -> list[Tensor | list[int | str]] | 
 
 
 def _ids(source: Source) -> list[Tensor | list[int | str]] | None:
-    """Tensors stay on their device, since reading them would wait."""
+    """Return the ids as one run. Tensors stay on their device where possible, which saves a host sync."""
     values = source.per_image("image_id")
     if isinstance(values, Tensor):
         if _are_ids(values, len(values)):
@@ -59,7 +60,7 @@ def _host_id(value: Any, place: str) -> int | str:
 
 
 def read_sizes(source: Source, key: str) -> Tensor | None:
-    """``[images, 2]`` height and width, NaN for the images that give none."""
+    """Return ``[I, 2]`` height and width, NaN for the images that give none, or ``None`` if none has the key."""
     if key not in source.keys:
         return None
     values = source.per_image(key)
@@ -77,7 +78,7 @@ def read_sizes(source: Source, key: str) -> Tensor | None:
 
 
 def read_class_list(source: Source, key: str) -> Instances:
-    """One of LVIS's lists. Without it every false alarm of an absent class would be forgiven, so it is required."""
+    """Return one of LVIS's class lists. It is required, since a missing one would silently change who is ignored."""
     values = list(source.per_image(key))
     for image, value in enumerate(values):
         if value is None:
@@ -85,6 +86,6 @@ def read_class_list(source: Source, key: str) -> Instances:
                 f"{source.place(image, key)}: the protocol needs this list for every image, found none. "
                 "Copy it from the image's record, or pass [] if it is empty."
             )
-    lists = Samples(source.side, [{key: value} for value in values])
+    lists = PerImageSource(source.side, [{key: value} for value in values])
     lists.count_rows(key)
-    return Instances({"labels": lists.column(Field(key))}, lists.counts)
+    return Instances(columns={"labels": lists.column(Field(key))}, counts=lists.counts)

@@ -1,4 +1,4 @@
-"""Non-maximum suppression of predictions, by torchvision."""
+"""Apply torchvision's non-maximum suppression (NMS) to predictions."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ def suppress(preds: Instances, threshold: float) -> Instances:
     assert preds.box_format is not None
     labels, scores = preds.columns["labels"], preds.columns["scores"].double()
     xywh = to_xywh(preds.columns["boxes"], preds.box_format)
-    sound = ~broken_boxes(xywh) & ~scores.isnan() & (labels >= 0)
-    rows = nonzero_rows(sound)
+    valid = ~broken_boxes(xywh) & ~scores.isnan() & (labels >= 0)
+    rows = nonzero_rows(valid)
     if not len(rows):
         return preds
 
@@ -34,5 +34,5 @@ def suppress(preds: Instances, threshold: float) -> Instances:
     ends = torch.searchsorted(rows, upload(np.cumsum(preds.counts)[:-1], rows.device, np.int64)).tolist()
     images = zip(*(column.tensor_split(ends) for column in (rows, boxes, take(scores, rows), classes)))
     kept = torch.cat([take(row, batched_nms(box, score, label, threshold)) for row, box, score, label in images])
-    suppressed = sound.index_fill_(0, kept, False)
+    suppressed = valid.index_fill_(0, kept, False)
     return preds.with_columns(labels=torch.where(suppressed, -1, labels if labels.is_signed() else labels.long()))

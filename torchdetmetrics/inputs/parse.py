@@ -1,4 +1,4 @@
-"""From the arguments of ``update()`` to a :class:`Batch` that shares no memory with them, but for its masks."""
+"""Turn the arguments of ``update()`` into a :class:`Batch` that shares no memory with them, but for its masks."""
 
 from __future__ import annotations
 
@@ -16,7 +16,9 @@ from ..structures.instances import INPUT_SIZE, ROUNDED, UNPADDED_SIZE, Batch, In
 from .fields import Field, as_numbers, as_tensor
 from .hugging_face import is_processed_batch, read_unpadded_sizes, with_pixel_masks
 from .image_fields import read_class_list, read_ids, read_sizes
-from .sources import Padded, Samples, Source
+from .padded import PaddedSource
+from .per_image import PerImageSource
+from .source import Source
 from .third_party import as_dict
 
 _LABELS, _SCORES, _AREA = Field("labels"), Field("scores"), Field("area", required=False)
@@ -24,7 +26,7 @@ _LABELS, _SCORES, _AREA = Field("labels"), Field("scores"), Field("area", requir
 
 @dataclass(frozen=True, kw_only=True)
 class InputSpec:
-    """What a metric reads from its inputs."""
+    """An input spec says what a metric reads from its inputs."""
 
     fields: Callable[[str, set[str]], list[Field]]  # the geometries' fields, given a side and the keys that it has
     box_format: str
@@ -34,43 +36,43 @@ class InputSpec:
     class_agnostic: bool
     flags: tuple[str, ...]  # keys that mark objects, such as "iscrowd"
     class_lists: tuple[str, ...]  # keys that hold a list of classes for each image
-    lenient: bool  # pass over unusable ids and stale columns, which torchmetrics takes
+    lenient: bool  # whether to skip unusable ids and stale columns, which torchmetrics accepts
 
     @cached_property
     def optional(self) -> dict[str, list[Field]]:
-        """By side, the fields that are read if some image has them."""
+        """Return, by side, the fields that are read if some image has them."""
         return {"preds": [_SCORES, _AREA], "targets": [_AREA, *(Field(key, required=False) for key in self.flags)]}
 
 
-def read_batch(preds: Any, targets: Any, input_spec: InputSpec) -> Batch:
+def read_batch(given_preds: Any, given_targets: Any, input_spec: InputSpec) -> Batch:
     """Check and flatten both sides, and put them on one device: an accelerator, if any input is on one."""
-    found = read_side("preds", preds, input_spec)
-    truth = read_side(
-        "targets", targets, input_spec, sized=found.box_format is not None and is_relative(found.box_format)
+    preds = read_side("preds", given_preds, input_spec)
+    targets = read_side(
+        "targets", given_targets, input_spec, sized=preds.box_format is not None and is_relative(preds.box_format)
     )
-    if len(found) != len(truth):
+    if len(preds) != len(targets):
         raise ValueError(
-            f"Expected predictions and targets for the same images, found {len(found)} and {len(truth)}. "
+            f"Expected predictions and targets for the same images, found {len(preds)} and {len(targets)}. "
             "Give an image without detections or objects an empty dict."
         )
-    tensors = [*found.columns.values(), *truth.columns.values()]
+    tensors = [*preds.columns.values(), *targets.columns.values()]
     if input_spec.masks:
-        tensors += [masks for side in (found, truth) for masks in side.masks or () if isinstance(masks, Tensor)]
+        tensors += [masks for side in (preds, targets) for masks in side.masks or () if isinstance(masks, Tensor)]
     elsewhere = [tensor.device for tensor in tensors if not tensor.is_cpu]
-    if not elsewhere and truth.image_sizes is None and not truth.class_lists:
-        return Batch(found, truth)
+    if not elsewhere and targets.image_sizes is None and not targets.class_lists:
+        return Batch(preds=preds, targets=targets)
     device = working_device(elsewhere[0]) if elsewhere else CPU
-    return Batch(found.to(device), truth.to(device))
+    return Batch(preds=preds.to(device), targets=targets.to(device))
 
 
 def read_side(side: str, given: Any, input_spec: InputSpec, sized: bool = False) -> Instances:
-    """``"preds"`` or ``"targets"``. With ``sized``, image sizes are read even if these boxes are in pixels."""
+    """Check and flatten ``"preds"`` or ``"targets"``. With ``sized``, read image sizes even for boxes in pixels."""
     if isinstance(given, Instances):
         instances = _from_instances(side, given, input_spec)
     else:
         instances = _from_source(_source(side, given, input_spec), input_spec, sized)
     labels = instances.columns["labels"]
-    if input_spec.class_agnostic:  # all labels become 0, and -1 still marks padding
+    if input_spec.class_agnostic:  # All labels become 0, and -1 still marks padding.
         instances.columns["labels"] = labels.long().clamp(max=0)
     if side == "preds" and "scores" not in instances.columns:
         instances.columns["scores"] = torch.ones_like(labels, dtype=torch.float32)
@@ -78,27 +80,29 @@ def read_side(side: str, given: Any, input_spec: InputSpec, sized: bool = False)
 
 
 def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
+    """Return the source that suits the form of the input."""
     if type(given) in (list, tuple) and set(map(type, given)) == {dict}:
-        return Samples(side, given, input_spec.lenient, input_spec.class_lists)
+        return PerImageSource(side, given, input_spec.lenient, input_spec.class_lists)
     if side == "targets" and is_processed_batch(given):
-        return Samples(side, with_pixel_masks(given["labels"], given))
+        return PerImageSource(side, with_pixel_masks(given["labels"], given))
     if isinstance(given, Mapping):
-        return Padded(side, given)
+        return PaddedSource(side, given)
     if not isinstance(given, Sequence) or isinstance(given, (str, bytes)):
         raise TypeError(
-            f"{side}: expected a list with one dict an image, or one dict of padded tensors, "
+            f"{side}: expected a list with one dict per image, or one dict of padded tensors, "
             f"found {type(given).__name__}. For a single image, wrap it in a list."
         )
     samples = [as_dict(sample, f"{side}[{i}]", input_spec.rotated, input_spec.masks) for i, sample in enumerate(given)]
-    return Samples(side, samples, input_spec.lenient, input_spec.class_lists)
+    return PerImageSource(side, samples, input_spec.lenient, input_spec.class_lists)
 
 
 def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instances:
+    """Read all that the input spec asks for from a source."""
     side, keys = source.side, source.keys
     fields = input_spec.fields(side, keys)
     label_field = Field("class_labels") if "class_labels" in keys and "labels" not in keys else _LABELS
-    labelled = not input_spec.class_agnostic or _has_numbers(source, label_field.key)
-    if labelled:
+    labeled = not input_spec.class_agnostic or _has_numbers(source, label_field.key)
+    if labeled:
         labels = source.labels(label_field)
     else:
         source.count_rows(fields[0].key)
@@ -123,12 +127,12 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
     if "scores" in columns and (codes := source.score_precisions()) is not None:
         columns["score_precision"] = upload(codes, columns["scores"].device)
 
-    if type(source) is Padded and box_format is not None:
+    if type(source) is PaddedSource and box_format is not None:  # A box of zeros is padding.
         labels = move(labels, columns["boxes"].device)
         labels = torch.where(columns["boxes"].any(1), labels if labels.is_signed() else labels.long(), -1)
     columns["labels"] = labels
     if side == "preds":
-        return Instances(columns, source.counts, box_format, masks)
+        return Instances(columns=columns, counts=source.counts, box_format=box_format, masks=masks)
 
     sizes, relative = None, box_format is not None and is_relative(box_format)
     if sized or hugging_face or relative:
@@ -139,15 +143,23 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
         source.in_half_precision(key) for key, column in columns.items() if column.ndim > 1 and len(column)
     )
     return Instances(
-        columns, source.counts, box_format, masks, read_ids(source, input_spec.lenient), sizes, lists, resized, rounded
+        columns=columns,
+        counts=source.counts,
+        box_format=box_format,
+        masks=masks,
+        image_ids=read_ids(source, input_spec.lenient),
+        image_sizes=sizes,
+        class_lists=lists,
+        image_columns=resized,
+        rounded=rounded,
     )
 
 
 def _has_numbers(source: Source, key: str) -> bool:
-    """Whether labels that are to be ignored can still mark padding: every image has them, and not as names."""
+    """Return whether labels that are to be ignored can still mark padding: every image has them, and not as names."""
     if key not in source.keys:
         return False
-    if isinstance(source, Padded):
+    if isinstance(source, PaddedSource):
         return True
     return all(
         value is not None and not (isinstance(value, (list, tuple)) and value and isinstance(value[0], str))
@@ -156,7 +168,7 @@ def _has_numbers(source: Source, key: str) -> bool:
 
 
 def _resized_sizes(source: Source) -> dict[str, Tensor]:
-    """DETR's data sets and Hugging Face's processors name the frame that they resized the labels to as ``size``."""
+    """Return the sizes that the labels were resized to, which DETR's data sets and Hugging Face call ``size``."""
     if "orig_size" not in source.keys or (input_sizes := read_sizes(source, "size")) is None:
         return {}
     unpadded = read_unpadded_sizes(source, input_sizes)
@@ -164,6 +176,7 @@ def _resized_sizes(source: Source) -> dict[str, Tensor]:
 
 
 def _from_instances(side: str, given: Instances, input_spec: InputSpec) -> Instances:
+    """Check instances that are flat already, and return a copy of the columns that the metric reads."""
     available = {*given.columns, *(["masks"] if given.masks is not None else [])}
     fields = [_LABELS, *input_spec.fields(side, available)]
     absent = [field.key for field in fields if field.required and field.key not in available]

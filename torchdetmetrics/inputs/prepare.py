@@ -1,4 +1,4 @@
-"""The first step of ``compute()``: check labels, drop padding and put each image's best detection first."""
+"""Begin ``compute()``: check labels, drop padding and sort each image's detections by descending score."""
 
 from __future__ import annotations
 
@@ -14,21 +14,21 @@ from ..structures.instances import Batch, Instances
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PreparedBatch:
-    """A batch with int64 labels from 0 to ``label_bound - 1``, and float scores that descend within each image."""
+    """The batch has int64 labels from 0 to ``label_bound - 1``, and float scores that descend within each image."""
 
     batch: Batch
-    detection_image: Tensor
-    object_image: Tensor
+    detection_image: Tensor  # [D] the index of each row's image
+    object_image: Tensor  # [G] likewise
     label_bound: int
     unscored: Tensor | None = None  # [D] bool: the score was NaN, and is now -inf
 
 
 def prepare(batch: Batch) -> PreparedBatch:
-    """Waits for the device once, if there is nothing to drop or to sort."""
+    """Return the batch ready for matching. This takes one host sync if there is nothing to drop or to sort."""
     scores = batch.preds.columns["scores"]
     scores = scores if scores.is_floating_point() else scores.double()
-    preds = batch.preds.with_columns(labels=_whole(batch.preds, "preds"), scores=scores)
-    targets = batch.targets.with_columns(labels=_whole(batch.targets, "targets"))
+    preds = batch.preds.with_columns(labels=_integer_labels(batch.preds, "preds"), scores=scores)
+    targets = batch.targets.with_columns(labels=_integer_labels(batch.targets, "targets"))
     image, object_image = preds.image_of_rows(), targets.image_of_rows()
 
     zero = image.new_zeros(())
@@ -52,7 +52,7 @@ def prepare(batch: Batch) -> PreparedBatch:
         preds = preds.with_columns(scores=scores)
     if not (unsorted or has_nan or min(lowest, lowest_object) < 0):
         return PreparedBatch(
-            batch=Batch(preds, targets, batch.edges),
+            batch=Batch(preds=preds, targets=targets, edges=batch.edges),
             detection_image=image,
             object_image=object_image,
             label_bound=bound,
@@ -69,7 +69,7 @@ def prepare(batch: Batch) -> PreparedBatch:
     }
     image, object_image = take(image, rows), take(object_image, object_rows)
     counts, object_counts = torch.stack([tally(image, len(batch)), tally(object_image, len(batch))]).tolist()
-    kept = Batch(_select(preds, rows, counts), _select(targets, object_rows, object_counts), edges)
+    kept = Batch(preds=_select(preds, rows, counts), targets=_select(targets, object_rows, object_counts), edges=edges)
     return PreparedBatch(
         batch=kept,
         detection_image=image,
@@ -83,7 +83,7 @@ def _select(side: Instances, rows: Tensor, counts: list[int]) -> Instances:
     return replace(side, columns={key: take(column, rows) for key, column in side.columns.items()}, counts=counts)
 
 
-def _whole(side: Instances, name: str) -> Tensor:
+def _integer_labels(side: Instances, name: str) -> Tensor:
     labels = side.columns["labels"]
     if labels.is_floating_point() and len(bad := nonzero_rows(labels.frac() != 0)):
         problem = f"expected whole numbers, found {float(labels[bad[0]]):.6g}. Check that these are not the scores."

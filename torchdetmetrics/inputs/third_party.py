@@ -1,27 +1,27 @@
-"""Other libraries' result objects as plain dicts. They are recognised by their attributes, never imported."""
+"""Turn other libraries' result objects into plain dicts. They are recognized by their attributes, never imported."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-_ANNOTATION_KEYS = ("iscrowd", "area", "ignore", "difficult")  # supervision's loaders put them into ``data``
+_ANNOTATION_KEYS = ("iscrowd", "area", "ignore", "difficult")  # supervision's loaders put them into ``data``.
 
 
 def as_dict(sample: Any, place: str, rotated: bool, masks: bool) -> Mapping[str, Any]:
-    """One image's dict. ``rotated`` and ``masks`` say what the metric will look at."""
+    """Return one image's input as a dict. ``rotated`` and ``masks`` say whether the metric reads those shapes."""
     if isinstance(sample, Mapping):
         return sample
     if hasattr(sample, "orig_shape") and hasattr(sample, "boxes"):
-        found = _from_ultralytics(sample, rotated)
+        converted = _from_ultralytics(sample, rotated)
     elif hasattr(sample, "xyxy") and hasattr(sample, "class_id"):
-        found = _from_supervision(sample, place, rotated, masks)
+        converted = _from_supervision(sample, place, rotated, masks)
     else:
         raise TypeError(
             f"{place}: expected a dict, Ultralytics Results or supervision Detections, found {type(sample).__name__}. "
-            "Pass one dict an image, such as {'boxes': ..., 'labels': ...}."
+            "Pass one dict per image, such as {'boxes': ..., 'labels': ...}."
         )
-    return {key: value for key, value in found.items() if value is not None}
+    return {key: value for key, value in converted.items() if value is not None}
 
 
 def _from_ultralytics(result: Any, rotated: bool) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""The tables that data travels in: instances, batches and edges, and the formats of their columns."""
+"""Data travels in these tables: instances, batches and edges. The formats of their columns are defined here too."""

@@ -1,4 +1,4 @@
-"""Box formats, and the two layouts that the geometries work on. Nothing behind this module mentions a format."""
+"""Convert the box formats to the two layouts that the geometries work on: xywh columns and corners."""
 
 from __future__ import annotations
 
@@ -19,21 +19,22 @@ def own_format(boxes: Any) -> str | None:
 
 
 def is_relative(box_format: str) -> bool:
+    """Return whether a format's coordinates are fractions of the image's size."""
     return box_format.startswith("rel_")
 
 
 def width_of(box_format: str) -> int:
-    """How many numbers a box has."""
+    """Return how many numbers a box of this format has."""
     return 4 if box_format in UPRIGHT_FORMATS else 8 if box_format.endswith("xyxyxyxy") else 5
 
 
 def columns_of(rows: Tensor) -> Tensor:
-    """``[N, C]`` as a fresh float64 ``[C, N]``: arithmetic on whole columns is vectorised, and never rounds."""
+    """Return ``rows [N, C]`` as a new float64 ``[C, N]``, so that arithmetic runs on contiguous columns."""
     return rows.new_empty(rows.shape[::-1], dtype=torch.float64).copy_(rows.T)
 
 
 def to_xywh(boxes: Tensor, box_format: str) -> Tensor:
-    """Upright ``boxes [N, 4]`` as float64 ``[4, N]`` left, top, width and height: what pycocotools measures on."""
+    """Return upright ``boxes [N, 4]`` as float64 ``[4, N]`` left, top, width and height, as pycocotools has them."""
     columns = columns_of(boxes)
     if box_format.endswith("xyxy"):
         columns[2:].sub_(columns[:2])
@@ -43,7 +44,7 @@ def to_xywh(boxes: Tensor, box_format: str) -> Tensor:
 
 
 def to_corners(boxes: Tensor, box_format: str) -> Tensor:
-    """Boxes of any format as float64 ``[2, 4, N]``: x and y of the four corners, in order around the box."""
+    """Return boxes of any format as float64 ``[2, 4, N]``: x and y of the four corners, in order around the box."""
     if width_of(box_format) == 8:
         return columns_of(boxes).view(4, 2, len(boxes)).transpose(0, 1).contiguous()
     if box_format in UPRIGHT_FORMATS:
@@ -53,10 +54,10 @@ def to_corners(boxes: Tensor, box_format: str) -> Tensor:
         x, y, width, height, angle = columns_of(boxes)
     angle = -angle if box_format == "cxcywha" else angle.deg2rad()  # Ultralytics' radians turn clockwise.
     cos, sin = angle.cos(), angle.sin()
-    along = torch.stack([width * cos, -width * sin])  # torchvision turns counter-clockwise, with y pointing down
+    along = torch.stack([width * cos, -width * sin])  # torchvision turns counterclockwise, and y points down.
     across = torch.stack([height * sin, height * cos])
     origin = torch.stack([x, y])
     if box_format.startswith("cxcywh") and box_format in ROTATED_FORMATS:
         origin -= (along + across) / 2
-    origin.masked_fill_((width < 0) | (height < 0), torch.nan)  # corners alone would hide a negative size
+    origin.masked_fill_((width < 0) | (height < 0), torch.nan)  # Corners alone would hide a negative size.
     return torch.stack([origin, origin + along, origin + along + across, origin + across], 1)

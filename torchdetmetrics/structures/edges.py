@@ -1,4 +1,4 @@
-"""Edges: the pairs of a detection and an object that are similar enough to matter."""
+"""Edges are the pairs of a detection and an object that are similar enough to matter."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .rows import Rows
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Edges(Rows):
-    """E pairs of a detection and an object, ordered by detection."""
+    """This table holds E pairs of a detection and an object, ordered by detection."""
 
     detection: Tensor  # [E] int64 row of the detection
     object: Tensor  # [E] int64 row of the object
@@ -37,7 +37,10 @@ class Edges(Rows):
 
     @staticmethod
     def chained(parts: Sequence[Edges], rows: Sequence[tuple[int, int]]) -> Edges:
-        """Return the edges of parts that have so many detections and objects each, once those are concatenated."""
+        """Concatenate the edges of several parts, and renumber them to suit the parts' concatenated rows.
+
+        ``rows`` holds each part's numbers of detections and objects.
+        """
         edges = Edges.concat(parts)
         sizes = np.array(rows, dtype=np.int64)
         table = upload([list(map(len, parts)), *(np.cumsum(sizes, 0) - sizes).T], edges.detection.device, np.int64)
@@ -51,7 +54,10 @@ class Edges(Rows):
         return self.select(nonzero_rows(flags))
 
     def following(self, detection_rows: Tensor, detections: int, object_rows: Tensor, objects: int) -> Edges:
-        """Return the edges that remain when only these rows, in this order, are kept of so many."""
+        """Return the edges that remain, renumbered, when only these rows are kept, in this order.
+
+        ``detections`` and ``objects`` are the numbers of rows before the selection.
+        """
         detection = take(renumbering(detection_rows, detections), self.detection)
         object = take(renumbering(object_rows, objects), self.object)
         kept = nonzero_rows((detection >= 0) & (object >= 0))

@@ -1,4 +1,4 @@
-"""The one layout of predictions and targets: flat columns over many images."""
+"""Predictions and targets share one layout: flat columns over many images."""
 
 from __future__ import annotations
 
@@ -30,18 +30,27 @@ UNPADDED_SIZE = "unpadded_size"  # those of the image within that, where a pixel
 
 @dataclass(frozen=True, eq=False)
 class Instances:
-    """The predictions, or the targets, of several images. ``len()`` counts images, and slices select images.
+    """Instances hold the predictions, or the targets, of I images as columns of N rows, image after image.
+
+    ``len()`` counts images, and a slice selects images. Use ``row_count`` for N, and ``column.split(counts)`` for each
+    image's rows. Never change a tensor in place, since it may be the metric's state: use :meth:`with_columns`.
+
+    In ``Geometry.reduce`` the rows are as they were given, and the label -1 marks padding. In ``Geometry.overlaps``
+    padding is gone, labels are int64, and each image's detections descend by score.
 
     Attributes:
-        columns: Tensors with one row an instance, image after image: ``labels``, ``boxes``, ``scores``, ...
+        columns: ``[N, ...]`` tensors on one device, by key: ``labels``, the predictions' ``scores``, and the key of
+            each ``Field`` in the dtype that it came in. If N is 0, rely on neither the dtype nor the shape of a row.
         counts: The number of rows of each image.
-        box_format: The format of ``columns["boxes"]``. It overrides the metric's.
-        masks: For each image, a ``[N, H, W]`` tensor or a list of COCO run-length encodings.
-        image_ids: For each image an int or a string, in runs of host values or of device tensors.
-        image_sizes: ``[images, 2]`` height and width in pixels, NaN where unknown.
+        box_format: The format of ``columns["boxes"]``, if they were read as boxes. It overrides the metric's.
+        masks: For each image, a ``[N, height, width]`` tensor on any device, or a list of COCO run-length encodings,
+            which may be empty. A geometry of the ``shape_kind`` ``"masks"`` can read them only in ``reduce``.
+        image_ids: An int or a string for each image, in runs of host values or of tensors. See :meth:`host_ids`.
+        image_sizes: ``[I, 2]`` height and width in pixels, NaN where unknown. They are read where boxes are relative.
         class_lists: LVIS's two lists of classes for each image, each as the ``labels`` of further instances.
-        image_columns: Further ``[images, 2]`` sizes, NaN where unknown.
-        rounded: Whether some coordinates came in half precision, which misses whole pixels from 256 or 2,048 on.
+        image_columns: Further ``[I, 2]`` sizes, NaN where unknown.
+        rounded: Whether some coordinates came in half precision, which skips whole pixels from 256 (bfloat16) or
+            2,048 (float16) on.
     """
 
     columns: dict[str, Tensor]
@@ -65,30 +74,33 @@ class Instances:
         rows = slice(first, first + sum(self.counts[start:stop]))
         ids = self.image_ids
         return Instances(
-            {key: column[rows] for key, column in self.columns.items()},
-            self.counts[images],
-            self.box_format,
-            None if self.masks is None else self.masks[images],
-            None if ids is None else [(ids[0] if len(ids) == 1 else self.host_ids().tolist())[images]],
-            None if self.image_sizes is None else self.image_sizes[images],
-            {key: lists[images] for key, lists in self.class_lists.items()},
-            {key: column[images] for key, column in self.image_columns.items()},
-            self.rounded,
+            columns={key: column[rows] for key, column in self.columns.items()},
+            counts=self.counts[images],
+            box_format=self.box_format,
+            masks=None if self.masks is None else self.masks[images],
+            image_ids=None if ids is None else [(ids[0] if len(ids) == 1 else self.host_ids().tolist())[images]],
+            image_sizes=None if self.image_sizes is None else self.image_sizes[images],
+            class_lists={key: lists[images] for key, lists in self.class_lists.items()},
+            image_columns={key: column[images] for key, column in self.image_columns.items()},
+            rounded=self.rounded,
         )
 
     @property
     def row_count(self) -> int:
+        """Return N, the number of rows of all images."""
         return self.columns["labels"].shape[0]
 
     @property
     def device(self) -> torch.device:
+        """Return the device of the columns."""
         return self.columns["labels"].device
 
     def image_of_rows(self) -> Tensor:
+        """Return ``[N]``: the index of each row's image."""
         return owners(upload(self.counts, self.device, np.int64), self.row_count)
 
     def host_ids(self) -> np.ndarray:
-        """The image ids as int64 or as strings. Waits once for those that are on the device."""
+        """Return the image ids as int64 or as strings. This is one host sync if any are on the device."""
         runs = self.image_ids or []
         tensors = [move(run, self.device) for run in runs if isinstance(run, Tensor)]
         fetched = iter(
@@ -98,10 +110,11 @@ class Instances:
         return np.concatenate(parts) if parts else np.zeros(0, dtype=np.int64)
 
     def with_columns(self, **columns: Tensor) -> Instances:
+        """Return the same instances with these ``[N, ...]`` columns added or replaced."""
         return replace(self, columns=self.columns | columns)
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Instances:
-        """The same instances with ``function`` applied to each tensor but the masks."""
+        """Return the same instances with ``function`` applied to each tensor but the masks."""
         ids = self.image_ids
         return replace(
             self,
@@ -113,11 +126,11 @@ class Instances:
         )
 
     def to(self, device: torch.device | str) -> Instances:
-        """The same instances on another device. Masks stay where they are."""
+        """Return the same instances on another device. Masks stay where they are."""
         return self.map(lambda tensor: move(tensor, torch.device(device)))
 
     def layout(self) -> tuple[Any, ...] | None:
-        """What two sets of instances must share to be concatenated. ``None`` goes with anything."""
+        """Return what two sets of instances must share to be concatenated. ``None`` goes with anything."""
         if not any(self.counts):
             return None
         free = self.columns.keys() - _OF_ONE_SHAPE if self.box_format else self.columns.keys() - _FLAT
@@ -125,7 +138,7 @@ class Instances:
 
     @staticmethod
     def concat(parts: Sequence[Instances]) -> Instances:
-        """The images of all parts, without their masks. Ids are kept only if every image has one."""
+        """Return the images of all parts. Masks are not joined, and ids are kept only if every image has one."""
         if len(parts) == 1:
             return parts[0]
         filled = [part for part in parts if any(part.counts)] or parts[:1]
@@ -143,9 +156,9 @@ class Instances:
         if any(part.image_sizes is not None for part in parts):
             sizes = torch.cat([part.sizes() for part in parts])
         return Instances(
-            columns,
-            list(chain.from_iterable(part.counts for part in parts)),
-            filled[0].box_format,
+            columns=columns,
+            counts=list(chain.from_iterable(part.counts for part in parts)),
+            box_format=filled[0].box_format,
             image_ids=list(chain.from_iterable(ids)) if len(ids) == len(parts) else None,
             image_sizes=sizes,
             class_lists={
@@ -159,16 +172,17 @@ class Instances:
         )
 
     def _absent(self, key: str, model: Tensor) -> Tensor:
+        """Return the filler for a column that these instances lack. Its rows are shaped like those of ``model``."""
         value = ABSENT.get(key, 0)
         dtype = torch.float64 if isinstance(value, float) else model.dtype
         return model.new_full((self.row_count, *model.shape[1:]), value, dtype=dtype)
 
     def sizes(self) -> Tensor:
-        """``image_sizes`` in float64, all NaN if there are none."""
+        """Return ``image_sizes`` in float64, all NaN if there are none."""
         return self._known_or_nan(self.image_sizes)
 
     def image_column(self, key: str) -> Tensor:
-        """One of ``image_columns`` in float64, all NaN if it is absent."""
+        """Return one of ``image_columns`` in float64, all NaN if it is absent."""
         return self._known_or_nan(self.image_columns.get(key))
 
     def _known_or_nan(self, sizes: Tensor | None) -> Tensor:
@@ -179,9 +193,17 @@ class Instances:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Predictions and targets of the same images: the unit of a metric's state.
+    """A batch holds the predictions and targets of the same I images, which ``len()`` counts.
 
-    ``edges`` holds, by geometry name, the overlaps that were measured at once so that no pixels need be kept.
+    A metric's state is a list of batches. They are frozen, so ``Geometry.reduce`` returns a changed copy, as made by
+    ``dataclasses.replace``. Columns and edges that it adds reach ``Geometry.overlaps``, and follow their rows when
+    batches are joined, padding is dropped and detections are sorted.
+
+    Attributes:
+        preds: The D detections.
+        targets: The G objects, on the same device.
+        edges: By geometry name, the edges that ``reduce`` has measured so that large shapes need not be kept. A
+            geometry that stores edges must do so for every batch, with ``Edges.empty`` if there are none.
     """
 
     preds: Instances
@@ -193,20 +215,24 @@ class Batch:
 
     @property
     def row_count(self) -> int:
+        """Return D + G, the number of rows of both sides."""
         return sum(self.preds.counts) + sum(self.targets.counts)
 
     @property
     def device(self) -> torch.device:
+        """Return the device of both sides' columns."""
         return self.preds.device
 
     def to(self, device: torch.device) -> Batch:
+        """Return the same batch on another device. Masks stay where they are."""
         if self.device == device:
             return self
         edges = {name: edges.map(lambda column: move(column, device)) for name, edges in self.edges.items()}
-        return Batch(self.preds.to(device), self.targets.to(device), edges)
+        return Batch(preds=self.preds.to(device), targets=self.targets.to(device), edges=edges)
 
     @staticmethod
     def concat(parts: Sequence[Batch]) -> Batch:
+        """Return the images of all parts as one batch, with the edges renumbered."""
         if len(parts) == 1:
             return parts[0]
         edges = {}
@@ -214,5 +240,7 @@ class Batch:
             rows = [(part.preds.row_count, part.targets.row_count) for part in parts]
             edges[name] = Edges.chained([part.edges[name] for part in parts], rows)
         return Batch(
-            Instances.concat([part.preds for part in parts]), Instances.concat([part.targets for part in parts]), edges
+            preds=Instances.concat([part.preds for part in parts]),
+            targets=Instances.concat([part.targets for part in parts]),
+            edges=edges,
         )

@@ -1,4 +1,4 @@
-"""Columns that travel together."""
+"""Keep the columns of a table in step when its rows are selected or concatenated."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def join(parts: Sequence[Tensor]) -> Tensor:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rows:
-    """A table whose fields are tensors of one length. A field may be ``None``, and is then so in every part."""
+    """Subclasses are tables whose fields are tensors of one length. A field may be ``None``, but then in all parts."""
 
     def __post_init__(self) -> None:
         if len({column.shape[0] for column in vars(self).values() if column is not None}) > 1:
@@ -37,7 +37,7 @@ class Rows:
         return {name: column for name, column in vars(self).items() if column is not None}
 
     def __len__(self) -> int:
-        return next(iter(vars(self).values())).shape[0]
+        return next(iter(self.columns().values())).shape[0]
 
     def map(self, function: Callable[[Tensor], Tensor]) -> Self:
         """Return the table with ``function`` applied to each column."""

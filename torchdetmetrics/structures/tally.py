@@ -1,4 +1,4 @@
-"""Counts that add up over batches and ranks."""
+"""Tallies are counts that add up over batches and ranks."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing_extensions import Self
 
 @dataclass(frozen=True, kw_only=True)
 class Tally:
-    """A record of integers, or of further tallies. Adding two of them adds them field by field."""
+    """Subclasses are records of integers or of further tallies, which ``+`` adds field by field."""
 
     def __add__(self, other: Self) -> Self:
         return type(self)(**{name: count + getattr(other, name) for name, count in vars(self).items()})

@@ -1,4 +1,4 @@
-"""What makes a shape broken, and the error that names a broken target."""
+"""Find broken shapes, and raise the error that names a broken object."""
 
 from __future__ import annotations
 
