@@ -1,4 +1,4 @@
-"""What the pixels of a mask may hold: any byte for True, but neither logits nor several ids."""
+"""The pixels of a mask may hold any byte for True, but neither logits nor several ids."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from pycocotools import mask as codec
 from torch.nn.functional import interpolate
 
 from tests.support.samples import assert_same, random_set, score
-from torchdetmetrics import DetectionMetrics, evaluate, mask_iou
+from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, evaluate, mask_iou
 from torchdetmetrics.files import write_coco_results
 from torchdetmetrics.geometry import Masks
 
@@ -46,15 +46,15 @@ def test_true_may_be_any_byte(layout, seed, chunking):
         np.testing.assert_array_equal(mask_iou(*pair), expected)
 
 
-@pytest.mark.parametrize("truth", [SQUARE, encoded(SQUARE)], ids=["dense", "encoded"])
+@pytest.mark.parametrize("objects", [SQUARE, encoded(SQUARE)], ids=["dense", "encoded"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_logits_are_refused_and_both_remedies_work(truth, dtype, chunking):
+def test_logits_are_refused_and_both_remedies_work(objects, dtype, chunking):
     logits, metric = torch.where(SQUARE, 0.3, -6.0).to(dtype), DetectionMetrics(iou_type="segm")
-    metric.update(image(logits.sigmoid()), image(truth))
+    metric.update(image(logits.sigmoid()), image(objects))
     with pytest.raises(ValueError, match=r"preds\[1\]\['masks'\].*logits.*mask_threshold=0"):
-        metric.update(image(SQUARE) + image(torch.cat([SQUARE, logits])), image(truth) * 2)
+        metric.update(image(SQUARE) + image(torch.cat([SQUARE, logits])), image(objects) * 2)
     assert metric.compute()["true_positives"] == 1
-    assert evaluate(image(logits), image(truth), iou_type="segm", mask_threshold=0).value("map") == 1
+    assert evaluate(image(logits), image(objects), iou_type="segm", mask_threshold=0).value("map") == 1
 
 
 def test_logits_are_refused_wherever_masks_are_read(tmp_path):
@@ -65,6 +65,17 @@ def test_logits_are_refused_wherever_masks_are_read(tmp_path):
         mask_iou(logits, SQUARE)
     with pytest.raises(ValueError, match="logits"):
         write_coco_results(tmp_path / "results.json", image(logits), [1], iou_type="segm")
+
+
+def test_the_remedies_for_logits_suit_callers_without_mask_threshold():
+    logits = torch.where(SQUARE, 0.3, -6.0)
+    with pytest.raises(ValueError, match=r"mask_logits\.sigmoid\(\).* threshold=0 in mask_iou"):
+        mask_iou(logits, SQUARE)
+    assert mask_iou(logits.sigmoid(), SQUARE) == mask_iou(logits, SQUARE, threshold=0) == 1
+    metric = MeanAveragePrecision(iou_type="segm")
+    with pytest.raises(ValueError, match=r"mask_logits\.sigmoid\(\)"):
+        metric.update(image(logits), image(SQUARE))
+    assert metric(image(logits.sigmoid()), image(SQUARE))["map"] == 1
 
 
 def test_overshoot_and_padding_are_no_logits():

@@ -1,4 +1,4 @@
-"""Geometries: each measures how alike detections and objects are, and knows nothing of protocols or AP."""
+"""A geometry measures how alike detections and objects are, and knows nothing of protocols or AP."""
 
 from .base import Geometry
 from .boxes import Boxes

@@ -1,4 +1,4 @@
-"""What a geometry declares and provides. docs/architecture.md shows how to write one."""
+"""Define what a geometry declares and provides. docs/architecture.md shows how to write one."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ ShapeKind = Literal["boxes", "rotated boxes", "masks", "keypoints", "points", "o
 
 @dataclass(frozen=True, kw_only=True)
 class Measurement:
-    """How the protocol and the options want a geometry to measure.
+    """A measurement says how the protocol and the options want a geometry to measure.
 
     Attributes:
         min_similarity: Pairs that are less similar are of no interest.
@@ -49,7 +49,7 @@ class Measurement:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Overlaps:
-    """What a geometry has measured of D detections and G objects. Only the edges are required.
+    """Overlaps hold what a geometry has measured of D detections and G objects. Only the edges are required.
 
     Attributes:
         edges: Blocks of edges, ordered by detection and then by object. No block splits a detection.
@@ -74,7 +74,7 @@ class Overlaps:
 
 
 class Geometry(ABC):
-    """A kind of shape and its similarity. Instances are immutable and can be pickled.
+    """A geometry is a kind of shape with its similarity. It must be immutable, and fit to be pickled.
 
     Attributes:
         name: Its name as an ``iou_type``, and the prefix of its keys when several geometries are evaluated.
@@ -95,7 +95,10 @@ class Geometry(ABC):
 
     @abstractmethod
     def fields(self, side: str, keys: set[str]) -> list[Field]:
-        """Return what it reads from ``"preds"`` or ``"targets"`` that have these keys, the shapes themselves first."""
+        """Return the fields to read from a ``side``, ``"preds"`` or ``"targets"``, that has these keys.
+
+        The field of the shapes themselves comes first.
+        """
 
     def reduce(self, batch: Batch, measurement: Measurement) -> Batch:
         """Check shapes, and boil down whatever is too large to keep. This is called in ``update()``."""
@@ -121,7 +124,10 @@ class Geometry(ABC):
         raise NotImplementedError
 
     def min_similarity(self, threshold: float) -> float:
-        """Return the similarity that reaches a threshold. As in pycocotools, rounding keeps no equal shapes from 1."""
+        """Return the least similarity that reaches a threshold.
+
+        As in pycocotools it stays just below 1, so that equal shapes match despite rounding.
+        """
         return min(threshold, 1 - 1e-10)
 
     def diagnostic_min_similarity(self, min_similarity: float) -> float:

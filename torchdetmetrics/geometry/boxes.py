@@ -1,4 +1,4 @@
-"""Axis-aligned boxes."""
+"""Measure the IoU of upright (axis-aligned) boxes."""
 
 from __future__ import annotations
 
@@ -19,20 +19,20 @@ from .candidates import Pairing, Windows, candidate_pairs
 from .units import UnitStats, is_relative_side, scale_to_pixels
 
 
-def paired_box_iou(found: list[Tensor], objects: list[Tensor], region: Tensor | None = None) -> Tensor:
-    """IoU of x, y, width, height columns that broadcast together, rounded step by step as in pycocotools."""
+def paired_box_iou(detections: list[Tensor], objects: list[Tensor], region: Tensor | None = None) -> Tensor:
+    """Return the IoU of x, y, width and height columns that broadcast together, rounded as in pycocotools."""
     sides = [
-        torch.minimum(found[axis] + found[axis + 2], objects[axis] + objects[axis + 2])
-        .sub_(torch.maximum(found[axis], objects[axis]))
+        torch.minimum(detections[axis] + detections[axis + 2], objects[axis] + objects[axis + 2])
+        .sub_(torch.maximum(detections[axis], objects[axis]))
         .clamp_(min=0)
         for axis in (0, 1)
     ]
-    return overlap_ratio(sides[0].mul_(sides[1]), found[2] * found[3], objects[2] * objects[3], region)
+    return overlap_ratio(sides[0].mul_(sides[1]), detections[2] * detections[3], objects[2] * objects[3], region)
 
 
-def _single_precision_iou(found: list[Tensor], objects: list[Tensor], region: Tensor, epsilon: float) -> Tensor:
-    """IoU as rounded from float32 corners, with ``epsilon`` added to the union."""
-    a, b = (torch.stack([x, y, x + w, y + h]).float() for x, y, w, h in (found, objects))
+def _single_precision_iou(detections: list[Tensor], objects: list[Tensor], region: Tensor, epsilon: float) -> Tensor:
+    """Return the IoU as computed from float32 corners, with ``epsilon`` added to the union."""
+    a, b = (torch.stack([x, y, x + w, y + h]).float() for x, y, w, h in (detections, objects))
     shared = (torch.minimum(a[2:], b[2:]) - torch.maximum(a[:2], b[:2])).clamp_(min=0)
     intersection, own, other = (width * height for width, height in (shared, a[2:] - a[:2], b[2:] - b[:2]))
     return (intersection / (torch.where(region, own, own + other - intersection) + epsilon)).nan_to_num_(0.0).double()
@@ -46,19 +46,22 @@ def _xywh(side: Instances) -> Tensor:
 
 
 def _extremes(xywh: Tensor) -> Tensor:
-    """The lowest and highest position, then size. NaN anywhere shows in them."""
+    """Return the lowest and highest position, then the lowest and highest size. Any NaN shows in them."""
     return torch.stack([*xywh[:2].aminmax(), *xywh[2:].aminmax()]) if xywh.numel() else xywh.new_zeros(4)
 
 
-def _valid(low: float, high: float, smallest: float, largest: float) -> bool:
+def _extremes_are_valid(low: float, high: float, smallest: float, largest: float) -> bool:
     return low > -LARGEST and high < LARGEST and smallest >= 0 and largest < LARGEST
 
 
 def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tensor | None, UnitStats]:
-    """Both sides as ``[4, N]`` xywh in one frame, and which predictions were broken and are now empty boxes."""
-    found, objects = _xywh(batch.preds), _xywh(batch.targets)
-    of_found, of_objects = torch.stack([_extremes(found), _extremes(objects)]).tolist()
-    if not _valid(*of_objects):
+    """Return both sides as ``[4, N]`` xywh in one frame, the broken detections if any, and the unit counts.
+
+    Broken detections become empty boxes, and a broken object raises.
+    """
+    detections, objects = _xywh(batch.preds), _xywh(batch.targets)
+    detection_extremes, object_extremes = torch.stack([_extremes(detections), _extremes(objects)]).tolist()
+    if not _extremes_are_valid(*object_extremes):
         raise_for_bad_targets(
             broken_boxes(objects),
             batch.targets,
@@ -68,28 +71,29 @@ def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tenso
             "otherwise correct the annotation.",
         )
     broken = None
-    if not _valid(*of_found):
-        broken = broken_boxes(found)
-        of_found = _extremes(found.masked_fill_(broken, 0)).tolist()
-    by_axis = [side.view(2, 2, side.shape[1]).transpose(0, 1) for side in (found, objects)]
+    if not _extremes_are_valid(*detection_extremes):
+        broken = broken_boxes(detections)
+        detection_extremes = _extremes(detections.masked_fill_(broken, 0)).tolist()
+    by_axis = [side.view(2, 2, side.shape[1]).transpose(0, 1) for side in (detections, objects)]
     units = scale_to_pixels(
         batch,
         pairing,
         by_axis[0],
         by_axis[1],
-        (max(of_found), max(of_objects)),
+        (max(detection_extremes), max(object_extremes)),
         0 if broken is None else int(broken.sum()),
     )
-    return found, objects, broken, units
+    return detections, objects, broken, units
 
 
 def centers(xywh: Tensor) -> Tensor:
+    """Return the ``[2, N]`` centers of boxes ``[4, N]``."""
     return torch.add(xywh[:2], xywh[2:], alpha=0.5)
 
 
 @dataclass(frozen=True)
 class Boxes(Geometry):
-    """``iou_type="bbox"``."""
+    """This is ``iou_type="bbox"``: the IoU of upright ``boxes [N, 4]``."""
 
     name = "bbox"
     shape_kind = "boxes"
@@ -101,41 +105,41 @@ class Boxes(Geometry):
         return [BOXES]
 
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
-        found, objects, broken, units = checked_boxes(batch, pairing)
+        detections, objects, broken, units = checked_boxes(batch, pairing)
         if measurement.inclusive_pixels and not (is_relative_side(batch.preds) or is_relative_side(batch.targets)):
-            found[2:].add_(1)
+            detections[2:].add_(1)
             objects[2:].add_(1)
         regions = measurement.regions(batch.targets)
-        epsilon = 0.0 if units.chunks_without_sizes else 1e-7  # it would swamp small areas in 0..1 coordinates
+        epsilon = 0.0 if units.chunks_without_sizes else 1e-7  # It would swamp small areas in 0..1 coordinates.
 
         def edges() -> Iterator[Edges]:
             windows = Windows.around(
-                centers(found), centers(objects), _reach(objects, regions, measurement.min_similarity)
+                centers(detections), centers(objects), _max_center_offset(objects, regions, measurement.min_similarity)
             )
-            for detection, target in candidate_pairs(pairing, windows):
-                sides = [take(column, detection) for column in found], [take(column, target) for column in objects]
+            for detection, object in candidate_pairs(pairing, windows):
+                sides = [take(column, detection) for column in detections], [take(column, object) for column in objects]
                 if measurement.single_precision:
-                    iou = _single_precision_iou(*sides, take(regions, target), epsilon)
+                    iou = _single_precision_iou(*sides, take(regions, object), epsilon)
                 else:
-                    iou = paired_box_iou(*sides, take(regions, target))
-                yield Edges.reaching(measurement.min_similarity, detection=detection, object=target, similarity=iou)
+                    iou = paired_box_iou(*sides, take(regions, object))
+                yield Edges.reaching(measurement.min_similarity, detection=detection, object=object, similarity=iou)
 
         return Overlaps(
             edges=edges(),
-            detection_areas=found[2] * found[3],
+            detection_areas=detections[2] * detections[3],
             object_areas=objects[2] * objects[3],
             broken=broken,
             object_features=objects,
-            detection_features=found,
+            detection_features=detections,
             units=units,
         )
 
 
-def _reach(objects: Tensor, regions: Tensor, min_similarity: float) -> Tensor:
-    """How far, along each axis, a detection's centre can lie from an object's if their IoU is to reach the floor.
+def _max_center_offset(objects: Tensor, regions: Tensor, min_similarity: float) -> Tensor:
+    """Return ``[2, G]``: how far along each axis a detection's center can lie from an object's and still match.
 
-    The furthest is a detection that covers the object and is 1 / floor times as long. A crowd also takes any
-    detection inside it.
+    The furthest is a detection that covers the object and is ``1 / min_similarity`` times as long. A crowd also takes
+    any detection inside it.
     """
     if min_similarity <= 0:
         return torch.full_like(objects[2:], torch.inf)

@@ -1,4 +1,4 @@
-"""Centres: a hit is a detection within a distance of an object."""
+"""Match by the distance between centers: a true positive is a detection within some distance of an object."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from .rotated import checked_corners, signed_areas
 
 @dataclass(frozen=True)
 class Centers(Geometry):
-    """``iou_type="center"``: the Euclidean distance between ``points [N, 2 or 3]``, or else between box centres.
+    """This is ``iou_type="center"``: the Euclidean distance between ``points [N, 2 or 3]``, or else box centers.
 
     Args:
         distances: They take the place of IoU thresholds, in the units of the points. The default is nuScenes'.
@@ -58,33 +58,37 @@ class Centers(Geometry):
         return [BOXES if "boxes" in keys and "points" not in keys else Field("points", ((2,), (3,)))]
 
     def reduce(self, batch: Batch, measurement: Measurement) -> Batch:
-        found, objects = _kind(batch.preds), _kind(batch.targets)
-        if found != objects and batch.preds.row_count and batch.targets.row_count:
-            raise ValueError(f"preds have {found} and targets have {objects}. Give both sides the same kind.")
+        detection_kind, object_kind = _kind(batch.preds), _kind(batch.targets)
+        if detection_kind != object_kind and batch.preds.row_count and batch.targets.row_count:
+            raise ValueError(
+                f"preds have {detection_kind} and targets have {object_kind}. Give both sides the same kind."
+            )
         return batch
 
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
-        found, objects, measured = _centers(batch, pairing)
+        detections, objects, measured = _centers(batch, pairing)
         if measured.units.chunks_without_sizes:
             raise ValueError(
-                "Distances between the centres of relative boxes are measured in pixels, but some targets have no "
-                "'image_size'. Add it as (height, width), or pass the centres as 'points'."
+                "Distances between the centers of relative boxes are measured in pixels, but some targets have no "
+                "'image_size'. Add it as (height, width), or pass the centers as 'points'."
             )
 
         def edges() -> Iterator[Edges]:
-            windows = Windows.around(found[:2], objects[:2], torch.full_like(objects[:2], -measurement.min_similarity))
-            for detection, target in candidate_pairs(pairing, windows):
+            windows = Windows.around(
+                detections[:2], objects[:2], torch.full_like(objects[:2], -measurement.min_similarity)
+            )
+            for detection, object in candidate_pairs(pairing, windows):
                 squares = torch.stack(
-                    [take(a, detection).sub_(take(b, target)).square_() for a, b in zip(found, objects)]
+                    [take(a, detection).sub_(take(b, object)).square_() for a, b in zip(detections, objects)]
                 )
                 yield Edges.reaching(
                     measurement.min_similarity,
                     detection=detection,
-                    object=target,
+                    object=object,
                     similarity=squares.sum(0).sqrt_().neg_(),
                 )
 
-        return replace(measured, edges=edges(), object_features=objects, detection_features=found)
+        return replace(measured, edges=edges(), object_features=objects, detection_features=detections)
 
 
 def _kind(side: Instances) -> str:
@@ -93,21 +97,27 @@ def _kind(side: Instances) -> str:
 
 
 def _centers(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Overlaps]:
-    """Both sides' ``[2 or 3, N]`` centres, and all that there is to say of them but the edges."""
+    """Return both sides' ``[2 or 3, N]`` centers, and their overlaps without the edges."""
     sides = batch.preds, batch.targets
     if all("points" in side.columns for side in sides if side.row_count):
         none = torch.zeros(0, 2, device=batch.device)
-        found, objects = (columns_of(side.columns["points"] if side.row_count else none) for side in sides)
+        detections, objects = (columns_of(side.columns["points"] if side.row_count else none) for side in sides)
         raise_for_bad_targets(
             not_finite(objects), batch.targets, "points", "finite coordinates", "Correct the annotation."
         )
-        broken = not_finite(found)
-        return found.masked_fill_(broken, 0), objects, Overlaps(edges=(), broken=broken)
+        broken = not_finite(detections)
+        return detections.masked_fill_(broken, 0), objects, Overlaps(edges=(), broken=broken)
     invalid: Tensor | None
     if any(side.box_format in ROTATED_FORMATS for side in sides if side.row_count):
-        found, objects, invalid, units = checked_corners(batch, pairing)
-        areas, points = (signed_areas(found).abs_(), signed_areas(objects).abs_()), (found.mean(1), objects.mean(1))
+        detections, objects, invalid, units = checked_corners(batch, pairing)
+        areas, points = (
+            (signed_areas(detections).abs_(), signed_areas(objects).abs_()),
+            (detections.mean(1), objects.mean(1)),
+        )
     else:
-        found, objects, invalid, units = checked_boxes(batch, pairing)
-        areas, points = (found[2] * found[3], objects[2] * objects[3]), (centers(found), centers(objects))
+        detections, objects, invalid, units = checked_boxes(batch, pairing)
+        areas, points = (
+            (detections[2] * detections[3], objects[2] * objects[3]),
+            (centers(detections), centers(objects)),
+        )
     return *points, Overlaps(edges=(), detection_areas=areas[0], object_areas=areas[1], broken=invalid, units=units)

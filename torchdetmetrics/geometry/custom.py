@@ -1,4 +1,4 @@
-"""A user's own similarity, for whatever shapes the package does not know."""
+"""Evaluate shapes that the package does not know, by a user's own similarity function."""
 
 from __future__ import annotations
 
@@ -21,14 +21,14 @@ from .candidates import Pairing, all_pairs, candidate_pairs
 
 @dataclass(frozen=True)
 class Similarity(Geometry):
-    """A geometry from a function. Its values are compared with ``iou_thresholds``, so they belong in [0, 1].
+    """Make a geometry from a function. Its values are compared with ``iou_thresholds``, so they belong in [0, 1].
 
     Args:
         function: ``function(detections, objects)``, each holding rows of ``key`` as they were given.
         key: The key of the per-image dicts that holds the shapes, ``[N, ...]``.
-        paired: If false, the function gets one image's N and M rows and returns ``[N, M]``, once an image in
-            ``update()``. If true, it gets two equally long lists of rows from many images and returns one value a
-            pair, in ``compute()``; that is much faster.
+        paired: If false, the function gets one image's D and G rows and returns ``[D, G]``, once per image in
+            ``update()``. If true, it gets two equally long tensors of rows from many images and returns one value per
+            pair, in ``compute()``. That is faster, since it takes fewer calls.
         name: The prefix of its keys when several geometries are evaluated.
     """
 
@@ -48,14 +48,14 @@ class Similarity(Geometry):
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [Field(self.key, None)]
 
-    def _call(self, found: Tensor, objects: Tensor, expected: tuple[int, ...]) -> Tensor:
-        values = as_tensor(as_numbers(self.function(found, objects), "The similarity function's result"))
+    def _call(self, detections: Tensor, objects: Tensor, expected: tuple[int, ...]) -> Tensor:
+        values = as_tensor(as_numbers(self.function(detections, objects), "The similarity function's result"))
         if values.shape != expected:
             raise ValueError(
-                f"The similarity function got {len(found)} detections and {len(objects)} objects, so expected shape "
-                f"{list(expected)}, found {list(values.shape)}. See Similarity's option `paired`."
+                f"The similarity function got {len(detections)} detections and {len(objects)} objects, so expected "
+                f"shape {list(expected)}, found {list(values.shape)}. See Similarity's option `paired`."
             )
-        return move(values, found.device).double()
+        return move(values, detections.device).double()
 
     def reduce(self, batch: Batch, measurement: Measurement) -> Batch:
         if self.paired:
@@ -65,32 +65,32 @@ class Similarity(Geometry):
         return with_edges(batch, self.name, matrices, measurement)
 
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
-        found, objects = (side.columns[self.key] for side in (batch.preds, batch.targets))
+        detections, objects = (side.columns[self.key] for side in (batch.preds, batch.targets))
         bad = not_finite(as_columns(objects).double())
         raise_for_bad_targets(bad, batch.targets, self.key, "finite values", "Correct the annotation.")
-        broken = not_finite(as_columns(found).double())
+        broken = not_finite(as_columns(detections).double())
 
         def edges() -> Iterator[Edges]:
             step = budget(batch.device).cells // 4
-            for detection, target in candidate_pairs(pairing, None):
+            for detection, object in candidate_pairs(pairing, None):
                 valid = nonzero_rows(~take(broken, detection))
                 if len(valid):
-                    detection, target = take(detection, valid), take(target, valid)
-                    parts = zip(detection.split(step), target.split(step))
-                    values = [self._call(take(found, a), take(objects, b), (len(a),)) for a, b in parts]
+                    detection, object = take(detection, valid), take(object, valid)
+                    parts = zip(detection.split(step), object.split(step))
+                    values = [self._call(take(detections, a), take(objects, b), (len(a),)) for a, b in parts]
                     yield Edges.reaching(
-                        measurement.min_similarity, detection=detection, object=target, similarity=torch.cat(values)
+                        measurement.min_similarity, detection=detection, object=object, similarity=torch.cat(values)
                     )
 
         return Overlaps(edges=edges() if self.paired else [batch.edges[self.name]], broken=broken)
 
 
 def with_edges(batch: Batch, name: str, matrices: Sequence[Tensor], measurement: Measurement) -> Batch:
-    """Store the edges of ``[N, M]`` similarity matrices, one for each image that has both detections and objects."""
+    """Return the batch with the edges of ``[D, G]`` similarity matrices, one per image with rows on both sides."""
     edges = Edges.empty(batch.device)
     if matrices:
-        detection, target, allowed = all_pairs(batch, measurement.across_classes)
+        detection, object, allowed = all_pairs(batch, measurement.across_classes)
         similarity = move(torch.cat([matrix.flatten() for matrix in matrices]), batch.device)
-        edges = Edges(detection=detection, object=target, similarity=similarity)
+        edges = Edges(detection=detection, object=object, similarity=similarity)
         edges = edges.where(allowed & (similarity >= measurement.min_similarity))
     return replace(batch, edges=batch.edges | {name: edges})

@@ -1,4 +1,4 @@
-"""Masks boiled down to where their runs begin and end, so that they can be kept and written out later."""
+"""Pack masks into their run lengths, so that they can be kept and written out later."""
 
 from __future__ import annotations
 
@@ -15,29 +15,29 @@ from .mask_pixels import Tiles
 
 
 class PackedMasks(TypedDict):
-    """One image's dense masks on the host, read row by row and one after the other."""
+    """This dict holds one image's dense masks on the host, read row by row and one after the other."""
 
     shape: list[int]
-    steps: Tensor  # the lengths of alternate runs of background and foreground, without the last run
+    steps: Tensor  # a stored key: the lengths of alternate background and foreground runs, but for the last
 
 
 def packed(masks: Any, threshold: float) -> PackedMasks | list[dict[str, Any]]:
     """Return a lossless copy of one image's masks that is about as small as their run-length encoding."""
     if not isinstance(masks, Tensor):
         return [mask_rle.as_text(mask_rle.compressed(mask)) for mask in masks]
-    tiles = Tiles(masks, threshold, False, masks.device)
+    tiles = Tiles(masks, threshold, assume_01=False, device=masks.device)
     filled = nonzero_rows(tiles.filled())
     bits = tiles.select(filled)
     changes = bits.new_zeros(len(bits), tiles.length + 8 - tiles.length % 8)  # Each tile begins and ends with 0.
     changes[:, : tiles.length] = bits
     changes[:, 1 : tiles.length + 1] ^= bits
-    words = nonzero_rows(changes.view(-1).view(torch.int64))  # Eight pixels at a time are searched much faster.
+    words = nonzero_rows(changes.view(-1).view(torch.int64))  # Searching eight pixels at a time is faster.
     word, byte = take(changes.view(-1, 8), words).nonzero().unbind(1)
     place = take(words, word) * 8 + byte
     ends = (take(filled, place // changes.shape[1]) * tiles.length + place % changes.shape[1]).cpu()
     ends, uses = ends.unique_consecutive(return_counts=True)
-    steps = ends[uses == 1].diff(prepend=ends.new_zeros(1))
-    return PackedMasks(shape=list(masks.shape), steps=steps.int() if masks.numel() < 1 << 31 else steps)
+    runs = ends[uses == 1].diff(prepend=ends.new_zeros(1))
+    return PackedMasks(shape=list(masks.shape), steps=runs.int() if masks.numel() < 1 << 31 else runs)
 
 
 def packed_bytes(images: Sequence[Any] | None) -> int:
@@ -52,7 +52,7 @@ def as_encoded(masks: PackedMasks | list[dict[str, Any]]) -> list[dict[str, Any]
     """Return packed masks in COCO's run-length encoding, with ``counts`` as text."""
     if not isinstance(masks, dict):
         return masks
-    steps = masks["steps"].numpy()
-    runs = np.append(steps, np.prod(masks["shape"]) - steps.sum())
+    stored = masks["steps"].numpy()
+    runs = np.append(stored, np.prod(masks["shape"]) - stored.sum())
     dense = np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(masks["shape"])
     return [mask_rle.as_text(mask_rle.codec().encode(np.asfortranarray(mask))) for mask in dense]

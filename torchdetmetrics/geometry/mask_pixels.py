@@ -1,4 +1,4 @@
-"""Counting mask pixels at the speed of memory.
+"""Count the pixels of dense masks, eight at a time.
 
 Eight pixels of 0 or 1 are one int64, and up to 255 such words add up without a byte overflowing into the next. So
 one vectorised sum reads a mask, and only the eight bytes of each total remain to be added.
@@ -23,18 +23,19 @@ _EVEN_BYTES = 0x00FF_00FF_00FF_00FF
 
 
 def _runs(length: int) -> int:
+    """Return how many sums of words it takes to count so many pixels."""
     return -(-length // _RUN)
 
 
 @lru_cache(maxsize=4096)
 def rows_per_tile(height: int, width: int) -> int:
-    """Masks are cut into tiles of whole rows: as many as one sum can count, and if possible whole words."""
+    """Return the height of a tile: as many whole rows as one sum can count, and if possible whole words."""
     fitting = [rows for rows in range(1, max(_RUN // width, 1) + 1) if height % rows == 0]
     return max(fitting, key=lambda rows: (rows * width % 8 == 0, rows))
 
 
 def word_sums(bits: Tensor) -> Tensor:
-    """The rows of ``bits [N, L]``, uint8 zeros and ones, summed as words: ``[N, runs]``, for :func:`pixel_counts`."""
+    """Sum each row of ``bits [N, length]``, uint8 zeros and ones, as words: ``[N, runs]`` for :func:`pixel_counts`."""
     count, length = bits.shape
     runs = _runs(length)
     if length % (8 * runs) or bits.storage_offset() % 8 or not bits.is_contiguous():
@@ -46,10 +47,10 @@ def word_sums(bits: Tensor) -> Tensor:
 
 
 def pixel_counts(sums: Sequence[Tensor]) -> Tensor:
-    """One int64 count for each row of each of these word sums. Adding up their bytes is done for all at once."""
+    """Return one int64 count for each row of each of these word sums. Their bytes are added up all at once."""
     words = torch.cat([part.view(-1) for part in sums])
     pairs = (words & _EVEN_BYTES).add_(words.bitwise_right_shift_(8).bitwise_and_(_EVEN_BYTES))
-    counts = pairs.mul_(0x0001_0001_0001_0001).bitwise_right_shift_(48)  # the top 16 bits collect all four pairs
+    counts = pairs.mul_(0x0001_0001_0001_0001).bitwise_right_shift_(48)  # The top 16 bits collect all four pairs.
     if all(part.shape[1] == 1 for part in sums):
         return counts
     flat = counts.split([part.numel() for part in sums])
@@ -57,7 +58,7 @@ def pixel_counts(sums: Sequence[Tensor]) -> Tensor:
 
 
 class Tiles:
-    """One image's ``masks [N, H, W]`` of any dtype and layout, read as tiles without ever being copied whole.
+    """Read one image's ``masks [N, height, width]``, of any dtype and layout, as tiles without copying them whole.
 
     Args:
         threshold: Float pixels above it are set. Other pixels are set unless they are 0.
@@ -66,6 +67,8 @@ class Tiles:
         device: Where the results are wanted.
 
     Attributes:
+        per_mask: The number of tiles of one mask.
+        length: The number of pixels of one tile.
         largest_bytes: After :meth:`scan`, the largest byte of each part that was counted as it is.
         not_masks: After :meth:`scan`, ``[N]`` bool in parts, or no parts if the dtype rules it out: the planes that
             hold logits or several ids.
@@ -83,7 +86,7 @@ class Tiles:
         self._flat = masks.view(count * self.per_mask, self.length) if masks.is_contiguous() else None
 
     def bits(self, pixels: Tensor) -> Tensor:
-        """Some of these masks' pixels as uint8 zeros and ones."""
+        """Return some of these masks' pixels as uint8 zeros and ones."""
         pixels = move(pixels, self._device)
         if pixels.dtype == torch.uint8:
             return pixels if self._as_stored else pixels.clamp(max=1)
@@ -103,11 +106,11 @@ class Tiles:
             yield self.bits(part)
 
     def sums(self) -> list[Tensor]:
-        """The word sums of all tiles, mask after mask."""
+        """Return the word sums of all tiles, mask after mask."""
         return [word_sums(bits.reshape(-1, self.length)) for bits in self.scan()]
 
     def select(self, numbers: Tensor) -> Tensor:
-        """``[len(numbers), L]`` bits of the tiles numbered ``mask * per_mask + tile``."""
+        """Return the ``[len(numbers), length]`` bits of the tiles numbered ``mask * per_mask + tile``."""
         numbers = move(numbers, self._tiles.device)
         if self._flat is not None:
             return self.bits(take(self._flat, numbers))
@@ -121,7 +124,7 @@ class Tiles:
         return (tiles.amax((2, 3)) if tiles.dtype == torch.uint8 else tiles.any((2, 3))).view(-1) != 0
 
     def columns(self) -> Tensor:
-        """``[N, W]`` bits: the columns in which each mask has a pixel."""
+        """Return ``[N, width]`` bits: the columns in which each mask has a pixel."""
         return self.bits(self._tiles.amax((1, 2)))
 
 
@@ -143,7 +146,8 @@ def raise_for_not_masks(side: str, images: Sequence[Tiles | None], counts: Seque
     if tiles and tiles.dtype.is_floating_point:
         raise ValueError(
             f"{side}[{image}]['masks']: expected probabilities, found values below {_LOWEST_PROBABILITY}, which look "
-            "like logits. Pass mask_logits.sigmoid() as 'masks', or keep the logits and pass mask_threshold=0."
+            "like logits. Pass mask_logits.sigmoid() in their place. Where the threshold is an option, you can instead "
+            "keep the logits and set it to 0: mask_threshold=0, or threshold=0 in mask_iou()."
         )
     raise ValueError(
         f"{side}[{image}]['masks']: expected one object's mask, found several ids in it. If it is a map of instance "

@@ -1,4 +1,4 @@
-"""Masks in COCO's run-length encoding (RLE). pycocotools intersects them, and no dense mask is made."""
+"""Check and measure masks in COCO's run-length encoding (RLE). pycocotools intersects them without decoding them."""
 
 from __future__ import annotations
 
@@ -22,10 +22,12 @@ _CHARACTERS = 1 << 17  # decoded at once
 
 
 def codec() -> ModuleType:
+    """Return ``pycocotools.mask``, which is an optional dependency."""
     return require("pycocotools.mask", "rle", "Working with polygons or run-length encoded masks")
 
 
 def size_of(mask: Any) -> tuple[int, int]:
+    """Return the height and width of an encoded mask."""
     try:
         height, width = map(int, mask["size"])
     except (KeyError, TypeError, ValueError):
@@ -34,7 +36,7 @@ def size_of(mask: Any) -> tuple[int, int]:
 
 
 def compressed(mask: Any) -> dict[str, Any]:
-    """Either form of RLE as the one with ``counts`` in bytes."""
+    """Return either form of RLE as the one with ``counts`` in bytes."""
     height, width = size_of(mask)
     if min(height, width) < 1 or height * width > MAX_PIXELS:
         raise ValueError(f"expected a mask of 1 to {MAX_PIXELS:,} pixels, found {height}x{width}.")
@@ -52,7 +54,10 @@ def as_text(mask: dict[str, Any]) -> dict[str, Any]:
 
 
 def checked_areas(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) -> np.ndarray:
-    """The areas of compressed masks. pycocotools trusts its input, and would crash or hang on a damaged string."""
+    """Return the areas of compressed masks, and raise for a damaged one, on which pycocotools would crash or hang.
+
+    ``place`` names a mask in the error, given its index.
+    """
     lengths = np.array([len(mask["counts"]) for mask in masks], dtype=np.int64)
     areas = [np.zeros(0, dtype=np.int64)]
     for part in slices_within(lengths, _CHARACTERS):
@@ -68,7 +73,7 @@ def checked_areas(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) 
 
 
 def _decode(text: bytes, lengths: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each string's area, and whether it is well formed.
+    """Return each string's area, and whether it is well formed.
 
     A character holds 5 bits of a signed number, lowest first, and a bit for "more follows". From the fourth on, a
     number is the difference from the run two before it. Runs alternate, background first.
@@ -109,7 +114,7 @@ def _decode(text: bytes, lengths: np.ndarray, pixels: np.ndarray) -> tuple[np.nd
 
 
 class CheckedMasks(list):
-    """One image's compressed masks with their ``areas``, from a reader that has checked them already."""
+    """This list holds one image's compressed masks, with their ``areas``, from a reader that has checked them."""
 
     def __init__(self, masks: Sequence[dict[str, Any]], areas: np.ndarray) -> None:
         super().__init__(masks)
@@ -117,14 +122,14 @@ class CheckedMasks(list):
 
 
 class Encoded:
-    """One side's masks, all as checked RLE. Dense masks that stand beside encoded ones are encoded too."""
+    """Hold one side's masks as checked RLE, in ``flat``, with their ``areas``. Dense masks are encoded too."""
 
     def __init__(self, side: str, instances: Instances, threshold: float) -> None:
         masks, self._images = instances.masks or [], []
         tiles = [Tiles(each, threshold, False, each.device) if isinstance(each, Tensor) else None for each in masks]
         for image, (given, own) in enumerate(zip(masks, tiles)):
             try:
-                self._images.append(_encode(own) if own else _alike(given))
+                self._images.append(_encode(own) if own else _of_one_size(given))
             except ValueError as error:
                 raise ValueError(f"{side}[{image}]['masks']: {error}") from None
         raise_for_not_masks(
@@ -141,11 +146,11 @@ class Encoded:
 
     @property
     def features(self) -> np.ndarray:
-        """A number that changes when a mask moves."""
+        """Return for each mask a number that changes when the mask moves."""
         return np.array([zlib.crc32(mask["counts"]) for mask in self.flat], dtype=np.int64)
 
     def iou(self, objects: Encoded, regions: np.ndarray) -> list[Tensor]:
-        """``[N, M]`` for each image that has masks on both sides."""
+        """Return the ``[D, G]`` IoU for each image that has masks on both sides."""
         iou = codec().iou
         crowds = np.split(regions.view(np.uint8), objects._ends[:-1])
         return [
@@ -155,7 +160,8 @@ class Encoded:
         ]
 
 
-def _alike(masks: Sequence[Any]) -> list[dict[str, Any]]:
+def _of_one_size(masks: Sequence[Any]) -> list[dict[str, Any]]:
+    """Return one image's masks compressed, and raise unless they have one size."""
     result = masks if isinstance(masks, CheckedMasks) else list(map(compressed, masks))
     if other := [mask["size"] for mask in result if mask["size"] != result[0]["size"]]:
         raise ValueError(f"expected the masks of an image to have one size, found {result[0]['size']} and {other[0]}.")
@@ -163,6 +169,6 @@ def _alike(masks: Sequence[Any]) -> list[dict[str, Any]]:
 
 
 def _encode(tiles: Tiles) -> list[dict[str, Any]]:
-    """The masks are thresholded on their own device, and downloaded several at a time."""
+    """Encode dense masks. They are thresholded on their own device, and downloaded several at a time."""
     parts = (bits.flatten(1, 2).cpu().numpy() for bits in tiles.scan())
     return [codec().encode(np.asfortranarray(mask)) for part in parts for mask in part]

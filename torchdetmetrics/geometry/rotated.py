@@ -1,6 +1,6 @@
-"""Rotated boxes, and any other quadrilaterals, by exact polygon IoU.
+"""Measure rotated boxes, and any other quadrilaterals, by exact polygon IoU.
 
-torchvision's op is not used: it measures all N x M pairs of a call, and fits a rectangle to four corners.
+torchvision's op is not used: it measures all D x G pairs of a call, and fits a rectangle to four corners.
 """
 
 from __future__ import annotations
@@ -24,13 +24,13 @@ from .units import UnitStats, angle_stats, scale_to_pixels
 
 
 def signed_areas(corners: Tensor) -> Tensor:
-    """Of ``corners [2, 4, N]``: half the cross product of the diagonals."""
+    """Return the ``[N]`` signed areas of ``corners [2, 4, N]``: half the cross product of the diagonals."""
     x, y = corners[:, 2:] - corners[:, :2]
     return (x[0] * y[1] - x[1] * y[0]) / 2
 
 
 def paired_intersection(a: Tensor, b: Tensor) -> Tensor:
-    """The area that quadrilaterals ``[2, 4, N]`` share, pair by pair.
+    """Return the ``[N]`` areas that quadrilaterals ``[2, 4, N]`` share, pair by pair.
 
     A polygon is a signed sum of the regions under its sides, so the shared area is a signed sum, over pairs of sides,
     of the integral of min(f, g) = (f + g - |f - g|) / 2. The f and g terms cancel, since above any x a polygon has as
@@ -56,7 +56,7 @@ def polygon_iou(intersection: Tensor, own: Tensor, other: Tensor, region: Tensor
 
 
 def _sides(corners: Tensor) -> tuple[Tensor, ...]:
-    """Each side's starting x and y, its range of x, its slope and its direction. A vertical side has no weight."""
+    """Return each side's starting x and y, its range of x, its slope and its direction, which is 0 if vertical."""
     x, y = corners
     x_next, y_next = corners.roll(-1, 1)
     run = x_next - x
@@ -72,19 +72,22 @@ def _corners(side: Instances) -> Tensor:
 
 
 def _broken(corners: Tensor, side: Instances) -> Tensor:
-    """Not finite, or with sides that cross: a simple quadrilateral turns one way at three corners or more."""
+    """Return which shapes are not finite or have crossing sides. A simple one bends one way at 3 or 4 corners."""
     broken = not_finite(corners.flatten(0, 1))
     if side.box_format is None or not side.box_format.endswith("xyxyxyxy"):
         return broken
     x, y = corners.roll(-1, 1) - corners
-    turns = x * y.roll(-1, 0) - y * x.roll(-1, 0)
+    bends = x * y.roll(-1, 0) - y * x.roll(-1, 0)
     noise = 1e-6 * (x * x + y * y).amax(0)
-    return broken | (((turns > noise).sum(0) == 2) & ((turns < -noise).sum(0) == 2))
+    return broken | (((bends > noise).sum(0) == 2) & ((bends < -noise).sum(0) == 2))
 
 
 def checked_corners(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tensor, UnitStats]:
-    """Both sides as ``[2, 4, N]`` corners in one frame, and which predictions were broken and are now points."""
-    found, objects = _corners(batch.preds), _corners(batch.targets)
+    """Return both sides as ``[2, 4, N]`` corners in one frame, the broken detections and the unit counts.
+
+    Broken detections become points, and a broken object raises.
+    """
+    detections, objects = _corners(batch.preds), _corners(batch.targets)
     raise_for_bad_targets(
         _broken(objects, batch.targets),
         batch.targets,
@@ -92,12 +95,12 @@ def checked_corners(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Ten
         f"a finite box of no negative size, its corners in order around it, in the format {batch.targets.box_format!r}",
         "Check box_format, or correct the annotation.",
     )
-    broken = _broken(found, batch.preds)
-    found.masked_fill_(broken, 0)
-    peaks = torch.stack([side.max() if side.numel() else side.new_zeros(()) for side in (found, objects)]).tolist()
-    units = scale_to_pixels(batch, pairing, found, objects, (peaks[0], peaks[1]), int(broken.sum()))
+    broken = _broken(detections, batch.preds)
+    detections.masked_fill_(broken, 0)
+    peaks = torch.stack([side.max() if side.numel() else side.new_zeros(()) for side in (detections, objects)]).tolist()
+    units = scale_to_pixels(batch, pairing, detections, objects, (peaks[0], peaks[1]), int(broken.sum()))
     units = replace(units, detection_angles=angle_stats(batch.preds), object_angles=angle_stats(batch.targets))
-    return found, objects, broken, units
+    return detections, objects, broken, units
 
 
 def _take_columns(columns: Tensor, rows: Tensor) -> Tensor:
@@ -106,7 +109,7 @@ def _take_columns(columns: Tensor, rows: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class RotatedBoxes(Geometry):
-    """``iou_type="rotated"``."""
+    """This is ``iou_type="rotated"``: the IoU of ``boxes [N, 5]`` with an angle, or of four corners ``[N, 8]``."""
 
     name = "rotated"
     shape_kind = "rotated boxes"
@@ -117,27 +120,29 @@ class RotatedBoxes(Geometry):
         return [BOXES]
 
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
-        found, objects, broken, units = checked_corners(batch, pairing)
-        areas, object_areas = signed_areas(found).abs_(), signed_areas(objects).abs_()
+        detections, objects, broken, units = checked_corners(batch, pairing)
+        areas, object_areas = signed_areas(detections).abs_(), signed_areas(objects).abs_()
         regions, min_similarity = measurement.regions(batch.targets), measurement.min_similarity
-        extent, object_extent = (torch.stack([side.amin(1), side.amax(1)]) for side in (found, objects))  # [2, 2, N]
+        extent, object_extent = (
+            torch.stack([side.amin(1), side.amax(1)]) for side in (detections, objects)
+        )  # [2, 2, N]
         margin = 0.0 if min_similarity > 0 else LARGEST
         windows = Windows.touching(pairing, extent[0], extent[1], object_extent[0] - margin, object_extent[1] + margin)
 
-        def ratio(intersection: Tensor, detection: Tensor, target: Tensor) -> Tensor:
-            return polygon_iou(intersection, take(areas, detection), take(object_areas, target), take(regions, target))
+        def ratio(intersection: Tensor, detection: Tensor, object: Tensor) -> Tensor:
+            return polygon_iou(intersection, take(areas, detection), take(object_areas, object), take(regions, object))
 
         def edges() -> Iterator[Edges]:
-            step = budget(found.device).cells // 32
-            for detection, target in candidate_pairs(pairing, windows):
-                a, b = _take_columns(extent, detection), _take_columns(object_extent, target)
+            step = budget(detections.device).cells // 32
+            for detection, object in candidate_pairs(pairing, windows):
+                a, b = _take_columns(extent, detection), _take_columns(object_extent, object)
                 bound = (torch.minimum(a[1], b[1]) - torch.maximum(a[0], b[0])).clamp_(min=0)
-                hopeful = nonzero_rows(ratio(bound[0] * bound[1], detection, target) >= min_similarity - 1e-9)
-                detection, target = take(detection, hopeful), take(target, hopeful)
-                a, b = _take_columns(found, detection), _take_columns(objects, target)
+                may_reach = nonzero_rows(ratio(bound[0] * bound[1], detection, object) >= min_similarity - 1e-9)
+                detection, object = take(detection, may_reach), take(object, may_reach)
+                a, b = _take_columns(detections, detection), _take_columns(objects, object)
                 shared = torch.cat([paired_intersection(*part) for part in zip(a.split(step, 2), b.split(step, 2))])
                 yield Edges.reaching(
-                    min_similarity, detection=detection, object=target, similarity=ratio(shared, detection, target)
+                    min_similarity, detection=detection, object=object, similarity=ratio(shared, detection, object)
                 )
 
         return Overlaps(
@@ -146,6 +151,6 @@ class RotatedBoxes(Geometry):
             object_areas=object_areas,
             broken=broken,
             object_features=objects.flatten(0, 1),
-            detection_features=found.mean(1),
+            detection_features=detections.mean(1),
             units=units,
         )

@@ -1,4 +1,4 @@
-"""Brings relative and pixel coordinates into one frame, and counts what their values say about their units.
+"""Bring relative and pixel coordinates into one frame, and count what their values say about their units.
 
 The counts add up over batches and ranks. ``analysis/checks.py`` draws its conclusions once, from the total.
 """
@@ -21,13 +21,13 @@ from .candidates import Pairing
 
 _UNIT = 1 + 1e-6  # Targets up to this look relative.
 OVERSHOOT = 2.0  # So do predictions, which models do not clip, up to this.
-_TURN = 2 * math.pi + 1e-3
+_FULL_CIRCLE = 2 * math.pi + 1e-3
 _SLIGHT = 0.2  # Smaller angles are about 0 in either unit.
 
 
 @dataclass(frozen=True, kw_only=True)
 class AngleStats(Tally):
-    """One side's angles, counted by the unit that their format states."""
+    """These counts sort one side's angles by size, under the unit that their format states."""
 
     degrees_beyond_a_turn: int = 0  # beyond 2 pi
     degrees_like_radians: int = 0  # within 2 pi, and neither slight nor whole
@@ -36,7 +36,7 @@ class AngleStats(Tally):
 
 @dataclass(frozen=True, kw_only=True)
 class UnitStats(Tally):
-    """What coordinates say about their units. Of the fields that count chunks, only zero or not matters."""
+    """These counts say what the coordinates' units look like. For counts of chunks, only zero or not matters."""
 
     detections: int = 0  # those that are not broken
     objects: int = 0
@@ -51,7 +51,7 @@ class UnitStats(Tally):
 
     @property
     def objects_look_relative(self) -> bool:
-        """Whether every object lies in 0..1 although its format says pixels."""
+        """Return whether every object lies in 0..1 although its format says pixels."""
         return bool(self.objects) and not self.chunks_of_pixel_objects
 
 
@@ -63,7 +63,7 @@ def is_relative_side(side: Instances) -> bool:
 def scale_to_pixels(
     batch: Batch, pairing: Pairing, detections: Tensor, objects: Tensor, peaks: tuple[float, float], broken: int
 ) -> UnitStats:
-    """Scale relative coordinates in place, in the images whose size is known.
+    """Scale relative coordinates in place, in the images whose size is known, and return the unit counts.
 
     Args:
         detections: A ``[2, C, D]`` view of their coordinates, x before y.
@@ -127,7 +127,10 @@ def angle_stats(side: Instances) -> AngleStats:
     if not side.row_count or side.box_format is None or width_of(side.box_format) != 5:
         return AngleStats()
     angles = side.columns["boxes"][:, 4].double().abs()
-    flags = (angles > _TURN) & angles.isfinite(), (angles > _SLIGHT) & (angles <= _TURN) & (angles.frac() != 0)
+    flags = (
+        (angles > _FULL_CIRCLE) & angles.isfinite(),
+        (angles > _SLIGHT) & (angles <= _FULL_CIRCLE) & (angles.frac() != 0),
+    )
     beyond, within = torch.stack(flags).sum(1).tolist()
     if side.box_format == "cxcywha":
         return AngleStats(radians_beyond_a_turn=beyond)
