@@ -8,7 +8,7 @@ from tests.support.references import coco_numbers, run_pycocotools
 from tests.support.samples import HIT, A, B, assert_same, found, random_boxes, score, sides, truth
 from tests.support.toy_extensions import VISIBLE, Confidence, Spans
 from torchdetmetrics import DetectionMetrics, evaluate
-from torchdetmetrics.extend import Protocol, register
+from torchdetmetrics.extend import Field, Protocol, register
 from torchdetmetrics.geometry import Boxes
 from torchdetmetrics.registries import GEOMETRIES, PROTOCOLS, STATISTICS
 
@@ -88,3 +88,16 @@ class Scalar(Confidence):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake()
+
+
+class Weighted(Spans):
+    def fields(self, side, keys):
+        return [*super().fields(side, keys), Field("weights", shapes=None, required=False)]
+
+
+def test_an_optional_field_of_any_shape_that_some_images_lack():
+    image = {"spans": [[0, 1]], "labels": [0]}
+    images = [image, image | {"weights": torch.ones(1, 2, 3)}, image]
+    assert (
+        score(images, images, iou_type=Weighted())["map"] == score(images, images, 1, iou_type=Weighted())["map"] == 1
+    )

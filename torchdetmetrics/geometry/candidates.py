@@ -1,8 +1,8 @@
 """Which detections can meet which objects: a join on image and class, narrowed by position.
 
-A geometry gives each detection an *anchor* point, and each object a *window* outside of which no anchor can reach the
-floor. In crowded scenes objects are also filed under the grid cells that their window covers, so that each detection
-looks into one cell and the number of pairs stays near the number of true neighbours.
+A geometry gives each detection an *anchor* point, and each object a *window* outside of which no anchor can reach
+``min_similarity``. In crowded scenes objects are also filed under the grid cells that their window covers, so that each
+detection looks into one cell and the number of pairs stays near the number of true neighbors.
 """
 
 from __future__ import annotations
@@ -19,24 +19,25 @@ from ..ops.devices import budget, slices_within, upload
 from ..ops.indexing import lookup, nonzero_rows, spans, take
 from ..structures.instances import Batch
 
-_CROWDED = 8  # objects a detection, on average, from which a grid pays
+_CROWDED = 8  # A grid pays from this many objects per detection, on average.
+_ONE_TWICE = int(np.ones(2, dtype=np.float32).view(np.int64)[0])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Pairing:
-    """A detection can meet the objects of its group. Groups are numbered below ``groups``, and lie within images."""
+    """Who may meet whom: a detection and the objects of its group, which is its image and usually its class."""
 
-    detection_group: Tensor
-    object_group: Tensor
+    detection_group: Tensor  # [D] int64, below ``groups``
+    object_group: Tensor  # [G]
     groups: int
-    detection_image: Tensor
-    object_image: Tensor
+    detection_image: Tensor  # [D] int64, below ``images``
+    object_image: Tensor  # [G]
     images: int
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Windows:
-    """Anchors ``[D, 2]``, and each object's window as its ``centre`` and half ``size``, ``[G, 2]``. All float32."""
+    """The detections' ``anchors [D, 2]``, and each object's window as its ``center`` and half ``size``, ``[G, 2]``."""
 
     anchors: Tensor
     center: Tensor
@@ -44,47 +45,57 @@ class Windows:
 
     @staticmethod
     def around(anchors: Tensor, center: Tensor, size: Tensor) -> Windows:
-        """From ``[2, N]`` columns, with enough slack that no rounding can lose a pair."""
+        """Return windows from ``[2, N]`` columns, with enough slack that rounding to float32 loses no pair."""
         size = (size * 1.001).add_(center.abs(), alpha=1e-6).add_(1e-30)
-        return Windows(*map(_points, (anchors, center, size)))
+        return Windows(anchors=_points(anchors), center=_points(center), size=_points(size))
 
     @staticmethod
     def touching(pairing: Pairing, low: Tensor, high: Tensor, object_low: Tensor, object_high: Tensor) -> Windows:
-        """For shapes that can only match if their extents, given as ``[2, N]`` corners, touch."""
+        """Return windows for shapes that can only match if their extents, given as ``[2, N]`` corners, touch."""
         largest = low.new_zeros(pairing.images)
         largest.scatter_reduce_(0, pairing.detection_image, (high - low).amax(0), "amax")
         size = (object_high - object_low + take(largest, pairing.object_image)) / 2
         return Windows.around((low + high) / 2, (object_low + object_high) / 2, size)
 
-    def hold(self, detection: Tensor, target: Tensor) -> Tensor:
-        """Which pairs have their anchor in the window."""
-        offset = _take_points(self.anchors, detection).sub_(_take_points(self.center, target)).abs_()
-        inside = offset.le_(_take_points(self.size, target)).view(torch.int64).squeeze(1)  # in place it is vectorised
-        return inside.eq_(0x3F800000_3F800000).bool()  # 1.0 twice: x and y at once
+    def hold(self, detection: Tensor, object: Tensor) -> Tensor:
+        """Return which pairs have their anchor in the window."""
+        offset = _take_points(self.anchors, detection).sub_(_take_points(self.center, object)).abs_()
+        return _within_on_both_axes(offset, _take_points(self.size, object))
+
+
+def _within_on_both_axes(offset: Tensor, size: Tensor) -> Tensor:
+    """Return ``(offset <= size).all(1)`` of float32 ``[N, 2]``, overwriting ``offset``.
+
+    On a CPU, comparing in place is vectorized and reducing over two columns is not. So each row, now 0.0 or 1.0 twice,
+    is read as one int64.
+    """
+    return offset.le_(size).view(torch.int64).squeeze(1).eq_(_ONE_TWICE).bool()
 
 
 def _points(columns: Tensor) -> Tensor:
+    """Return ``[2, N]`` columns as float32 ``[N, 2]``."""
     points = columns.new_empty(columns.shape[::-1], dtype=torch.float32)
-    for coordinate, column in zip(points.unbind(1), columns):  # several times as fast as one transposing copy
+    for coordinate, column in zip(points.unbind(1), columns):  # A transposing copy is not vectorized.
         coordinate.copy_(column)
     return points
 
 
 def _take_points(points: Tensor, rows: Tensor) -> Tensor:
+    """Return ``points[rows]``, gathering x and y as one int64."""
     return take(points.view(torch.int64).view(-1), rows).view(torch.float32).view(-1, 2)
 
 
 def all_pairs(batch: Batch, across_classes: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """Every detection and object row of the same image, and which pairs may meet. Never waits for the device."""
-    found, objects = (np.array(side.counts, dtype=np.int64) for side in (batch.preds, batch.targets))
-    first, fan = upload(np.repeat([np.cumsum(objects) - objects, objects], found, axis=1), batch.device)
-    detection, target = spans(first, fan, int(found @ objects))
-    own, other = take(batch.preds.columns["labels"], detection), take(batch.targets.columns["labels"], target)
-    return detection, target, (own >= 0) & (other >= 0 if across_classes else own.long() == other.long())
+    """Return all pairs of rows within each image, and which of them may meet, without a host sync."""
+    detections, objects = (np.array(side.counts, dtype=np.int64) for side in (batch.preds, batch.targets))
+    first, fan = upload(np.repeat([np.cumsum(objects) - objects, objects], detections, axis=1), batch.device)
+    detection, object = spans(first, fan, int(detections @ objects))
+    own, other = take(batch.preds.columns["labels"], detection), take(batch.targets.columns["labels"], object)
+    return detection, object, (own >= 0) & (other >= 0 if across_classes else own.long() == other.long())
 
 
 def candidate_pairs(pairing: Pairing, windows: Windows | None = None) -> Iterator[tuple[Tensor, Tensor]]:
-    """Detection and object rows, ordered by both, in blocks of bounded size that split no detection."""
+    """Yield the rows of detections and objects that may match, in ordered blocks that split no detection."""
     detections = len(pairing.detection_group)
     if not detections or not len(pairing.object_group):
         return
@@ -96,7 +107,11 @@ def candidate_pairs(pairing: Pairing, windows: Windows | None = None) -> Iterato
         objects, total = take(owner, entries), int(fan.sum())
 
     if windows:
-        windows = Windows(windows.anchors, _take_points(windows.center, objects), _take_points(windows.size, objects))
+        windows = Windows(
+            anchors=windows.anchors,
+            center=_take_points(windows.center, objects),
+            size=_take_points(windows.size, objects),
+        )
     limit = budget(fan.device).pairs
     blocks = [(slice(0, detections), total)]
     if total > limit:
@@ -113,9 +128,9 @@ def candidate_pairs(pairing: Pairing, windows: Windows | None = None) -> Iterato
 
 
 def _grid(pairing: Pairing, windows: Windows, fan: float) -> tuple[Tensor, Tensor, Tensor, int] | None:
-    """Each detection's cell, the cells that windows cover with their objects, and the number of cells.
+    """Return each detection's cell, the cells that windows cover with their objects, and the number of cells.
 
-    Each image's grid spans its objects. ``None`` if the windows are too large for a grid to separate them.
+    Each image's grid spans its objects. The result is ``None`` if the windows are too large for a grid to separate them.
     """
     image = pairing.object_image
     corners = [
@@ -143,7 +158,7 @@ def _grid(pairing: Pairing, windows: Windows, fan: float) -> tuple[Tensor, Tenso
     covered = across * down
     owner, step = spans(torch.zeros_like(covered), covered, int(covered.sum()))
     width = take(across, owner)
-    row = (step.double() / width).long()  # integer division is many times slower
+    row = (step.double() / width).long()  # Integer division is not vectorized.
     object_cell = take(number(pairing.object_group, *low.unbind(1)), owner).add_(step).add_(row * (side - width))
     detection_cell = number(pairing.detection_group, *cell(windows.anchors, pairing.detection_image).unbind(1))
     return detection_cell, object_cell, owner, pairing.groups * side * side

@@ -2,7 +2,7 @@
 
 A processor that pads makes the labels' boxes relative to the padded batch. A pretrained model still predicts in the
 original image's frame, while one that was fine-tuned on such labels may predict in the padded one. So such labels
-have two readings, and ``frame_choice.py`` picks one once all ranks have matched both.
+have two readings, and ``state/frame_choice.py`` picks one once all ranks have matched both.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..ops.indexing import take
 from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
-from ..structures.instances import INPUT_SIZE, UNPADDED_SIZE, Batch, Instances
+from ..structures.instances import INPUT_SIZE, UNPADDED_SIZE, Instances
 from .prepare import PreparedBatch
 
 _RESIZED_AREA = "resized_area"
@@ -23,7 +23,7 @@ _ROUNDING = 1.5  # pixels by which a resize may miss the aspect of the original
 _BORDER = 1.1
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Readings:
     """A batch for each frame that its predictions may be in."""
 
@@ -36,36 +36,46 @@ def readings(prepared: PreparedBatch) -> Readings:
     """Return the readings of a batch. Targets that name no resized ``size`` have one, and cost no host sync."""
     targets = prepared.batch.targets
     if INPUT_SIZE not in targets.image_columns or not targets.row_count:
-        return Readings(prepared)
-    input_size, original_size = targets.image_column(INPUT_SIZE), targets.sizes()
-    # How much larger the labels' frame is than the image in it, [images, 2]: where a mask shows it, and where not.
-    shown = input_size / targets.image_column(UNPADDED_SIZE)
-    known = shown.isfinite().all(1, keepdim=True)
-    shown = torch.where(known, shown, 1.0)
-    scale = input_size / original_size
-    filling = original_size * scale.amin(1, keepdim=True)  # if the image fills the frame along one axis
-    rounding = _ROUNDING * original_size / original_size.amin(1, keepdim=True)
-    assumed = torch.where(~known & (input_size - filling > rounding), input_size / filling, 1.0)
-
-    def reading(label_factor: Tensor, prediction_factor: Tensor | None) -> PreparedBatch:
-        area_factor = torch.mul(*(label_factor / scale).nan_to_num_(1.0, 1.0).T)
-        labels = _with_areas(targets, take(area_factor, prepared.object_image))
-        preds = prepared.batch.preds
-        if padded:
-            labels = _stretched(labels, take(label_factor, prepared.object_image))
-        if prediction_factor is not None and preds.row_count and preds.box_format in UPRIGHT_FORMATS:
-            preds = _stretched(preds, take(prediction_factor, prepared.detection_image))
-        return replace(prepared, batch=Batch(preds, labels, prepared.batch.edges))
-
-    padded = guessed = False
+        return Readings(padded=prepared)
+    shown, assumed = _padding_factors(targets)
+    any_shown = guessed = False
     if targets.box_format in UPRIGHT_FORMATS and is_relative(targets.box_format):
         boxes = _stretched(targets, take(assumed, prepared.object_image)).columns["boxes"]
         inside = (boxes[:, :2] + boxes[:, 2:] <= _BORDER).all()  # Stretched labels, such as RT-DETR's, would leave.
         any_shown, guessed = torch.stack([(shown != 1).any(), (assumed != 1).any() & inside]).tolist()
-        padded = any_shown or guessed
-    if not padded:
-        return Readings(reading(shown, None))
-    return Readings(reading(shown, shown), reading(shown * assumed if guessed else shown, None), guessed)
+    if not any_shown and not guessed:
+        return Readings(padded=_unpadded(prepared, shown, labels=False, predictions=False))
+    return Readings(
+        padded=_unpadded(prepared, shown, labels=True, predictions=True),
+        original=_unpadded(prepared, shown * assumed if guessed else shown, labels=True, predictions=False),
+        guessed=guessed,
+    )
+
+
+def _padding_factors(targets: Instances) -> tuple[Tensor, Tensor]:
+    """Return ``[I, 2]`` how much larger the labels' frame is than the image in it: as masks show, and as assumed.
+
+    Without a mask, the image is assumed to fill the frame along one axis. Each factor is 1 where the other applies.
+    """
+    input_size, original_size = targets.image_column(INPUT_SIZE), targets.sizes()
+    shown = input_size / targets.image_column(UNPADDED_SIZE)
+    known = shown.isfinite().all(1, keepdim=True)
+    filling = original_size * (input_size / original_size).amin(1, keepdim=True)
+    rounding = _ROUNDING * original_size / original_size.amin(1, keepdim=True)
+    assumed = torch.where(~known & (input_size - filling > rounding), input_size / filling, 1.0)
+    return torch.where(known, shown, 1.0), assumed
+
+
+def _unpadded(prepared: PreparedBatch, factors: Tensor, *, labels: bool, predictions: bool) -> PreparedBatch:
+    """Return the batch with areas in original pixels, and the boxes of the named sides stretched by ``factors``."""
+    preds, targets = prepared.batch.preds, prepared.batch.targets
+    scale = (factors * targets.sizes() / targets.image_column(INPUT_SIZE)).nan_to_num_(1.0, 1.0)
+    targets = _with_areas(targets, take(scale[:, 0] * scale[:, 1], prepared.object_image))
+    if labels:
+        targets = _stretched(targets, take(factors, prepared.object_image))
+    if predictions and preds.row_count and preds.box_format in UPRIGHT_FORMATS:
+        preds = _stretched(preds, take(factors, prepared.detection_image))
+    return replace(prepared, batch=replace(prepared.batch, preds=preds, targets=targets))
 
 
 def _with_areas(targets: Instances, factor: Tensor) -> Instances:

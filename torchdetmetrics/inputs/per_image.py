@@ -117,7 +117,9 @@ class PerImageSource(Source):
             if value is None and field.required:
                 raise self.missing(image, field.key)
             if value is None:
-                parts.append(np.full((count, *(field.shapes or [()])[0]), ABSENT.get(field.key, 0)))
+                given = (np.shape(each)[1:] for each, rows in zip(values, self.counts) if rows and each is not None)
+                row_shape = field.shapes[0] if field.shapes else tuple(next(given, ()))
+                parts.append(np.full((count, *row_shape), ABSENT.get(field.key, 0)))
                 continue
             place = self.place(image, field.key)
             array = as_numbers(value, place)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -17,9 +18,9 @@ _AUTOCAST = ("cpu", "cuda")
 _LARGEST_PINNED = 1 << 22  # bytes; torch keeps pinned blocks for reuse, so larger uploads are not staged
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Budget:
-    """Chunk sizes. They bound memory and never change a result."""
+    """The sizes of the parts that work is cut into. They bound memory and never change a result."""
 
     rows: int  # detections and objects that are matched together
     pairs: int  # candidate pairs whose similarity is measured together
@@ -30,7 +31,7 @@ class Budget:
 
 
 # A CPU is fastest on chunks that stay in the cache and whose memory the allocator hands out again without page
-# faults. An accelerator pays for each launch and each wait instead, so it gets as much as fits comfortably.
+# faults. An accelerator pays for each launch and host sync instead, so it gets as much as fits comfortably.
 BUDGETS = {
     "cpu": Budget(rows=3 << 16, pairs=1 << 19, edges=1 << 20, window=1 << 13, cells=1 << 18, pixels=1 << 22),
     "accelerator": Budget(rows=1 << 21, pairs=1 << 22, edges=1 << 22, window=1 << 18, cells=1 << 23, pixels=1 << 27),
@@ -38,6 +39,7 @@ BUDGETS = {
 
 
 def budget(device: torch.device) -> Budget:
+    """Return the sizes that suit a device."""
     return BUDGETS["cpu" if device == CPU else "accelerator"]
 
 
@@ -53,12 +55,12 @@ def slices_within(sizes: Sequence[int] | np.ndarray, limit: int) -> Iterator[sli
 
 
 def working_device(device: torch.device) -> torch.device:
-    """Where to evaluate inputs that live on ``device``. MPS has no float64."""
+    """Return where to evaluate inputs that live on ``device``: there, unless it is MPS, which has no float64."""
     return CPU if device.type == "mps" else device
 
 
 def move(tensor: Tensor, device: torch.device) -> Tensor:
-    """Uploads do not wait for the device. Downloads must, or the host would read too early."""
+    """Return a tensor on a device. An upload is no host sync. A download must be, or the host would read too early."""
     if tensor.device == device:
         return tensor
     if device.type == "cuda" and tensor.is_cpu and tensor.nbytes <= _LARGEST_PINNED:
@@ -67,7 +69,7 @@ def move(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 def upload(values: Any, device: torch.device, dtype: Any = None) -> Tensor:
-    """A tensor from host values, without the wait that ``torch.tensor(values, device=...)`` has."""
+    """Return a tensor of host values, without the host sync that ``torch.tensor(values, device=...)`` has."""
     return move(torch.from_numpy(np.array(values, dtype=dtype, order="C")), device)
 
 
@@ -80,22 +82,15 @@ def keep_heap() -> None:
     torch.empty(31 << 20, dtype=torch.uint8, device=CPU)
 
 
-class no_grad_no_autocast:
-    """A context without autograd and autocast, whatever the training loop has switched on.
+@contextmanager
+def no_grad_no_autocast(inference: bool = False) -> Iterator[None]:
+    """Switch off autograd and autocast, whatever the training loop has switched on.
 
     With ``inference``, each op is a little cheaper, but the tensors made cannot be changed in place afterwards and so
     must not be handed to users.
     """
-
-    def __init__(self, inference: bool = False) -> None:
-        self._contexts: list[Any] = [torch.inference_mode() if inference else torch.no_grad()]
-        self._contexts += [torch.autocast(kind, enabled=False) for kind in _AUTOCAST if torch.is_autocast_enabled(kind)]
-
-    def __enter__(self) -> None:
-        keep_heap()
-        for context in self._contexts:
-            context.__enter__()
-
-    def __exit__(self, *error: object) -> None:
-        for context in reversed(self._contexts):
-            context.__exit__(*error)
+    keep_heap()
+    with torch.inference_mode() if inference else torch.no_grad(), ExitStack() as stack:
+        for kind in filter(torch.is_autocast_enabled, _AUTOCAST):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield

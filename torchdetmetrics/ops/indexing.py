@@ -1,4 +1,4 @@
-"""Index arithmetic on flat columns: gathers, ragged ranges and sorts, each in its fastest torch spelling."""
+"""Index arithmetic on flat columns: gathers, ragged ranges and sorts, on any device."""
 
 from __future__ import annotations
 
@@ -8,24 +8,25 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-_RADIX_FROM = 1 << 15  # torch sorts integers on a CPU by radix from this length, which is 8 times as fast
-_SMALL_ENOUGH = 2048
-_TABLE = 32  # entries a query up to which a table of all keys beats a binary search
+_RADIX_FROM = 1 << 15  # On a CPU, torch sorts integers by radix from this length on.
+_SMALL_ENOUGH = 2048  # Labels below this need no renumbering to index a table.
+_TABLE = 32  # A table of all keys beats a binary search up to this many entries per query.
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:
-    """``values[index]``, several times as fast on a CPU."""
+    """Return ``values[index]`` through ``index_select``, which on a CPU is faster than general indexing."""
     if values.ndim == 2 and values.shape[1] == 1:
         return values.squeeze(1).index_select(0, index).unsqueeze(1)
     return values.index_select(0, index)
 
 
 def nonzero_rows(flags: Tensor) -> Tensor:
-    """The positions of the non-zero elements of a 1-D tensor. Waits for the device."""
+    """Return the positions of the non-zero elements of a 1-D tensor. This is a host sync."""
     return flags.nonzero().squeeze(1)
 
 
 def positions(size: int, like: Tensor) -> Tensor:
+    """Return 0 to ``size - 1`` on the device of another tensor."""
     return torch.arange(size, device=like.device)
 
 
@@ -45,23 +46,23 @@ def ranks_in_runs(owner: Tensor, counts: Tensor) -> Tensor:
 
 
 def starts(counts: Tensor) -> Tensor:
-    """Where each of consecutive runs with these lengths begins."""
+    """Return where each of consecutive runs with these lengths begins."""
     return counts.cumsum(0) - counts
 
 
 def tally(index: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
-    """The integer sum of ``weights`` (default 1) for each index value: ``bincount`` without its waits."""
+    """Return the integer sum of ``weights`` (default 1) per index value: ``bincount`` without its host syncs."""
     weights = index.new_ones(1).expand(len(index)) if weights is None else weights.long()
     return index.new_zeros(size).scatter_add_(0, index, weights)
 
 
 def owners(counts: Tensor, total: int) -> Tensor:
-    """For each of ``total`` elements in consecutive runs with these lengths, the number of its run."""
+    """Return for each of ``total`` elements in consecutive runs with these lengths the number of its run."""
     return tally(counts.cumsum(0), total + 1)[:total].cumsum_(0)
 
 
 def spans(first: Tensor, counts: Tensor, total: int) -> tuple[Tensor, Tensor]:
-    """The ranges ``first[i] .. first[i] + counts[i]`` laid end to end: each element's ``i``, and its value.
+    """Lay the ranges ``first[i] .. first[i] + counts[i]`` end to end, and return each element's ``i`` and value.
 
     Both are running sums that jump where a range ends, in the dtype of ``first``.
     """
@@ -74,12 +75,12 @@ def spans(first: Tensor, counts: Tensor, total: int) -> tuple[Tensor, Tensor]:
 
 
 def renumbering(rows: Tensor, size: int) -> Tensor:
-    """For each of ``size`` old rows, its place in ``rows``, or -1."""
+    """Return for each of ``size`` old rows its place in ``rows``, or -1."""
     return rows.new_full((size,), -1).scatter_(0, rows, positions(len(rows), rows))
 
 
 def narrowest(bound: int) -> torch.dtype:
-    """The smallest integer dtype that holds 0 .. ``bound - 1``."""
+    """Return the smallest integer dtype that holds 0 .. ``bound - 1``."""
     for dtype, limit in ((torch.uint8, 1 << 8), (torch.int16, 1 << 15), (torch.int32, 1 << 31)):
         if bound <= limit:
             return dtype
@@ -87,32 +88,37 @@ def narrowest(bound: int) -> torch.dtype:
 
 
 def stable_sort(keys: Tensor, bound: int | None = None) -> tuple[Tensor, Tensor]:
-    """Integer keys in ascending order, and that order. A radix sort takes one pass a byte, so give a ``bound``."""
+    """Return integer keys in ascending order, and that order. A ``bound`` saves a radix sort one pass per byte."""
     if bound is not None:
         keys = keys.to(narrowest(bound))
-    size = len(keys)
-    if _RADIX_FROM // 5 < size < _RADIX_FROM:
-        filler = keys.new_full((_RADIX_FROM - size,), torch.iinfo(keys.dtype).max)
-        ordered, order = torch.cat([keys, filler]).sort(stable=True)
-        return ordered[:size], order[:size]
+    if keys.is_cpu and _RADIX_FROM // 5 < len(keys) < _RADIX_FROM:
+        return _sort_padded_for_radix(keys)
     return keys.sort(stable=True)
 
 
+def _sort_padded_for_radix(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Pad the keys to the length from which torch sorts by radix, which beats its comparison sort of fewer."""
+    filler = keys.new_full((_RADIX_FROM - len(keys),), torch.iinfo(keys.dtype).max)
+    ordered, order = torch.cat([keys, filler]).sort(stable=True)
+    return ordered[: len(keys)], order[: len(keys)]
+
+
 def stable_order(keys: Tensor, bound: int | None = None) -> Tensor:
+    """Return only the order of :func:`stable_sort`."""
     return stable_sort(keys, bound)[1]
 
 
 def descending_keys(values: Tensor) -> Tensor:
-    """Integers that ascend as the floats ``values`` descend, so that sorting them is a radix sort."""
+    """Return integers that ascend as the floats ``values`` descend, so that sorting them is a radix sort."""
     wide = values.dtype == torch.float64
-    values = (values if wide else values.float()) + 0.0  # makes -0.0 equal to 0.0
+    values = (values if wide else values.float()) + 0.0  # This makes -0.0 equal to 0.0.
     bits = values.view(torch.int64 if wide else torch.int32)
     flips = (bits >> (63 if wide else 31)).bitwise_and_(torch.iinfo(bits.dtype).max)
     return bits.bitwise_xor_(flips).bitwise_not_()
 
 
 def compact(columns: Sequence[Tensor], bound: int) -> tuple[Tensor, list[Tensor]]:
-    """The distinct values of columns of integers below ``bound``, and each column as places among them."""
+    """Return the distinct values of columns of integers below ``bound``, and each column as places among them."""
     sizes = [len(column) for column in columns]
     if bound > max(1 << 16, 16 * sum(sizes)):
         values, dense = torch.cat([column.long() for column in columns]).unique(return_inverse=True)
@@ -135,7 +141,7 @@ def small_numbers(columns: list[Tensor], bound: int) -> tuple[int, list[Tensor]]
 
 
 def lookup(queries: Tensor, keys: Tensor, bound: int) -> tuple[Tensor, Tensor, Tensor]:
-    """A join on integers below ``bound``: the order of ``keys``, and each query's int32 first place and count."""
+    """Join on integers below ``bound``. Return the order of ``keys``, and each query's first place and count there."""
     ordered, order = stable_sort(keys, bound)
     if bound > _TABLE * len(queries):
         first, stop = (torch.searchsorted(ordered.long(), queries, right=end, out_int32=True) for end in (False, True))

@@ -39,19 +39,17 @@ def choose_frame(
 
 
 def _fits_far_better(one: Matches, other: Matches, plan: Plan) -> bool:
-    """Only as many detections count as an image has objects, since hundreds of random ones would find some by luck."""
+    """Return whether one reading finds far more objects than the other.
+
+    Only as many detections count as an image has objects, since hundreds of random ones would find some by luck.
+    """
     objects = one.images.objects
-    hits = [matches.true_positives_per_image(plan.lanes, among_best=objects) for matches in (one, other)]
-    change, possible = hits[0] - hits[1], objects * len(plan.thresholds)
-    sums = [
-        hits[0],
-        possible,
-        change.clamp(min=0),
-        -change.clamp(max=0),
-        change > 0,
-        change < 0,
-        possible * (change != 0),
-    ]
-    found, in_all, gain, loss, wins, losses, at_stake = torch.stack([each.sum() for each in sums]).tolist()
-    beyond_chance = gain >= _CLEAR_GAIN * at_stake or wins - losses >= _SIGNIFICANT * math.sqrt(wins + losses)
-    return found >= _LEAST_FOUND * in_all and gain > 2 * loss and beyond_chance
+    ours, theirs, possible = torch.stack(
+        [*(each.true_positives_per_image(plan.lanes, objects) for each in (one, other)), objects * len(plan.thresholds)]
+    ).cpu()
+    change = ours - theirs
+    gain, loss = int(change.clamp(min=0).sum()), int(-change.clamp(max=0).sum())
+    wins, losses = int((change > 0).sum()), int((change < 0).sum())
+    clear = gain >= _CLEAR_GAIN * int(possible[change != 0].sum())
+    significant = wins - losses >= _SIGNIFICANT * math.sqrt(wins + losses)
+    return bool(ours.sum() >= _LEAST_FOUND * possible.sum()) and gain > 2 * loss and (clear or significant)

@@ -25,7 +25,7 @@ class _Predictions(NamedTuple):
     scores: np.ndarray  # [images, _BEST], NaN where an image has fewer detections
     labels: np.ndarray  # [images, _BEST], -1 likewise
     sketches: np.ndarray  # [images, 3]
-    hits: np.ndarray  # [images] true positives, summed over the thresholds
+    true_positives: np.ndarray  # [images] true positives, summed over the thresholds
 
 
 class Likeness:
@@ -62,7 +62,7 @@ class Likeness:
 
     def distance(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Return how far the predictions of images are apart, pair by pair. Up to 1 they nearly agree."""
-        scores, labels, sketches, hits = self._predictions
+        scores, labels, sketches, true_positives = self._predictions
         a, b = np.broadcast_arrays(a, b)
         scale = np.fmax(np.abs(scores[a, 0]), 1)  # Scores may be logits or percentages.
         by_score = np.nan_to_num(np.abs(scores[a] - scores[b])).max(1) / (scale * _SCORE_TOLERANCE)
@@ -70,7 +70,9 @@ class Likeness:
         by_weight = change[:, 0] / (size[:, 0] * _WEIGHT_TOLERANCE)
         by_position = change[:, 1:].max(1) / (size[:, 1:].sum(1) * _POSITION_TOLERANCE)
         alike = (labels[a, :1] == labels[b]).any(1) & (labels[b, :1] == labels[a]).any(1)
-        alike &= np.abs(hits[a] - hits[b]) <= 2 + 0.2 * np.maximum(hits[a], hits[b])
+        alike &= np.abs(true_positives[a] - true_positives[b]) <= 2 + 0.2 * np.maximum(
+            true_positives[a], true_positives[b]
+        )
         return np.where(alike, np.maximum.reduce([by_score, by_weight, by_position]), np.inf)
 
     def agreement(self, a: np.ndarray, b: np.ndarray) -> float:
