@@ -28,7 +28,7 @@ class MeanAveragePrecision(BaseDetectionMetric):
 
     Where that class and pycocotools disagree, this one follows pycocotools; docs/migration.md lists each case.
     ``backend`` only decides, as it does there, whether ``map`` is read at a cap of 100 that is not the largest.
-    For :meth:`tm_to_coco`, masks are kept on the host as runs until they take ``max_kept_mask_bytes``.
+    For :meth:`tm_to_coco`, masks are kept on the host, run-length encoded, up to ``max_kept_mask_bytes``.
     """
 
     warn_on_many_detections: bool = True
@@ -47,24 +47,24 @@ class MeanAveragePrecision(BaseDetectionMetric):
         max_kept_mask_bytes: int = 1 << 28,
         **kwargs: Any,
     ) -> None:
-        kinds = _kinds(iou_type)
-        for name, found, choices in (
+        iou_types = _iou_types(iou_type)
+        for name, value, choices in (
             ("class_metrics", class_metrics, (False, True)),
             ("extended_summary", extended_summary, (False, True)),
             ("average", average, ("macro", "micro")),
             ("backend", backend, ("pycocotools", "faster_coco_eval")),
         ):
-            if found not in choices:
-                raise ValueError(f"{name}: expected one of {choices}, found {found!r}.")
+            if value not in choices:
+                raise ValueError(f"{name}: expected one of {choices}, found {value!r}.")
         if max_detection_thresholds is not None and len(max_detection_thresholds) != 3:
             raise ValueError(
                 f"max_detection_thresholds: expected three, found {max_detection_thresholds}. "
                 "DetectionMetrics(max_detections=...) takes any number."
             )
-        thresholds = list(map(float, _given(iou_thresholds, COCO.iou_thresholds)))
-        protocol = COCO.replace(recall_grid=_given(rec_thresholds, COCO.recall_grid))
+        thresholds = list(map(float, _or_default(iou_thresholds, COCO.iou_thresholds)))
+        protocol = COCO.replace(recall_grid=_or_default(rec_thresholds, COCO.recall_grid))
         settings = Settings(
-            iou_type=kinds,
+            iou_type=iou_types,
             box_format=box_format,
             protocol=protocol,
             iou_thresholds=thresholds,
@@ -75,18 +75,18 @@ class MeanAveragePrecision(BaseDetectionMetric):
             max_kept_mask_bytes=as_integer("max_kept_mask_bytes", max_kept_mask_bytes, 0),
         )
         super().__init__(settings, **kwargs)
-        self.box_format, self.iou_type, self.backend = box_format, kinds, backend
+        self.box_format, self.iou_type, self.backend = box_format, iou_types, backend
         self.iou_thresholds, self.rec_thresholds = thresholds, list(protocol.recall_grid)
-        self.max_detection_thresholds = sorted(map(int, _given(max_detection_thresholds, COCO.max_detections)))
+        self.max_detection_thresholds = sorted(map(int, _or_default(max_detection_thresholds, COCO.max_detections)))
         self.class_metrics, self.extended_summary, self.average = class_metrics, extended_summary, average
 
     def update(self, preds: Any, target: Any) -> None:
-        """Add a batch. Takes all that ``DetectionMetrics.update`` does."""
+        """Add a batch, in any form that ``DetectionMetrics.update`` takes."""
         self._update(preds, target)
 
     @torch.jit.unused
     def forward(self, preds: Any, target: Any) -> dict[str, Any]:
-        """``update()``, and return the result of this batch alone."""
+        """Add a batch as ``update()`` does, and return the result of this batch alone."""
         return self._forward(preds, target)
 
     def tm_to_coco(self, name: str | PathLike[str] = "tm_map_input") -> None:
@@ -105,7 +105,7 @@ class MeanAveragePrecision(BaseDetectionMetric):
         """Read COCO results and annotations as the two arguments of ``update()``, with boxes as ``"xywh"``."""
         from .files.torchmetrics_json import read_pair
 
-        return read_pair(coco_preds, coco_target, _kinds(iou_type))
+        return read_pair(coco_preds, coco_target, _iou_types(iou_type))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -115,7 +115,7 @@ class MeanAveragePrecision(BaseDetectionMetric):
         by_class = self._results(accumulator, sync, self.warn_on_many_detections)
         overall = by_class
         if self.average == "micro":
-            overall = self._results(_unlabelled(accumulator), sync, self.warn_on_many_detections)
+            overall = self._results(_as_one_class(accumulator), sync, self.warn_on_many_detections)
         result: dict[str, Any] = {}
         with no_grad_no_autocast():
             for whole, classes in zip(overall, by_class):
@@ -123,12 +123,13 @@ class MeanAveragePrecision(BaseDetectionMetric):
                 result |= {prefix + key: value for key, value in self._of_geometry(whole, classes).items()}
         return result | {"classes": by_class[0].index.classes.int().cpu().squeeze()}
 
-    def _of_geometry(self, whole: Results, classes: Results) -> dict[str, Any]:
+    def _of_geometry(self, overall: Results, by_class: Results) -> dict[str, Any]:
+        """Return one geometry's keys. The two results differ only under ``average="micro"``."""
         caps, sizes = self.max_detection_thresholds, ("small", "medium", "large")
         keys = ["map", *(f"map_{end}" for end in (50, 75, *sizes)), *(f"mar_{end}" for end in (*caps, *sizes))]
-        summary = whole.summary
+        summary = overall.summary
         defined = summary.look_up(key for key in keys if key in summary.overall)
-        values = summary.values(defined, whole.selection(score=0.0))  # None of these keys depends on the score.
+        values = summary.values(defined, overall.selection(score=0.0))  # None of these keys depends on the score.
         at_100 = self.backend == "pycocotools" and 100 in caps and caps[-1] != 100
 
         def class_ap(results: Results) -> Tensor:
@@ -136,37 +137,38 @@ class MeanAveragePrecision(BaseDetectionMetric):
             return ap[:, 0, 0].mean(0)
 
         if at_100:
-            values["map"] = class_ap(whole).nanmean(0, keepdim=True)
+            values["map"] = class_ap(overall).nanmean(0, keepdim=True)
         undefined = torch.full_like(values["map"], torch.nan)
         result: dict[str, Any] = dict(zip(keys, _exported(torch.cat([values.get(key, undefined) for key in keys]))))
-        if not len(whole.matches.images):
+        if not len(overall.matches.images):
             return result
         if self.extended_summary:
-            result["ious"] = overlap_matrices(whole.index)
-            result |= coco_grids(whole.index, self.iou_thresholds, caps, self.rec_thresholds)
+            result["ious"] = overlap_matrices(overall.index)
+            result |= coco_grids(overall.index, self.iou_thresholds, caps, self.rec_thresholds)
         per_class = (undefined, undefined)
         if self.class_metrics:
-            per_class = class_ap(classes), recall_under_caps(classes.index)[-1, 0]
+            per_class = class_ap(by_class), recall_under_caps(by_class.index)[-1, 0]
         return result | dict(zip(("map_per_class", f"mar_{caps[-1]}_per_class"), map(_exported, per_class)))
 
 
-def _kinds(iou_type: Any) -> tuple[Any, ...]:
-    kinds = tuple(as_list(iou_type))
-    if not kinds or any(kind not in ("bbox", "segm") for kind in kinds):
+def _iou_types(iou_type: Any) -> tuple[Any, ...]:
+    iou_types = tuple(as_list(iou_type))
+    if not iou_types or any(name not in ("bbox", "segm") for name in iou_types):
         raise ValueError(f"iou_type: expected 'bbox', 'segm' or both, found {iou_type!r}.")
-    return kinds
+    return iou_types
 
 
-def _given(values: Any, default: Sequence[float]) -> Any:
+def _or_default(values: Any, default: Sequence[float]) -> Any:
     return default if values is None or not len(values) else values
 
 
 def _exported(values: Tensor) -> Tensor:
+    """Return values as torchmetrics does: float32 on the CPU, squeezed, and -1 for NaN."""
     return values.nan_to_num(-1).float().cpu().squeeze()
 
 
-def _unlabelled(accumulator: Accumulator) -> Accumulator:
-    """The same images with all classes as one, which is what torchmetrics means by ``"micro"``."""
+def _as_one_class(accumulator: Accumulator) -> Accumulator:
+    """Return the same images with all classes as one, which is what torchmetrics means by ``"micro"``."""
 
     def merged(side: Instances) -> Instances:
         return side.with_columns(labels=side.columns["labels"].long().clamp(max=0))

@@ -27,7 +27,7 @@ class DetectionMetrics(BaseDetectionMetric):
         box_format: ``"xyxy"`` (the default), ``"xywh"`` or ``"cxcywh"``, each also with ``rel_`` in front for 0..1
             coordinates; or ``"xywhr"``, ``"cxcywhr"`` (degrees), ``"cxcywha"`` (radians), ``"xyxyxyxy"``,
             ``"rel_xyxyxyxy"``. A ``tv_tensors.BoundingBoxes`` brings its own.
-        target_box_format: Where that of the targets differs.
+        target_box_format: The targets' format, if it differs from ``box_format``.
         protocol: ``"coco"``, ``"voc07"``, ``"voc12"``, ``"lvis"``, ``"ultralytics"``, or a
             :class:`~torchdetmetrics.protocols.Protocol`. It supplies the defaults of the next three.
         iou_thresholds: Any number of values in [0, 1].
@@ -39,7 +39,7 @@ class DetectionMetrics(BaseDetectionMetric):
         class_names: A list, or ``{id: name}``.
         per_class: Add ``map/<name>``, ``map_50/<name>``, ``precision/<name>``, ``recall/<name>`` and ``f1/<name>``.
         nms_threshold: First suppress predictions that overlap a better one of their class by more than this IoU.
-            This makes ``update()`` wait for the device.
+            This adds host syncs to ``update()``.
         mask_threshold: Pixels of float masks above it are set.
         diagnostics: Also keep what the confusion matrix and the error breakdown need.
         dataset_size: ``len(dataset)``. It settles how long a sampler's padding is where the images cannot show that.
@@ -94,20 +94,23 @@ class DetectionMetrics(BaseDetectionMetric):
         super().__init__(settings, process_group=process_group, sync_on_compute=sync_on_compute)
 
     def update(self, preds: Any, targets: Any) -> None:
-        """Add a batch: each side a list with one dict an image, one dict of padded tensors, or what a reader returned.
+        """Add a batch: each side is a list with one dict per image, a dict of padded tensors, or a reader's result.
 
         Keys, shapes and dtypes are checked here, and the state is unchanged if that raises. Values are checked in
-        ``compute()``, so that this call need not wait for the device.
+        ``compute()``, so that this call needs no host sync.
         """
         self._update(preds, targets)
 
     @torch.jit.unused
     def forward(self, preds: Any, targets: Any) -> dict[str, Tensor]:
-        """``update()``, and return the result of this batch alone, on this rank alone."""
+        """Add a batch as ``update()`` does, and return the result of this batch alone, on this rank alone."""
         return self._forward(preds, targets)
 
     def evaluate(self, iou_type: str | Geometry | None = None) -> Evaluation:
-        """Everything beyond ``compute()``'s numbers, for one geometry (by default the first). A collective call too."""
+        """Return the ``Evaluation`` of one geometry, by default the first, for curves, errors and intervals.
+
+        In a distributed run every rank must call it, as with ``compute()``.
+        """
         names = [plan.geometry.name for plan in self._accumulator.settings.plans]
         name = iou_type.name if isinstance(iou_type, Geometry) else iou_type or names[0]
         if name not in names:

@@ -23,6 +23,8 @@ from ..state.process_groups import group_from_stored, group_to_stored
 
 
 class BaseDetectionMetric(Metric):
+    """Keeps its batches in an ``Accumulator``. A subclass adds ``update()``, ``forward()`` and ``_summary()``."""
+
     __jit_unused_properties__: ClassVar[list[str]] = [*Metric.__jit_unused_properties__, "device"]
     is_differentiable = False
     higher_is_better = True
@@ -35,6 +37,7 @@ class BaseDetectionMetric(Metric):
         self._accumulator = Accumulator(settings)
 
     def _summary(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
+        """Return the result of ``compute()`` for these batches, and with ``sync`` for those of all ranks."""
         raise NotImplementedError
 
     def _results(self, accumulator: Accumulator, sync: bool, warn_of_caps: bool = True) -> list[Results]:
@@ -44,7 +47,7 @@ class BaseDetectionMetric(Metric):
     @torch.compiler.disable
     def _update(self, preds: Any, targets: Any) -> None:
         self._accumulator.add(preds, targets)
-        vars(self)["_update_count"] += 1
+        vars(self)["_update_count"] += 1  # This skips the slow __setattr__ of Metric and Module.
 
     @torch.compiler.disable
     def _forward(self, preds: Any, targets: Any) -> dict[str, Any]:
@@ -57,7 +60,7 @@ class BaseDetectionMetric(Metric):
 
     @torch.compiler.disable
     def compute(self) -> dict[str, Any]:
-        """The result so far. In a distributed run every rank must call it, and gets the same."""
+        """Return the result so far. In a distributed run every rank must call it, and gets the same."""
         return self._summary(self._accumulator, self.sync_on_compute)
 
     def reset(self) -> None:
@@ -83,9 +86,10 @@ class BaseDetectionMetric(Metric):
 
     @property
     def device(self) -> torch.device:
-        """That of the inputs, or where the metric was last moved."""
+        """Return the device of the inputs, or the one that the metric was last moved to."""
         return self._accumulator.device
 
+    # These two switch off torchmetrics' wrappers, which hold its cache and its sync.
     def _wrap_update(self, update: Callable) -> Callable:
         return update
 

@@ -1,1 +1,1 @@
-"""Step 5: thresholds, curves, errors and intervals, all read off the matches."""
+"""Reads score thresholds, curves, errors, intervals and warnings off the matches."""

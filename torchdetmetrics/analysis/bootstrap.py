@@ -1,4 +1,4 @@
-"""Bootstrap over images. A resample is a weight for each image, applied to the stored matches."""
+"""Bootstraps over images. A resample is a weight for each image, applied to the stored matches."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .results import Results, Score
 
 @dataclass(frozen=True)
 class Resampling:
-    """The same seed gives the same resamples on any device, which is also what pairs two models."""
+    """The options of a bootstrap. A seed gives the same resamples on any device, which also pairs two models."""
 
     confidence: float = 0.95
     resamples: int = 1000
@@ -29,16 +29,16 @@ class Resampling:
         resamples, seed = as_integer("resamples", self.resamples), as_integer("seed", self.seed, 0)
         vars(self).update(confidence=confidence, resamples=resamples, seed=seed)
 
-    def weights(self, images: int, together: int) -> Iterator[np.ndarray]:
-        """``[images, up to together]`` how often each image is drawn, resample after resample."""
+    def weights(self, images: int, per_pass: int) -> Iterator[np.ndarray]:
+        """Yield ``[I, V]`` how often each image is drawn, for up to ``per_pass`` resamples at a time."""
         generator = np.random.default_rng(self.seed)
-        for first in range(0, self.resamples, together):
-            count = min(together, self.resamples - first)
+        for first in range(0, self.resamples, per_pass):
+            count = min(per_pass, self.resamples - first)
             draws = generator.integers(max(images, 1), size=(count, images)) * count + np.arange(count)[:, None]
             yield np.bincount(draws.ravel(), minlength=images * count).reshape(images, count)
 
     def interval(self, samples: np.ndarray) -> tuple[float, float]:
-        """The central percentile interval. Resamples in which the value is undefined are left out."""
+        """Return the central percentile interval. Resamples in which the value is undefined are left out."""
         defined = samples[~np.isnan(samples)]
         tail = (1 - self.confidence) / 2
         low, high = np.quantile(defined, [tail, 1 - tail]).tolist() if len(defined) else (np.nan, np.nan)
@@ -48,7 +48,7 @@ class Resampling:
 def resample(
     results: Results, keys: Sequence[str], resampling: Resampling, score: Score = None, iou: float | None = None
 ) -> dict[str, np.ndarray]:
-    """Return each key's value in every resample, with counts at a fixed threshold."""
+    """Return each key's value in every resample, with counts at a fixed score threshold."""
     wanted, matches, device = results.summary.look_up(keys), results.matches, results.index.device
     for text, key in wanted.items():
         if not key.statistic.has_interval:

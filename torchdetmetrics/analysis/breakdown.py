@@ -43,7 +43,7 @@ def class_table(results: Results) -> Table:
 
 
 def image_table(results: Results, score: Score = None, iou: float | None = None, worst: int | None = None) -> Table:
-    """Return each image's counts, or only those of the ``worst`` so many that have an error."""
+    """Return each image's counts or, given ``worst``, those of up to so many images with the most errors."""
     counts, names = results.detections_at(score, iou).by_image(), ("objects", *COUNTS)
     columns = dict(zip(names, torch.cat([getattr(counts, name) for name in names]).cpu().numpy()))
     rows = np.arange(len(results.image_ids))

@@ -1,4 +1,4 @@
-"""A last look at the whole data set before numbers are given out. Every rank raises or warns alike."""
+"""Checks the whole data set before numbers are given out. Every rank raises or warns alike."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..statistics.match_index import MatchIndex
 from .class_numbering import numbering_hint
 from .results import Results
 
-_CAP_SHARE = 0.01  # Finding more than this share of the objects beyond the cap deserves a warning.
+_CAP_SHARE = 0.01  # Warn if more than this share of the objects is matched only beyond the cap.
 
 
 def checked_results(merged: Sequence[Matches], settings: Settings, warn_of_caps: bool = True) -> list[Results]:
@@ -25,22 +25,23 @@ def checked_results(merged: Sequence[Matches], settings: Settings, warn_of_caps:
     _check_units(next((each for each in units if each.objects), units[0]), settings.plans[0].assumes_pixels)
     with no_grad_no_autocast(inference=True):
         results = [Results(matches, settings, plan_index) for plan_index, matches in enumerate(merged)]
-        beyond_cap = (_beyond_cap(each.index) for each in results if warn_of_caps)
-        messages = [*map(_angle_units, units), _broken(merged), _rounded(merged[0]), numbering_hint(merged[0])]
-        for message in filter(None, [*messages, next(filter(None, beyond_cap), None)]):
+        cap_warnings = (_cap_warning(each.index) for each in results if warn_of_caps)
+        messages = [*map(_angle_warning, units), _broken_warning(merged), _rounding_warning(merged[0])]
+        messages += [numbering_hint(merged[0]), next(filter(None, cap_warnings), None)]
+        for message in filter(None, messages):
             warn(message)
     return results
 
 
 def _check_units(units: UnitStats, assumes_pixels: bool) -> None:
     """Raise or warn if predictions and targets seem to be in other units than their formats say."""
-    most = units.detections / 2
-    if units.pixel_detections_stated_relative > most:
+    half = units.detections / 2
+    if units.pixel_detections_stated_relative > half:
         raise ValueError(
             "box_format says that predictions are relative (0..1), but most are plainly in pixels. "
             "Pass a box_format without 'rel_', and the targets' format as target_box_format."
         )
-    if units.objects_look_relative and units.pixel_detections_beside_unit_objects > most:
+    if units.objects_look_relative and units.pixel_detections_beside_unit_objects > half:
         raise ValueError(
             "Every target box lies in 0..1, but the predictions are in pixels, so nothing could match. If the "
             "targets are relative, pass a 'rel_' target_box_format such as 'rel_cxcywh', and give each target "
@@ -58,7 +59,7 @@ def _check_units(units: UnitStats, assumes_pixels: bool) -> None:
         )
 
 
-def _angle_units(units: UnitStats) -> str | None:
+def _angle_warning(units: UnitStats) -> str | None:
     for side, option, angles, count in (
         ("preds", "box_format", units.detection_angles, units.detections),
         ("targets", "target_box_format", units.object_angles, units.objects),
@@ -76,7 +77,7 @@ def _angle_units(units: UnitStats) -> str | None:
     return None
 
 
-def _broken(merged: Sequence[Matches]) -> str | None:
+def _broken_warning(merged: Sequence[Matches]) -> str | None:
     broken = max(int(matches.images.broken.sum()) if matches.findings.may_have_broken else 0 for matches in merged)
     if not broken:
         return None
@@ -86,7 +87,7 @@ def _broken(merged: Sequence[Matches]) -> str | None:
     )
 
 
-def _rounded(matches: Matches) -> str | None:
+def _rounding_warning(matches: Matches) -> str | None:
     if not matches.findings.rounded_targets:
         return None
     return (
@@ -97,7 +98,7 @@ def _rounded(matches: Matches) -> str | None:
     )
 
 
-def _beyond_cap(index: MatchIndex) -> str | None:
+def _cap_warning(index: MatchIndex) -> str | None:
     """Return what to tell a user whose ``max_detections`` holds AP down."""
     plan, matches = index.plan, index.matches
     if not matches.findings.may_exceed_cap:

@@ -20,10 +20,13 @@ from ..statistics.per_class_ap import PerClassAP
 def coco_grids(
     index: MatchIndex, thresholds: Sequence[float], caps: Sequence[int], recall_grid: Sequence[float]
 ) -> dict[str, Tensor]:
-    """``precision`` and ``scores`` ``[T, R, K, A, M]`` and ``recall [T, K, A, M]``: on the CPU, -1 without objects."""
-    lanes = [index.plan.thresholds.index(threshold) for threshold in thresholds]
+    """Return ``precision`` and ``scores``, both ``[T, R, K, A, caps]``, and ``recall [T, K, A, caps]``.
+
+    They are on the CPU, and -1 without objects.
+    """
+    order = [index.plan.thresholds.index(threshold) for threshold in thresholds]
     precision, recall, scores = (
-        torch.stack(parts, -1).cpu()[lanes] for parts in zip(*(_at_cap(index, cap, recall_grid) for cap in caps))
+        torch.stack(parts, -1).cpu()[order] for parts in zip(*(_at_cap(index, cap, recall_grid) for cap in caps))
     )
     return {
         "precision": precision.permute(0, 3, 2, 1, 4).contiguous(),
@@ -33,50 +36,46 @@ def coco_grids(
 
 
 def _at_cap(index: MatchIndex, cap: int, recall_grid: Sequence[float]) -> tuple[Tensor, Tensor, Tensor]:
-    """Precision ``[T, A, K, R]``, recall ``[T, A, K]`` and scores ``[T, A, K, R]``."""
+    """Return precision ``[T, A, K, R]``, recall ``[T, A, K]`` and scores ``[T, A, K, R]`` under one cap."""
     plan, objects = index.plan, index.objects
     grid = upload(recall_grid, index.device, np.float64)
     precision = grid.new_full((len(plan.thresholds), *objects.shape, len(grid)), -1)
     if not objects.any():
         return precision, precision[..., 0], precision
     per_class_ap, cells = PerClassAP(index, cap), RecallCells(objects.flatten(), plan.interpolation)
-    blocks = [
-        (cells.at_grid(envelope), found)
-        for steps, width in per_class_ap.steps(range(plan.lanes.areas))
-        for envelope, found in cells.envelopes(steps, width)
+    parts = [
+        (cells.at_grid(envelope), totals)
+        for points, width in per_class_ap.curve_points(range(plan.lanes.areas))
+        for envelope, totals in cells.envelopes(points, width)
     ]
-    precision[:, objects > 0] = torch.cat([points for points, _ in blocks])
-    found = torch.cat([hits for _, hits in blocks]).view(-1, *objects.shape)
-    recall = (found / objects.double()).masked_fill_(objects == 0, -1)
-    return precision, recall, _scores(per_class_ap, grid, found).masked_fill_((objects == 0).unsqueeze(2), -1)
+    precision[:, objects > 0] = torch.cat([at_grid for at_grid, _ in parts])
+    true_positives = torch.cat([totals for _, totals in parts]).view(-1, *objects.shape)
+    recall = (true_positives / objects.double()).masked_fill_(objects == 0, -1)
+    return precision, recall, _scores(per_class_ap, grid, true_positives).masked_fill_((objects == 0).unsqueeze(2), -1)
 
 
-def _scores(per_class_ap: PerClassAP, grid: Tensor, found: Tensor) -> Tensor:
-    """The score of the first detection that reaches each recall, 0 if none does. At recall 0 that is the best one."""
+def _scores(per_class_ap: PerClassAP, grid: Tensor, true_positives: Tensor) -> Tensor:
+    """Return the score of the first detection that reaches each recall, or else 0. At recall 0 it is the best one."""
     index = per_class_ap.index
     objects = index.objects.unsqueeze(2).clamp(min=1).double()
+    # Count the true positives that each recall needs. The product is rounded, so correct it by dividing again.
     needed = (grid * objects).ceil_()
     needed = (needed - ((needed - 1) / objects >= grid).double() + (needed / objects < grid).double()).long()
     all_scores, order = index.matches.detections.score.double(), index.by_class
     best = take(pad(take(all_scores, order.rows), (0, 1)), order.bounds[:-1]).masked_fill_(order.bounds.diff() == 0, 0)
-    matched = take(all_scores, per_class_ap.rows)
+    matched_scores = take(all_scores, per_class_ap.rows)
     result = []
-    for threshold_index, area in product(range(len(found)), range(len(objects))):
-        hits = pad(
-            take(
-                matched,
-                nonzero_rows(index.plan.lanes.is_set(per_class_ap.matched_lanes.true_positive, threshold_index, area)),
-            ),
-            (1, 0),
-        )
-        counts = found[threshold_index, area].long()
+    for threshold_index, area in product(range(len(true_positives)), range(len(objects))):
+        flags = index.plan.lanes.is_set(per_class_ap.matched_lanes.true_positive, threshold_index, area)
+        scores = pad(take(matched_scores, nonzero_rows(flags)), (1, 0))
+        counts = true_positives[threshold_index, area].long()
         place = (starts(counts).unsqueeze(1) + needed[area]).masked_fill_(needed[area] > counts.unsqueeze(1), 0)
-        result.append(torch.where(needed[area] == 0, best.unsqueeze(1), hits[place]))
-    return torch.stack(result).view(*found.shape, len(grid))
+        result.append(torch.where(needed[area] == 0, best.unsqueeze(1), scores[place]))
+    return torch.stack(result).view(*true_positives.shape, len(grid))
 
 
 def overlap_matrices(index: MatchIndex) -> dict[tuple[int, int], Tensor | list[float]]:
-    """By (image position, class id), the float32 IoU of detections within the cap, best first, with the objects."""
+    """Return, by (image position, class id), the float32 IoU of capped detections, best first, with objects."""
     matches, size = index.matches, index.class_count
     groups = len(matches.images) * size
     detection_group = index.detection_image * size + index.detection_class
@@ -95,14 +94,13 @@ def overlap_matrices(index: MatchIndex) -> dict[tuple[int, int], Tensor | list[f
     result: dict[tuple[int, int], Tensor | list[float]] = {key: [] for key in keys}
     filled = nonzero_rows(sizes)
     parts = flat.cpu().split(take(sizes, filled).tolist()) if len(filled) else ()
-    for number, part, width in zip(filled.tolist(), parts, take(columns, filled).tolist()):
-        result[keys[number]] = part.view(-1, width) if len(part) > 1 else part.squeeze()  # torchmetrics squeezes it
+    for group_index, part, width in zip(filled.tolist(), parts, take(columns, filled).tolist()):
+        result[keys[group_index]] = part.view(-1, width) if len(part) > 1 else part.squeeze()  # as torchmetrics does
     return result
 
 
 def _places(group: Tensor, groups: int) -> tuple[Tensor, Tensor]:
-    """Each row's place within its group, and the size of each group."""
+    """Return each row's place within its group, and the size of each group."""
     counts, (ordered, order) = tally(group, groups), stable_sort(group)
-    return torch.empty_like(group).scatter_(
-        0, order, positions(len(group), group) - take(starts(counts), ordered)
-    ), counts
+    places = positions(len(group), group) - take(starts(counts), ordered)
+    return torch.empty_like(group).scatter_(0, order, places), counts

@@ -33,29 +33,31 @@ def confusion_table(matrix: Tensor, class_keys: Sequence[str | int]) -> Table:
 
 
 def confusion_matrix(results: Results, score: Score = None, iou: float | None = None) -> Tensor:
-    """Return the matrix on the CPU. False positives take missed objects of other classes, greedily and each once."""
+    """Return ``[K + 1, K + 1]`` counts on the CPU, by true class and then predicted class.
+
+    False positives take missed objects of other classes, greedily and each once.
+    """
     index, threshold_index = results.index, results.plan.threshold_index(iou)
     edges, size = index.near_edges("The confusion matrix"), index.class_count
     kept = index.above_threshold(results.score_thresholds(score))
     outcomes = index.outcomes(threshold_index) * kept
     missed = missed_objects(index, threshold_index, kept)
 
-    edges = edges.select(nonzero_rows(take(outcomes == FALSE_POSITIVE, edges.detection) & take(missed, edges.object)))
+    edges = edges.where(take(outcomes == FALSE_POSITIVE, edges.detection) & take(missed, edges.object))
     predicted, true = take(index.detection_class, edges.detection).long(), take(index.object_class, edges.object)
     rows = nonzero_rows((predicted != true) & (edges.similarity >= index.plan.lanes.min_similarities[threshold_index]))
     rank_in_image = ranks_in_runs(index.detection_image, index.matches.images.detections)
     matcher = Matcher(torch.ones_like(index.object_class), torch.zeros_like(missed), rank_in_image)
-    rows = take(
-        rows, nonzero_rows(matcher.match(take(edges.detection, rows), take(edges.object, rows), torch.ones_like(rows)))
-    )
+    matched_in = matcher.match(take(edges.detection, rows), take(edges.object, rows), torch.ones_like(rows))
+    rows = take(rows, nonzero_rows(matched_in))
 
     matrix = tally(take(true * (size + 1) + predicted, rows), (size + 1) ** 2).view(size + 1, size + 1)
-    judged = nonzero_rows(outcomes)
-    by_verdict = tally(take(index.detection_class, judged).long() * 3 + take(outcomes, judged), 3 * size).view(size, 3)
-    false, misses = (
-        by_verdict[:, FALSE_POSITIVE] - matrix.sum(0)[:size],
-        tally(index.object_class, size, missed) - matrix.sum(1)[:size],
-    )
-    matrix[size, :size], matrix[:size, size] = false, misses
-    matrix.diagonal()[:size] = by_verdict[:, TRUE_POSITIVE]
+    counted = nonzero_rows(outcomes)
+    cell = take(index.detection_class, counted).long() * 3 + take(outcomes, counted)
+    by_outcome = tally(cell, 3 * size).view(size, 3)
+    # The last row and column are the background, which gets the errors that no confusion explains.
+    false_positives = by_outcome[:, FALSE_POSITIVE] - matrix.sum(0)[:size]
+    false_negatives = tally(index.object_class, size, missed) - matrix.sum(1)[:size]
+    matrix[size, :size], matrix[:size, size] = false_positives, false_negatives
+    matrix.diagonal()[:size] = by_outcome[:, TRUE_POSITIVE]
     return matrix.cpu()

@@ -1,4 +1,4 @@
-"""Precision, recall and F1 as the score threshold falls, and how well scores predict hits."""
+"""Precision, recall and F1 as the score threshold falls, and how well scores predict true positives."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from .thresholds import candidates
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Curve(ShownAsTable):
-    """CPU tensors with one value for each threshold in ``score``. Precision is raw, not its envelope."""
+    """A curve as CPU tensors, with one value per score threshold in ``score``. Precision is raw, not its envelope."""
 
     score: Tensor
     precision: Tensor
@@ -30,13 +30,13 @@ class Curve(ShownAsTable):
     false_positives: Tensor
 
     def table(self) -> Table:
-        """Return one row for each threshold."""
+        """Return one row per score threshold."""
         return Table({column.name: getattr(self, column.name).tolist() for column in fields(Curve)})
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class ScoreCurves(Curve):
-    """The curve of all classes together, and ``per_class`` each class's at the same scores."""
+    """The curve of all classes together. ``per_class`` holds each class's curve at the same scores."""
 
     per_class: dict[str | int, Curve]
 
@@ -59,14 +59,14 @@ def scores_are_probabilities(index: MatchIndex) -> bool:
 
 
 def score_grid(index: MatchIndex, points: int = 201) -> np.ndarray:
-    """Even steps over 0..1, or over the scores' range if they leave that."""
+    """Return evenly spaced scores over 0..1, widened to the range of the detections' scores."""
     scores = index.matches.detections.score.nan_to_num(posinf=0.0, neginf=0.0)
     low, high = torch.stack(scores.aminmax()).tolist() if len(scores) else (0, 1)
     return np.linspace(min(low, 0), max(high, 1), points)
 
 
 def score_curves(index: MatchIndex, at: Sequence[float] | None, iou: float | None) -> ScoreCurves:
-    """Return the curves at these score thresholds in ascending order, or at even steps."""
+    """Return the curves at these score thresholds in ascending order, or by default at ``score_grid``."""
     grid = score_grid(index) if at is None else np.sort([as_number("scores", score) for score in as_list(at)])
     threshold_index = index.plan.threshold_index(iou)
     scores, thresholds = index.matches.detections.score, upload(grid, index.device, np.float64)
@@ -79,9 +79,9 @@ def score_curves(index: MatchIndex, at: Sequence[float] | None, iou: float | Non
         kept = torch.searchsorted(ascending, -thresholds.to(dtype).double(), right=True)
         return tally(kept, len(ordered) + 1)[: len(ordered)].cumsum_(0)
 
-    step = index.in_own_precision(leaving_out, rows)
+    left_out = index.in_own_precision(leaving_out, rows)
     cell = take(index.detection_class, rows).long().mul_(3).add_(take(index.outcomes(threshold_index), rows))
-    totals = tally(step.add_(cell, alpha=len(grid) + 1), index.class_count * 3 * (len(grid) + 1))
+    totals = tally(left_out.add_(cell, alpha=len(grid) + 1), index.class_count * 3 * (len(grid) + 1))
     totals = totals.view(index.class_count, 3, len(grid) + 1).cumsum(2)[:, :, :-1].flip(2)
     objects = index.objects[0].unsqueeze(1)
     counts = Counts(true_positives=totals[:, TRUE_POSITIVE], false_positives=totals[:, FALSE_POSITIVE], objects=objects)
@@ -93,7 +93,7 @@ def score_curves(index: MatchIndex, at: Sequence[float] | None, iou: float | Non
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Calibration(ShownAsTable):
-    """The reliability curve, as CPU tensors with one value a bin (NaN if empty), and its expected error ``ece``."""
+    """The reliability curve, as CPU tensors with one value per bin (NaN if empty), and its expected error ``ece``."""
 
     edges: Tensor
     detections: Tensor
@@ -102,6 +102,7 @@ class Calibration(ShownAsTable):
     ece: float
 
     def table(self) -> Table:
+        """Return one row per bin."""
         columns = self.edges[:-1], self.edges[1:], self.detections, self.mean_score, self.precision
         names = "from", "to", "detections", "mean score", "precision"
         return Table(
@@ -120,14 +121,15 @@ def calibration(index: MatchIndex, bins: int = 10, min_score: float = 0.0, iou: 
     kept = ThresholdedDetections(index, index.plan.threshold_index(iou), min_score)
     scores = take(index.matches.detections.score, kept.rows).double()
     edges = upload(np.arange(bins + 1) / bins, index.device)
-    place = index.in_own_precision(
+    score_bin = index.in_own_precision(
         lambda dtype: torch.bucketize(scores, edges[1:-1].to(dtype).double(), right=True), kept.rows
     )
-    counts, hits = tally(place, bins).cpu(), tally(place, bins, kept.outcomes == TRUE_POSITIVE).cpu().double()
+    counts = tally(score_bin, bins).cpu()
+    true_positives = tally(score_bin, bins, kept.outcomes == TRUE_POSITIVE).cpu().double()
     # On a GPU a scatter adds floats in another order on every run, and a reduction by segments does not.
-    by_bin = take(scores, stable_order(place, bins))
+    by_bin = take(scores, stable_order(score_bin, bins))
     sums = torch.segment_reduce(by_bin, "sum", lengths=move(counts, index.device), unsafe=True).cpu()
-    error = float((sums - hits).abs().sum() / counts.sum())
+    error = float((sums - true_positives).abs().sum() / counts.sum())
     return Calibration(
-        edges=edges.cpu(), detections=counts, mean_score=sums / counts, precision=hits / counts, ece=error
+        edges=edges.cpu(), detections=counts, mean_score=sums / counts, precision=true_positives / counts, ece=error
     )

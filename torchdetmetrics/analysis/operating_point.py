@@ -49,10 +49,9 @@ class OperatingPoint(ShownAsTable):
         shown = {key: point for key, point in self.per_class.items() if any(getattr(point, name) for name in COUNTS)}
         rows = [("all", *total), *((key, *point) for key, point in shown.items())]
         names = ("class", "score", "hits", "false alarms", "misses", "P", "R", "F1")
-        title = f"At {self.evaluation.threshold_name} {self.iou_threshold:g}"
-        return Table(
-            dict(zip(names, zip(*rows))), f"{title}, {self.false_positives_per_image:.3g} false alarms per image"
-        )
+        title = f"At {self.evaluation.threshold_name} {self.iou_threshold:g}, "
+        title += f"{self.false_positives_per_image:.3g} false alarms per image"
+        return Table(dict(zip(names, zip(*rows))), title)
 
 
 def operating_point(results: Results, threshold_index: int, score: float | Tensor, evaluation: Any) -> OperatingPoint:
@@ -73,6 +72,7 @@ def operating_point(results: Results, threshold_index: int, score: float | Tenso
 
 
 def _on_host(counts: Counts) -> dict[str, list[Any]]:
+    """Return each count and rate as a list, in two host syncs."""
     columns: dict[str, list[Any]] = {}
     for names in (COUNTS, RATES):
         columns |= dict(zip(names, torch.stack([getattr(counts, name) for name in names]).flatten(1).tolist()))

@@ -37,18 +37,18 @@ class Results:
 
     @cached_property
     def image_ids(self) -> np.ndarray:
-        """The targets' ids or, unless each image had one, their positions."""
+        """Return the targets' ids or, unless each image had one, their positions."""
         return np.arange(len(self.matches.images)) if self.matches.ids is None else self.matches.ids
 
     @cached_property
     def score_threshold(self) -> float:
-        """The metric's ``score_threshold``, or else the one with the best F1."""
+        """Return the metric's ``score_threshold``, or else the one with the best F1."""
         given = self.settings.score_threshold
         return float(best_f1_threshold(self.index, self.plan.threshold_index(None))) if given is None else given
 
     @cached_property
     def per_class_ap(self) -> PerClassAP:
-        """AP and recall under the largest cap."""
+        """Return what computes AP and recall under the largest cap."""
         return PerClassAP(self.index)
 
     def with_threshold(self, score_threshold: float) -> Results:

@@ -35,6 +35,7 @@ def subset(results: Results, image_ids: Iterable[int | str] | None, classes: Ite
 
 
 def _positions(wanted: list, ids: np.ndarray) -> np.ndarray:
+    """Return the ascending positions of the ``wanted`` ids among ``ids``, and raise for an unknown one."""
     if any(isinstance(each, bool) for each in wanted):
         raise TypeError("image_ids: expected ids, found flags. Pass np.array(evaluation.image_ids)[flags].")
     wanted, known = list(map(str, wanted)) if ids.dtype.kind == "U" else wanted, set(ids.tolist())

@@ -19,12 +19,13 @@ _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\u200b\ufeff]*[=+\-@\uff1d\uff0b\uf
 
 
 def printable(text: object) -> str:
-    """With control characters spelt out, so that a name cannot move the cursor or break a line."""
+    """Return the text with control characters spelled out, so that a name cannot move the cursor or break a line."""
     text = str(text)
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def format_cell(value: object) -> str:
+    """Return a value as a table shows it: a float rounded, NaN as a dash, and ``None`` as nothing."""
     if isinstance(value, float):
         return "-" if math.isnan(value) else f"{value:.2g}" if 0 < abs(value) < 5e-4 else f"{value:.3f}"
     return "" if value is None else printable(value)
@@ -39,6 +40,7 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
+        """Return the names of the columns."""
         return list(self._columns)
 
     def __len__(self) -> int:
@@ -48,11 +50,11 @@ class Table:
         return list(self._columns[column])
 
     def to_dicts(self) -> list[dict[str, Any]]:
-        """One dict a row, as ``pandas.DataFrame`` takes them."""
+        """Return one dict per row, as ``pandas.DataFrame`` takes them."""
         return [dict(zip(self._columns, row)) for row in zip(*self._columns.values())]
 
     def to_csv(self, path: str | PathLike[str] | None = None) -> str:
-        """The table as CSV, also written to ``path`` if given. NaN is an empty cell.
+        """Return the table as CSV, and also write it to ``path`` if that is given. NaN is an empty cell.
 
         Text that a spreadsheet would run as a formula gets a leading apostrophe.
         """
@@ -69,7 +71,7 @@ class Table:
         return text.getvalue()
 
     def to_html(self, rows: int | None = None) -> str:
-        """A ``<table>`` element with all text escaped."""
+        """Return a ``<table>`` element of all rows, or of the first ``rows``, with all text escaped."""
         caption = f"<table>\n<caption>{html.escape(self.title)}</caption>" if self.title else "<table>"
         return self._render("html", rows).replace("<table>", caption, 1)
 
@@ -88,7 +90,8 @@ class Table:
         )
 
     def _text(self, rows: int | None) -> str:
-        return f"{printable(self.title)}\n" * bool(self.title) + self._render("simple", rows)
+        body = self._render("simple", rows)
+        return f"{printable(self.title)}\n{body}" if self.title else body
 
     def __str__(self) -> str:
         return self._text(None)
@@ -101,11 +104,12 @@ class Table:
 
 
 class ShownAsTable:
-    """For results whose printed form is their ``table()``."""
+    """A base for results whose printed form is their ``table()``."""
 
     __slots__ = ()
 
     def table(self) -> Table:
+        """Return the result as a table."""
         raise NotImplementedError
 
     def __str__(self) -> str:

@@ -22,12 +22,12 @@ KINDS = {
     "background": "near no object",
     "missed": "objects that no fix above would find",
 }
-_CLASS, _LOCALIZATION, _BOTH, _DUPLICATE, _BACKGROUND = range(5)
+_CLASS, _LOCALIZATION, _BOTH, _DUPLICATE, _BACKGROUND, _NO_ERROR = range(6)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Errors(ShownAsTable):
-    """``counts`` and ``ap_lost`` by kind, and the ``ap`` they start from, at one threshold and over all scores."""
+    """The ``counts`` and ``ap_lost`` of each kind of error, and the ``ap`` with all of them, at one threshold."""
 
     counts: dict[str, int]
     ap_lost: dict[str, float]
@@ -35,6 +35,7 @@ class Errors(ShownAsTable):
     iou_threshold: float
 
     def table(self) -> Table:
+        """Return one row per kind of error."""
         columns = {
             "error": KINDS,
             "count": self.counts.values(),
@@ -53,53 +54,53 @@ def errors(index: MatchIndex, iou: float | None = None) -> Errors:
     missed = missed_objects(index, threshold_index, within_cap)
     counted = index.counted[:, 0].bool()
     edges = replace(edges, matched_in=None)
-    edges = edges.select(nonzero_rows(take(outcomes == FALSE_POSITIVE, edges.detection) & take(counted, edges.object)))
+    edges = edges.where(take(outcomes == FALSE_POSITIVE, edges.detection) & take(counted, edges.object))
     kinds, near = _classify(index, edges, threshold_index, outcomes)
 
     # Of the wrong-class and badly placed detections on a missed object, the best scored is the one to be fixed.
-    near = near.select(nonzero_rows(take(missed, near.object)))
+    near = near.where(take(missed, near.object))
     first = torch.full_like(index.object_class, len(kinds)).scatter_reduce_(0, near.object, near.detection, "amin")
     fixable = nonzero_rows(first < len(kinds))
     fixes = take(first, fixable)
     missed.index_fill_(0, fixable, False)
 
     classes, objects = index.detection_class, index.objects[0]
-    base = _mean_ap(index, outcomes, None, objects)
-    after = []
-    for kind in range(_BACKGROUND + 1):
-        own = nonzero_rows(take(kinds, fixes) == kind)
-        rows = take(fixes, own)
+    ap = _mean_ap(index, outcomes, None, objects)
+    fixed_aps = []
+    for kind in range(_NO_ERROR):
+        of_kind = nonzero_rows(take(kinds, fixes) == kind)
+        rows = take(fixes, of_kind)
         fixed = outcomes.masked_fill(kinds == kind, IGNORED).index_fill_(0, rows, TRUE_POSITIVE)
-        true = take(index.object_class, take(fixable, own)).to(classes.dtype)
-        after.append(_mean_ap(index, fixed, classes.index_copy(0, rows, true) if kind == _CLASS else None, objects))
-    after.append(_mean_ap(index, outcomes, None, objects - tally(index.object_class, index.class_count, missed)))
-    counts = [*torch.bincount(kinds, minlength=len(KINDS))[: _BACKGROUND + 1].tolist(), int(missed.sum())]
-    lost = (torch.stack(after) - base).clamp_(min=0).tolist()
+        true_class = take(index.object_class, take(fixable, of_kind)).to(classes.dtype)
+        fixed_classes = classes.index_copy(0, rows, true_class) if kind == _CLASS else None
+        fixed_aps.append(_mean_ap(index, fixed, fixed_classes, objects))
+    fixed_aps.append(_mean_ap(index, outcomes, None, objects - tally(index.object_class, index.class_count, missed)))
+    counts = [*torch.bincount(kinds, minlength=len(KINDS))[:_NO_ERROR].tolist(), int(missed.sum())]
+    lost = (torch.stack(fixed_aps) - ap).clamp_(min=0).tolist()
     return Errors(
         counts=dict(zip(KINDS, counts)),
         ap_lost=dict(zip(KINDS, lost)),
-        ap=float(base),
+        ap=float(ap),
         iou_threshold=index.plan.thresholds[threshold_index],
     )
 
 
 def _classify(index: MatchIndex, edges: Edges, threshold_index: int, outcomes: Tensor) -> tuple[Tensor, Edges]:
-    """Each detection's kind of error (5 for none), and the edge that explains each class or localization error."""
+    """Return each detection's ``[D]`` kind of error, and the edge that explains each class or localization error."""
     min_similarity = float(index.plan.lanes.min_similarities[threshold_index])
     same = take(index.detection_class, edges.detection) == take(index.object_class, edges.object)
-    own, other = (_closest(edges.select(nonzero_rows(flags))) for flags in (same, ~same))
-    misplaced = own.select(nonzero_rows(own.similarity <= min_similarity))
-    confused = other.select(nonzero_rows(other.similarity >= min_similarity))
+    same_class, other_class = (_closest(edges.where(flags)) for flags in (same, ~same))
+    misplaced = same_class.where(same_class.similarity <= min_similarity)
+    confused = other_class.where(other_class.similarity >= min_similarity)
 
-    kinds = torch.full_like(outcomes, _BACKGROUND + 1).masked_fill_(outcomes == FALSE_POSITIVE, _BACKGROUND)
-    # TIDE's tests from the last to the first, so that an earlier one overrides a later one.
-    kinds.index_fill_(
-        0, take(other.detection, nonzero_rows(other.similarity > index.plan.measurement.min_similarity)), _BOTH
-    )
-    kinds.index_fill_(0, own.detection, _DUPLICATE)
+    kinds = torch.full_like(outcomes, _NO_ERROR).masked_fill_(outcomes == FALSE_POSITIVE, _BACKGROUND)
+    # Apply TIDE's tests from the last to the first, so that an earlier one overrides a later one.
+    touching = nonzero_rows(other_class.similarity > index.plan.measurement.min_similarity)
+    kinds.index_fill_(0, take(other_class.detection, touching), _BOTH)
+    kinds.index_fill_(0, same_class.detection, _DUPLICATE)
     kinds.index_fill_(0, confused.detection, _CLASS)
     kinds.index_fill_(0, misplaced.detection, _LOCALIZATION)
-    return kinds, Edges.concat([misplaced, confused.select(nonzero_rows(take(kinds, confused.detection) == _CLASS))])
+    return kinds, Edges.concat([misplaced, confused.where(take(kinds, confused.detection) == _CLASS)])
 
 
 def _closest(edges: Edges) -> Edges:
@@ -108,7 +109,7 @@ def _closest(edges: Edges) -> Edges:
 
 
 def _mean_ap(index: MatchIndex, outcomes: Tensor, classes: Tensor | None, objects: Tensor) -> Tensor:
-    """mAP with these verdicts, and these classes if they differ from the real ones.
+    """Return the mAP with these outcomes, and with these classes if they differ from the predicted ones.
 
     As in TIDE, a class that loses all its objects to a fix stays in the mean, with 0, if it has detections.
     """
@@ -117,19 +118,14 @@ def _mean_ap(index: MatchIndex, outcomes: Tensor, classes: Tensor | None, object
     rows, bounds = index.by_class.rows, index.by_class.bounds
     if classes is not None:
         ordered, order = stable_sort(take(classes, index.by_score[1]))
-        rows, bounds = (
-            take(index.by_score[1], order),
-            torch.searchsorted(ordered.long(), positions(len(bounds), rows)),
-        )
+        rows = take(index.by_score[1], order)
+        bounds = torch.searchsorted(ordered.long(), positions(len(bounds), rows))
     ranked = take(outcomes, rows)
-    hits = nonzero_rows(ranked == TRUE_POSITIVE)
-    running = torch.nn.functional.pad(ranked.clamp(max=1), (1, 0)).cumsum(0, dtype=torch.int32)
-    segment = take(index.detection_class if classes is None else classes, take(rows, hits)).long()
-    seen = take(running[1:], hits) - take(take(running, bounds), segment)
-    ones = torch.ones_like(hits, dtype=torch.int16)
-    ap = average_precision(
-        CurvePoints(segment=segment, true_positive=ones, matched_in_range=ones, seen=seen),
-        1,
-        RecallCells(objects, index.plan.interpolation),
-    )[0][0]
+    tp_places = nonzero_rows(ranked == TRUE_POSITIVE)
+    running = torch.nn.functional.pad(ranked.clamp(max=1), (1, 0)).cumsum(0, dtype=torch.int32)  # those not ignored
+    segment = take(index.detection_class if classes is None else classes, take(rows, tp_places)).long()
+    so_far = take(running[1:], tp_places) - take(take(running, bounds), segment)
+    ones = torch.ones_like(tp_places, dtype=torch.int16)
+    points = CurvePoints(segment=segment, true_positive=ones, matched_in_range=ones, in_range_so_far=so_far)
+    ap = average_precision(points, 1, RecallCells(objects, index.plan.interpolation))[0][0]
     return ap.masked_fill_((objects == 0) & (index.objects[0] > 0) & (take(running, bounds).diff() > 0), 0).nanmean()

@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(ShownAsTable):
-    """``estimates[name][key]`` for each entry, and ``differences[name][key]`` from the first for each other one."""
+    """Holds ``estimates[name][key]``, and for later entries their ``differences[name][key]`` from the first."""
 
     points: dict[str, OperatingPoint]
     estimates: dict[str, dict[str, Estimate]]
@@ -39,20 +39,21 @@ class Comparison(ShownAsTable):
     confidence: float
 
     def table(self) -> Table:
-        """One row an entry, each value followed by the bounds of its interval."""
-        return self._table(self.estimates, spelt=False)
+        """Return one row per entry, with each value followed by the bounds of its interval."""
+        return self._table(self.estimates, as_text=False)
 
     def difference_table(self) -> Table:
-        """One row for each entry but the first, laid out like :meth:`table`."""
-        return self._table(self.differences, spelt=False)
+        """Return one row per entry but the first, laid out like :meth:`table`."""
+        return self._table(self.differences, as_text=False)
 
     def plot(self) -> Figure:
-        """Each value, and each difference, with its interval."""
+        """Plot each value, and each difference, with its interval."""
         from ..report.plots import comparison
 
         return comparison(self.estimates, self.differences, self.confidence)
 
-    def _table(self, rows: dict[str, dict[str, Estimate]], spelt: bool) -> Table:
+    def _table(self, rows: dict[str, dict[str, Estimate]], as_text: bool) -> Table:
+        """Lay out the estimates or the differences, with each estimate in three columns or ``as_text`` in one."""
         absolute, (first, baseline) = rows is self.estimates, next(iter(self.points.items()))
         points = [self.points[name] for name in rows]
         columns: dict[str, list] = {"name": list(rows)}
@@ -62,18 +63,19 @@ class Comparison(ShownAsTable):
             columns[heading] = [getattr(point, key) - (0 if absolute else getattr(baseline, key)) for point in points]
         for key in self.estimates[first]:
             estimates = [row[key] for row in rows.values()]
-            if spelt:
-                columns[key] = [
-                    "{:{s}.3f} [{:{s}.3f}, {:{s}.3f}]".format(*e, s="" if absolute else "+") for e in estimates
-                ]
+            if as_text:
+                spec = ".3f" if absolute else "+.3f"
+                columns[key] = [f"{value:{spec}} [{low:{spec}}, {high:{spec}}]" for value, low, high in estimates]
             else:
-                columns |= {f"{key}{end}": [e[i] for e in estimates] for i, end in enumerate(("", " low", " high"))}
+                columns[key] = [estimate.value for estimate in estimates]
+                columns[f"{key} low"] = [estimate.low for estimate in estimates]
+                columns[f"{key} high"] = [estimate.high for estimate in estimates]
         level = f"{100 * self.confidence:g}%"
         differences = f"Differences from {first!r}, with paired {level} intervals; one that holds 0 may be noise"
         return Table(columns, f"With {level} bootstrap intervals over images" if absolute else differences)
 
     def _shown(self) -> list[Table]:
-        return [self._table(rows, spelt=True) for rows in (self.estimates, self.differences) if rows]
+        return [self._table(rows, as_text=True) for rows in (self.estimates, self.differences) if rows]
 
     def __str__(self) -> str:
         return "\n\n".join(map(str, self._shown()))
@@ -100,15 +102,16 @@ def compare(
         keys: Keys of ``compute()`` to give intervals for. By default precision, recall and F1, and ``map`` too if no
             entry is an operating point.
     """
-    resampling = Resampling(confidence, resamples, seed)
+    resampling = Resampling(confidence=confidence, resamples=resamples, seed=seed)
     if not isinstance(entries, Mapping) or not entries:
         raise TypeError("compare() expected a dict such as {'baseline': evaluation, 'new': other.at(0.25)}.")
     points = {str(name): _as_point(name, entry) for name, entry in entries.items()}
     first, baseline = next(iter(points.items()))
     for name, point in points.items():
-        _refuse_other_images(first, baseline.evaluation, name, point.evaluation)
-    whole = all(isinstance(entry, Evaluation) for entry in entries.values())
-    keys = (keys is not None and as_list(keys)) or ([*RATES, "map"] if whole else list(RATES))
+        _raise_if_images_differ(first, baseline.evaluation, name, point.evaluation)
+    all_evaluations = all(isinstance(entry, Evaluation) for entry in entries.values())
+    default_keys = [*RATES, "map"] if all_evaluations else list(RATES)
+    keys = default_keys if keys is None else as_list(keys) or default_keys
 
     values, samples = {}, {}
     for name, point in points.items():
@@ -127,7 +130,7 @@ def compare(
         }
         for name in list(points)[1:]
     }
-    return Comparison(points, estimates, differences, resampling.confidence)
+    return Comparison(points=points, estimates=estimates, differences=differences, confidence=resampling.confidence)
 
 
 def _as_point(name: str, entry: object) -> OperatingPoint:
@@ -141,7 +144,7 @@ def _as_point(name: str, entry: object) -> OperatingPoint:
     )
 
 
-def _refuse_other_images(first: str, baseline: Evaluation, name: str, other: Evaluation) -> None:
+def _raise_if_images_differ(first: str, baseline: Evaluation, name: str, other: Evaluation) -> None:
     objects = (each._results.matches.images.objects.cpu() for each in (baseline, other))
     if baseline.image_ids != other.image_ids or not torch.equal(*objects):
         raise ValueError(

@@ -31,12 +31,12 @@ def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool) -> Matc
     batch, image, object_image = prepared.batch, prepared.detection_image, prepared.object_image
     preds, targets = batch.preds, batch.targets
     labels, object_labels = preds.columns["labels"], targets.columns["labels"]
-    classes, (class_number, object_class_number) = small_numbers([labels, object_labels], prepared.label_bound)
-    group = torch.add(class_number, image, alpha=classes)
+    classes, (class_index, object_class_index) = small_numbers([labels, object_labels], prepared.label_bound)
+    group = torch.add(class_index, image, alpha=classes)
     by_class = not plan.measurement.across_classes
     pairing = Pairing(
         detection_group=group if by_class else image,
-        object_group=torch.add(object_class_number, object_image, alpha=classes) if by_class else object_image,
+        object_group=torch.add(object_class_index, object_image, alpha=classes) if by_class else object_image,
         groups=len(batch) * (classes if by_class else 1),
         detection_image=image,
         object_image=object_image,
@@ -55,9 +55,13 @@ def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool) -> Matc
     object_area_bin = _area_bins(plan, object_areas, either(objects.ignored, objects.excluded))
 
     counts = upload(np.array([preds.counts, targets.counts], dtype=np.int32).reshape(2, len(batch)), batch.device)
-    rank_in_image, most = ranks_in_runs(image, counts[0]), max(preds.counts, default=0)
-    lanes, edges = _assign(overlaps.edges, prepared, plan, detections, objects, object_area_bin, rank_in_image)
-    matched = lanes.matched.bool().any(1) if lanes.matched.shape[1] > 1 else lanes.matched.squeeze(1).bool()
+    rank_in_image, most_detections = ranks_in_runs(image, counts[0]), max(preds.counts, default=0)
+    matched_lanes, edges = _assign(overlaps.edges, prepared, plan, detections, objects, object_area_bin, rank_in_image)
+    matched = (
+        matched_lanes.matched.bool().any(1)
+        if matched_lanes.matched.shape[1] > 1
+        else matched_lanes.matched.squeeze(1).bool()
+    )
 
     broken_counts = torch.zeros_like(counts[0]) if broken is None else tally(image, len(batch), broken).int()
     images = Images(detections=counts[0], objects=counts[1], broken=broken_counts)
@@ -69,28 +73,28 @@ def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool) -> Matc
             score=preds.columns["scores"],
             label=labels.to(label_dtype),
             area_bin=area_bin,
-            caps_exceeded=plan.caps.count_exceeded(rank_in_image, class_number, classes, group, most),
+            caps_exceeded=plan.caps.count_exceeded(rank_in_image, class_index, classes, group, most_detections),
             matched=matched,
             precision=preds.columns.get("score_precision"),
         ),
-        matched_lanes=lanes.select(nonzero_rows(matched)).map(lambda words: words.view(torch.int16)),
+        matched_lanes=matched_lanes.select(nonzero_rows(matched)).map(lambda words: words.view(torch.int16)),
         edges=edges,
         findings=Findings(
             units=overlaps.units if sized and objects_sized else overlaps.units + UnitStats(chunks_without_sizes=1),
             may_have_broken=int(broken is not None),
-            may_exceed_cap=int(bool(plan.caps.limits) and most > plan.caps.limits[-1]),
+            may_exceed_cap=int(bool(plan.caps.limits) and most_detections > plan.caps.limits[-1]),
             rounded_targets=int(targets.rounded),
         ),
     )
 
 
-def _areas(side: Instances, own: Tensor | None) -> tuple[Tensor, bool]:
+def _areas(side: Instances, measured: Tensor | None) -> tuple[Tensor, bool]:
     """Return the supplied areas where they are usable and else the geometry's own, and whether all are known."""
     supplied = side.columns["area"].double() if "area" in side.columns else None
     usable = None if supplied is None else supplied.isfinite() & (supplied >= 0)
-    known = own is not None or not side.row_count or (usable is not None and bool(usable.all()))
-    own = torch.zeros_like(side.columns["labels"], dtype=torch.float64) if own is None else own
-    return own if supplied is None or usable is None else torch.where(usable, supplied, own), known
+    known = measured is not None or not side.row_count or (usable is not None and bool(usable.all()))
+    measured = torch.zeros_like(side.columns["labels"], dtype=torch.float64) if measured is None else measured
+    return measured if supplied is None or usable is None else torch.where(usable, supplied, measured), known
 
 
 def _statuses(
@@ -116,6 +120,7 @@ def _statuses(
 
 
 def _area_bins(plan: Plan, areas: Tensor, ignored: Tensor | None) -> Tensor:
+    """Return the bin of each area, or ``IGNORED_BIN`` where the row is ignored."""
     bins = plan.lanes.area_bins(areas)
     return bins if ignored is None else bins.masked_fill_(ignored, IGNORED_BIN)
 
@@ -148,15 +153,15 @@ def _assign(
         rows = plan.assignment.allowed(edges, _within_classes(edges, prepared, plan))
         allowed = edges if rows is None else edges.select(rows)
         live = lanes.reached_by(allowed.similarity)
-        won = [matcher.match(allowed.detection, allowed.object, word) for matcher, word in zip(matchers, live.T)]
-        for word, bits in enumerate(won):
+        matched_in = [matcher.match(allowed.detection, allowed.object, word) for matcher, word in zip(matchers, live.T)]
+        for word, bits in enumerate(matched_in):
             matched[word].scatter_add_(0, allowed.detection, bits)
             true_positive[word].scatter_add_(0, allowed.detection, bits & take(counted[word], allowed.object))
         if plan.kept_edges is KeptEdges.MATCHED:
-            words = torch.stack(won, 1)
+            words = torch.stack(matched_in, 1)
             kept.append(replace(allowed, matched_in=words.view(torch.int16)).where(words.bool().any(1)))
         elif plan.kept_edges is KeptEdges.NEAR and rows is not None:
-            words = rows.new_zeros(len(edges), len(won)).index_copy_(0, rows, torch.stack(won, 1))
+            words = rows.new_zeros(len(edges), len(matched_in)).index_copy_(0, rows, torch.stack(matched_in, 1))
             kept.append(replace(edges, matched_in=words.view(torch.int16)))
     result = MatchedLanes(matched=matched.T, true_positive=true_positive.T)
     if plan.kept_edges is KeptEdges.NONE:
@@ -181,6 +186,6 @@ def _within_classes(edges: Edges, prepared: PreparedBatch, plan: Plan) -> Tensor
     """Return the rows of the edges that were not measured only for diagnostics. ``None`` stands for all rows."""
     if not plan.measurement.across_classes:
         return None
-    own = take(prepared.batch.preds.columns["labels"], edges.detection)
-    other = take(prepared.batch.targets.columns["labels"], edges.object)
-    return nonzero_rows((own == other) & (edges.similarity >= plan.lanes.min_similarities[0]))
+    detection_label = take(prepared.batch.preds.columns["labels"], edges.detection)
+    object_label = take(prepared.batch.targets.columns["labels"], edges.object)
+    return nonzero_rows((detection_label == object_label) & (edges.similarity >= plan.lanes.min_similarities[0]))

@@ -1,1 +1,1 @@
-"""Step 6: plots, drawings and the HTML report."""
+"""Turns results into plots, drawings, the HTML report and figures for loggers."""

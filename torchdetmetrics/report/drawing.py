@@ -1,4 +1,4 @@
-"""Images with their objects, hits, false alarms and misses drawn in."""
+"""Draws images with their objects, true positives, false positives and false negatives."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from ..structures.instances import Instances
 from .drawn_shapes import DrawnShapes, matched_shapes
 from .style import Picture, label
 
-# The colour and line style of each role, in the order of drawing. Bright, so as to show on photographs.
+# The color and line style of each role, in the order of drawing. They are bright so as to show on photographs.
 _STYLES: dict[str, tuple[str, Any]] = {
     "ignored": ("#B0B0B0", ":"),
     "object": ("#FFFFFF", "-"),
@@ -41,13 +41,13 @@ def draw_matches(
     title: str = "",
     **options: Unpack[MatchingOptions],
 ) -> Picture:
-    """One image as a matplotlib figure, matched exactly as the metric would match it.
+    """Draw one image as a matplotlib figure, matched exactly as the metric would match it.
 
     Args:
-        image: A ``[C, H, W]`` or ``[H, W]`` tensor, an ``[H, W, C]`` array, a Pillow image or a path.
+        image: A Pillow image, a path, or a ``[height, width]`` tensor or array with any channels first or last.
         pred: One image's predictions, in any form that the metric takes.
         target: Its target.
-        iou_threshold: By default 0.5. For centres it is a distance, by default the loosest.
+        iou_threshold: By default 0.5. For centers it is a distance, by default the loosest.
         options: Those of ``DetectionMetrics``, such as ``iou_type``, ``box_format`` and ``class_names``.
     """
     return draw_grid([image], [pred], [target], score_threshold, iou_threshold, titles=[title], **options)
@@ -64,7 +64,7 @@ def draw_grid(
     columns: int | None = None,
     **options: Unpack[MatchingOptions],
 ) -> Picture:
-    """Several images side by side, each as in :func:`draw_matches` and with its counts."""
+    """Draw several images side by side, each as in :func:`draw_matches` and with its counts."""
     from matplotlib.lines import Line2D
 
     titles = [""] * len(images) if titles is None else titles
@@ -86,9 +86,9 @@ def draw_grid(
     drawn = set()
     for index, (picture, title) in enumerate(zip(pixels, titles)):
         axes = figure.add_subplot(rows, columns, index + 1)
-        scene = matched_shapes(_one(preds, index), _one(targets, index), picture.shape[:2], score_threshold, settings)
-        _draw(axes, picture, scene, title, named=len(images) == 1)
-        drawn |= {role for shapes in scene for role in shapes.roles}
+        sides = matched_shapes(_one(preds, index), _one(targets, index), picture.shape[:2], score_threshold, settings)
+        _draw(axes, picture, sides, title, named=len(images) == 1)
+        drawn |= {role for shapes in sides for role in shapes.roles}
     roles = [role for role in reversed(_STYLES) if role != "ignored" or role in drawn]
     lines = [Line2D([], [], color=_STYLES[role][0], linestyle=_STYLES[role][1], linewidth=2) for role in roles]
     names = ["object found" if role == "object" else role for role in roles]
@@ -99,11 +99,12 @@ def draw_grid(
 
 
 def _one(side: Any, index: int) -> Any:
+    """Return one image's predictions or target."""
     return side[index : index + 1] if isinstance(side, Instances) else side[index]
 
 
 def _pixels(image: Any) -> np.ndarray:
-    """``[H, W, 3]`` in 0..1. Values beyond that range, as after normalising, are stretched into it."""
+    """Return ``[height, width, 3]`` in 0..1. Values beyond that range, as after normalizing, are scaled into it."""
     if isinstance(image, (str, PathLike)):
         image = Image.open(image)
     if isinstance(image, Image.Image) and image.mode not in ("I", "I;16", "F"):
@@ -121,17 +122,18 @@ def _pixels(image: Any) -> np.ndarray:
     return np.broadcast_to(values, (*values.shape[:2], 3))
 
 
-def _draw(axes: Any, picture: np.ndarray, scene: tuple[DrawnShapes, DrawnShapes], title: object, named: bool) -> None:
+def _draw(axes: Any, picture: np.ndarray, sides: tuple[DrawnShapes, DrawnShapes], title: object, named: bool) -> None:
+    """Draw one image with its shapes and counts. Captions give scores, and class names too if ``named``."""
     height, width = picture.shape[:2]
     axes.imshow(picture, extent=(0, width, height, 0))
     for role in _STYLES:
-        for shapes in scene:
+        for shapes in sides:
             _draw_role(axes, shapes, role, (height, width))
     captioned = [
-        (shapes, row) for shapes in scene for row, role in enumerate(shapes.roles) if role not in ("object", "ignored")
+        (shapes, row) for shapes in sides for row, role in enumerate(shapes.roles) if role not in ("object", "ignored")
     ]
     for shapes, row in captioned if len(captioned) <= _MOST_CAPTIONS else ():
-        text = " ".join(filter(None, (label(shapes.names[row], 16) * named, shapes.scores[row])))
+        text = " ".join(filter(None, (label(shapes.names[row], 16) if named else "", shapes.scores[row])))
         low, high = shapes.extents[row]
         tiny = (high - low).max() < _TINY * max(height, width)
         axes.annotate(
@@ -143,13 +145,14 @@ def _draw(axes: Any, picture: np.ndarray, scene: tuple[DrawnShapes, DrawnShapes]
             color=_STYLES[shapes.roles[row]][0],
             bbox={"facecolor": "black", "alpha": 0.55, "pad": 1, "linewidth": 0},
         ).set_in_layout(False)
-    roles = [*scene[0].roles, *scene[1].roles]
+    roles = [*sides[0].roles, *sides[1].roles]
     counts = f"hits {roles.count('hit')}, false alarms {roles.count('false alarm')}, misses {roles.count('miss')}"
     axes.set_title(f"{label(title, 40)}\n{counts}".strip(), fontsize=9, loc="left")
     axes.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
 
 
 def _draw_role(axes: Any, shapes: DrawnShapes, role: str, size: tuple[int, ...]) -> None:
+    """Draw the shapes that have one role, on an image of ``size`` (height, width)."""
     from matplotlib.collections import PolyCollection
     from matplotlib.colors import to_rgba
     from matplotlib.patheffects import withStroke
@@ -157,7 +160,7 @@ def _draw_role(axes: Any, shapes: DrawnShapes, role: str, size: tuple[int, ...])
     rows = np.flatnonzero([own == role for own in shapes.roles])
     if not len(rows):
         return
-    colour, line = _STYLES[role]
+    color, line = _STYLES[role]
     weight = 0.9 if role in ("object", "ignored") else 1.6
     style: dict[str, Any] = {
         "linestyles": line,
@@ -166,20 +169,20 @@ def _draw_role(axes: Any, shapes: DrawnShapes, role: str, size: tuple[int, ...])
     }
     low, high = shapes.extents[rows].transpose(1, 0, 2)
     tiny = (high - low).max(1) < _TINY * max(size)
-    ring = 150 if role == "object" else 300  # in square points; that of an object found lies inside its hit's
-    axes.scatter(*((low + high) / 2)[tiny].T, s=ring, facecolors="none", edgecolors=colour, **style)
+    ring = 150 if role == "object" else 300  # in square points; a matched object's lies inside its detection's
+    axes.scatter(*((low + high) / 2)[tiny].T, s=ring, facecolors="none", edgecolors=color, **style)
     if shapes.corners is not None:
         axes.add_collection(
-            PolyCollection(list(shapes.corners[rows[~tiny]]), facecolors="none", edgecolors=colour, **style)
+            PolyCollection(list(shapes.corners[rows[~tiny]]), facecolors="none", edgecolors=color, **style)
         )
     if shapes.points is not None and shapes.points.shape[1] > 1:
-        axes.scatter(*shapes.points[rows].reshape(-1, 2).T, s=9, color=colour, edgecolors="black", linewidths=0.3)
+        axes.scatter(*shapes.points[rows].reshape(-1, 2).T, s=9, color=color, edgecolors="black", linewidths=0.3)
     if shapes.masks is not None:
         frame = (0, size[1], size[0], 0)
         if role not in ("object", "ignored"):
             covered = np.atleast_3d(shapes.masks[rows].any(0))
             axes.imshow(
-                covered * np.array(to_rgba(colour, 0.3), dtype=np.float32), extent=frame, interpolation="nearest"
+                covered * np.array(to_rgba(color, 0.3), dtype=np.float32), extent=frame, interpolation="nearest"
             )
         for mask in shapes.masks[rows[~tiny]]:
-            axes.contour(mask, [0.5], colors=colour, linestyles=line, linewidths=weight, extent=frame, origin="upper")
+            axes.contour(mask, [0.5], colors=color, linestyles=line, linewidths=weight, extent=frame, origin="upper")

@@ -1,4 +1,4 @@
-"""One image's shapes, each with the role that matching gave it: what a drawing needs."""
+"""Matches one image for a drawing, and gives each of its shapes a role."""
 
 from __future__ import annotations
 
@@ -25,31 +25,33 @@ from ..structures.instances import Batch, Instances
 _DETECTION_ROLES = {IGNORED: "ignored", FALSE_POSITIVE: "false alarm", TRUE_POSITIVE: "hit"}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class DrawnShapes:
     """N detections or objects, in the pixels of the image. A geometry has some of corners, points and masks."""
 
-    roles: list[str]  # "hit", "false alarm" or "ignored"; "object" (one that was found), "miss" or "ignored"
+    roles: list[str]  # "hit", "false alarm" or "ignored"; "object" (a matched one), "miss" or "ignored"
     names: list[str]
     scores: list[str]  # empty for objects
     extents: np.ndarray  # [N, 2, 2] the lowest and the highest x and y
     corners: np.ndarray | None  # [N, 4, 2]
-    points: np.ndarray | None  # [N, K, 2], NaN where unlabelled
-    masks: np.ndarray | None  # [N, H, W] bool, at their own resolution
+    points: np.ndarray | None  # [N, P, 2], NaN where unlabeled
+    masks: np.ndarray | None  # [N, height, width] bool, at their own resolution
 
 
 def matched_shapes(
     pred: Any, target: Any, size: tuple[int, ...], score: Any, settings: Settings
 ) -> tuple[DrawnShapes, DrawnShapes]:
-    """The detections that reach ``score``, and the objects, of an image of ``size`` (height, width)."""
+    """Return the detections that reach ``score``, and the objects, of an image of ``size`` (height, width)."""
     with no_grad_no_autocast():
-        found, truth = (
+        preds, targets = (
             read_side(name, side if isinstance(side, Instances) else [side], settings.input_spec).to(CPU)
             for name, side in (("preds", pred), ("targets", target))
         )
-        truth = replace(truth, image_sizes=torch.tensor([size]) if truth.image_sizes is None else truth.image_sizes)
+        targets = replace(
+            targets, image_sizes=torch.tensor([size]) if targets.image_sizes is None else targets.image_sizes
+        )
         accumulator = Accumulator(settings)
-        accumulator.add(found, truth)
+        accumulator.add(preds, targets)
         results = checked_results(accumulator.matches(), settings)[0]
         index = results.index
         if isinstance(score, Mapping):  # most classes do not occur in one image
@@ -58,23 +60,22 @@ def matched_shapes(
         numbered = [side.with_columns(row=torch.arange(side.row_count)) for side in (stored.preds, stored.targets)]
         prepared = prepare(Batch(numbered[0], numbered[1])).batch  # the rows in the order of the matches
 
-        threshold_index, kept = (
-            index.plan.threshold_index(None),
-            index.above_threshold(results.score_thresholds(score)),
-        )
+        threshold_index = index.plan.threshold_index(None)
+        kept = index.above_threshold(results.score_thresholds(score))
         missed = missed_objects(index, threshold_index, kept).tolist()
         counted = index.counted[:, 0].tolist()
         roles = (
-            [_DETECTION_ROLES[verdict] for verdict in index.outcomes(threshold_index)[kept].tolist()],
-            ["miss" if miss else "object" if counts else "ignored" for miss, counts in zip(missed, counted)],
+            [_DETECTION_ROLES[outcome] for outcome in index.outcomes(threshold_index)[kept].tolist()],
+            ["miss" if miss else "object" if is_counted else "ignored" for miss, is_counted in zip(missed, counted)],
         )
         rows = prepared.preds.columns["row"][kept.cpu()], prepared.targets.columns["row"]
-        return _shapes(found, rows[0], roles[0], size, settings), _shapes(truth, rows[1], roles[1], size, settings)
+        return _shapes(preds, rows[0], roles[0], size, settings), _shapes(targets, rows[1], roles[1], size, settings)
 
 
 def _shapes(
     side: Instances, rows: torch.Tensor, roles: list[str], size: tuple[int, ...], settings: Settings
 ) -> DrawnShapes:
+    """Return these rows of one side in the pixels of the image."""
     columns, frame = {key: column[rows] for key, column in side.columns.items()}, np.array(size[::-1])
     geometry = settings.plans[0].geometry
     corners = points = masks = None
@@ -95,13 +96,17 @@ def _shapes(
         raise ValueError(f"Expected boxes, masks, keypoints or points to draw, found iou_type {geometry.name!r}.")
     extents = np.stack([np.fmin.reduce(outline, 1), np.fmax.reduce(outline, 1)], 1)
     names = [
-        "" if settings.class_agnostic else settings.names.get(n, str(n)) for n in columns["labels"].long().tolist()
+        "" if settings.class_agnostic else settings.names.get(class_id, str(class_id))
+        for class_id in columns["labels"].long().tolist()
     ]
     scores = [f"{score:.2f}" for score in columns["scores"].tolist()] if "scores" in columns else [""] * len(rows)
-    return DrawnShapes(roles, names, scores, extents, corners, points, masks)
+    return DrawnShapes(
+        roles=roles, names=names, scores=scores, extents=extents, corners=corners, points=points, masks=masks
+    )
 
 
 def _dense(masks: Any, rows: torch.Tensor, threshold: float) -> np.ndarray:
+    """Return these rows of dense or run-length encoded masks as ``[N, height, width]`` bool."""
     if isinstance(masks, torch.Tensor):
         return torch.cat(list(Tiles(masks, threshold, False, CPU).scan())).flatten(1, 2)[rows].bool().numpy()
     encoded = [mask_rle.compressed(masks[row]) for row in rows.tolist()]
@@ -109,6 +114,6 @@ def _dense(masks: Any, rows: torch.Tensor, threshold: float) -> np.ndarray:
 
 
 def _span(flags: Any) -> np.ndarray:
-    """``[N, 2]`` where the set ``flags [N, L]`` begin and end, in 0..1; NaN if there are none."""
+    """Return ``[N, 2]`` where the set ``flags [N, length]`` begin and end, in 0..1, or NaN if none is set."""
     ends = np.stack([flags.argmax(1), flags.shape[1] - flags[:, ::-1].argmax(1)], 1) / flags.shape[1]
     return np.where(flags.any(1, keepdims=True), ends, np.nan)

@@ -16,6 +16,7 @@ _MOST_CONFUSIONS = 30
 
 
 def save_report(results: Results, path: str | PathLike[str], title: str) -> None:
+    """Write the numbers, figures and tables of the results to ``path`` as one page."""
     jinja2 = require("jinja2", "plot", "The HTML report")
     template = jinja2.Template(files(__package__).joinpath("page.html").read_text("utf-8"), autoescape=True)
     shown, values = overview(results), results.all_values()

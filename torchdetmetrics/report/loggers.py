@@ -15,7 +15,7 @@ from .overview import overview
 
 
 def log_figures(results: Results, loggers: Sequence[Any], prefix: str, step: int) -> None:
-    """Loggers that take no images, such as the CSV one, are passed over."""
+    """Send the overview's figures to each logger. Those that take no images, such as the CSV one, are skipped."""
     for name, figure in overview(results).figures.items():
         key, image = f"{prefix}/{name}", Image.open(io.BytesIO(figure.png())).convert("RGB")
         for logger in loggers:

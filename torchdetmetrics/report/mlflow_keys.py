@@ -20,7 +20,7 @@ def is_mlflow(logger: Any) -> bool:
 
 
 class MlflowKeys:
-    """The keys under which MLflow's loggers keep one series for each value of a run with these classes."""
+    """Renames the keys of ``compute()`` so that MLflow keeps a separate series for each, given these classes."""
 
     def __init__(self, loggers: Iterable[Any], results: Sequence[Results]) -> None:
         # A store in a folder makes a file of each key, so it cannot hold both "val_map" and "val_map/boat".

@@ -41,4 +41,4 @@ def overview(results: Results) -> Overview:
             "errors": plots.errors(by_kind),
         }
         tables |= {"confusions": confusion_table(matrix, keys), "errors": by_kind.table()}
-    return Overview(figures | {"worst_images": plots.per_image(tables["worst"])}, tables)
+    return Overview(figures=figures | {"worst_images": plots.per_image(tables["worst"])}, tables=tables)

@@ -20,7 +20,7 @@ _MOST_BARS, _MOST_CONFUSED, _MOST_POINTS = 40, 20, 2000
 _UNIT = (-0.01, 1.02)
 
 
-def _rows_high(rows: int) -> tuple[float, float]:
+def _size_for_rows(rows: int) -> tuple[float, float]:
     return 7, max(1.4 + 0.24 * rows, 2.6)
 
 
@@ -31,7 +31,7 @@ def _name_rows(axes: Any, names: Sequence[object]) -> None:
 
 
 def _draw_curve(axes: Any, curve: Curve, **style: Any) -> Any:
-    """Long curves are thinned to the points at which recall has moved on visibly."""
+    """Draw precision against recall. A long curve is thinned to the points at which recall has moved visibly."""
     recall, precision = curve.recall.numpy(), curve.precision.numpy()
     rows = np.arange(len(recall))
     if len(rows) > _MOST_POINTS:
@@ -45,21 +45,23 @@ def _classes_with_objects(table: Table) -> list[dict[str, Any]]:
 
 
 def pr_curves(results: Results, classes: Sequence[str | int] | None, iou: float | None) -> Picture:
+    """Plot precision against recall for all classes together, and for these or else the most frequent ones."""
     plan, present = results.plan, _classes_with_objects(class_table(results))
     point = results.detections_at(None, iou).by_class().pooled()
     title = f"Precision against recall at {plan.geometry.threshold_name} {plan.thresholds[plan.threshold_index(iou)]:g}"
     if classes is None:
         frequent = sorted(present, key=lambda row: -row["objects"])[: len(SERIES)]
         classes = [row["class"] for row in frequent] if len(present) > 1 else []
-        title += f"\nthe {len(classes)} most frequent of {len(present)} classes" * (len(present) > len(SERIES))
+        if len(present) > len(SERIES):
+            title += f"\nthe {len(classes)} most frequent of {len(present)} classes"
     figure, axes = new_axes(title, "recall", "precision")
     lines = [_draw_curve(axes, curves.pr_curve(results.index, None, iou), color="black", linewidth=2.2, zorder=3)]
     lines += axes.plot(
         point.recall.item(), point.precision.item(), "o", color="black", markerfacecolor="white", zorder=4
     )
     for place, key in enumerate(classes):
-        turn, colour = divmod(place, len(SERIES))
-        style = {"color": SERIES[colour], "linestyle": ("-", "--", ":")[turn % 3], "linewidth": 1.2}
+        cycle, color = divmod(place, len(SERIES))
+        style = {"color": SERIES[color], "linestyle": ("-", "--", ":")[cycle % 3], "linewidth": 1.2}
         lines.append(_draw_curve(axes, curves.pr_curve(results.index, key, iou), **style))
     names = ["all classes", f"score {results.score_threshold:.3g}", *(label(key, 20) for key in classes)]
     axes.set(xlim=_UNIT, ylim=_UNIT)
@@ -69,6 +71,7 @@ def pr_curves(results: Results, classes: Sequence[str | int] | None, iou: float 
 
 
 def score_curves(results: Results, key: str | int | None, iou: float | None) -> Picture:
+    """Plot precision, recall and F1 against the score threshold, for one class or all together."""
     index = results.index
     pooled = curves.score_curves(index, None, iou)
     curve = pooled if key is None else pooled.per_class[index.class_keys[index.class_index(key)]]
@@ -85,10 +88,11 @@ def score_curves(results: Results, key: str | int | None, iou: float | None) -> 
 
 
 def per_class(table: Table) -> Picture:
+    """Plot the AP in a ``class_table``: as bars or, for many classes, against their numbers of objects."""
     rows = sorted(_classes_with_objects(table), key=lambda row: -row["AP"])
     values = [row["AP"] for row in rows]
     if len(rows) <= _MOST_BARS:
-        figure, axes = new_axes("AP of each class, with its number of objects", "AP", size=_rows_high(len(rows)))
+        figure, axes = new_axes("AP of each class, with its number of objects", "AP", size=_size_for_rows(len(rows)))
         bars = axes.barh(range(len(rows)), values, color=BLUE)
         axes.bar_label(bars, [f"{row['AP']:.2f} ({row['objects']:,})" for row in rows], padding=3, fontsize=8)
         axes.set(xlim=(0, 1.18), xticks=np.linspace(0, 1, 6))
@@ -111,15 +115,16 @@ def per_class(table: Table) -> Picture:
 
 
 def per_image(table: Table) -> Picture:
+    """Plot the counts in an ``image_table`` as one stacked bar per image."""
     title = "The images with the most errors" if len(table) else "No image has an error"
-    figure, axes = new_axes(title, "count", "image", _rows_high(len(table)))
+    figure, axes = new_axes(title, "count", "image", _size_for_rows(len(table)))
     left = np.zeros(len(table))
-    for column, name, colour in (
+    for column, name, color in (
         ("false_positives", "false alarms", RED),
         ("false_negatives", "misses", ORANGE),
         ("true_positives", "hits", GREEN),
     ):
-        axes.barh(range(len(table)), table[column], left=left, color=colour, label=name)
+        axes.barh(range(len(table)), table[column], left=left, color=color, label=name)
         left = left + table[column]
     _name_rows(axes, table["image_id"])
     axes.locator_params(axis="x", integer=True)
@@ -129,10 +134,11 @@ def per_image(table: Table) -> Picture:
 
 
 def confusion_matrix(matrix: Tensor, names: Sequence[str]) -> Picture:
+    """Plot a confusion matrix. Of many classes the most confused are shown, and the rest are merged."""
     counts = matrix.numpy()
     shown: Any = np.flatnonzero((counts.sum(0) + counts.sum(1))[:-1])
-    title, labels = "Confusion matrix", [label(names[number], 20) for number in shown]
-    groups = [[number] for number in shown]
+    title, labels = "Confusion matrix", [label(names[class_index], 20) for class_index in shown]
+    groups = [[class_index] for class_index in shown]
     if len(shown) > _MOST_CONFUSED:
         between = counts[:-1, :-1]
         order = np.argsort(-(between.sum(0) + between.sum(1) - 2 * between.diagonal())[shown], kind="stable")
@@ -141,7 +147,7 @@ def confusion_matrix(matrix: Tensor, names: Sequence[str]) -> Picture:
         labels = [*(labels[place] for place in chosen), "other classes"]
         groups = [*(groups[place] for place in chosen), list(shown[order[_MOST_CONFUSED:]])]
     labels, groups = [*labels, "background"], [*groups, [len(counts) - 1]]
-    for _ in range(2):
+    for _ in range(2):  # Each pass sums the rows of each group, and transposes.
         counts = np.stack([counts[group].sum(0) for group in groups], 1)
 
     side = max(2.6 + 0.3 * len(labels), 4.6)
@@ -150,35 +156,37 @@ def confusion_matrix(matrix: Tensor, names: Sequence[str]) -> Picture:
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     figure.colorbar(image, label="share of the row", shrink=0.6)
     for row, column in zip(*np.nonzero(counts)):
-        count, colour = counts[row, column], "white" if shares[row, column] > 0.6 else "black"
+        count, color = counts[row, column], "white" if shares[row, column] > 0.6 else "black"
         text = f"{count / 1000:.0f}k" if count >= 10_000 and len(labels) > 8 else str(count)
-        axes.text(column, row, text, color=colour, ha="center", va="center", fontsize=6.5 if len(labels) > 8 else 10)
+        axes.text(column, row, text, color=color, ha="center", va="center", fontsize=6.5 if len(labels) > 8 else 10)
     axes.set_xticks(range(len(labels)), labels, rotation=45, ha="right", rotation_mode="anchor", fontsize=9)
     axes.set_yticks(range(len(labels)), labels, fontsize=9)
     axes.grid(False)
     return figure
 
 
-def errors(found: Errors) -> Picture:
-    title = f"What fixing each kind of error alone would add to an AP of {found.ap:.3f}"
+def errors(by_kind: Errors) -> Picture:
+    """Plot the AP that each kind of error costs."""
+    title = f"What fixing each kind of error alone would add to an AP of {by_kind.ap:.3f}"
     figure, axes = new_axes(title, "AP lost", size=(7, 3.2))
-    lost = np.nan_to_num(list(found.ap_lost.values()))
+    lost = np.nan_to_num(list(by_kind.ap_lost.values()))
     bars = axes.barh(range(len(lost)), lost, color=RED)
     axes.bar_label(
-        bars, [f"{ap:.3f} ({n:,} errors)" for ap, n in zip(lost, found.counts.values())], padding=3, fontsize=9
+        bars, [f"{ap:.3f} ({n:,} errors)" for ap, n in zip(lost, by_kind.counts.values())], padding=3, fontsize=9
     )
     axes.set_xlim(0, 1.4 * max(lost.max(), 0.01))
-    _name_rows(axes, list(found.ap_lost))
+    _name_rows(axes, list(by_kind.ap_lost))
     return figure
 
 
-def calibration(found: Calibration) -> Picture:
+def calibration(curve: Calibration) -> Picture:
+    """Plot the reliability curve above a histogram of the scores."""
     figure = Picture(figsize=(7, 4.4), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
-    styled(top, f"Calibration: expected error {found.ece:.3f}", y="share of hits")
-    edges, counts = found.edges.numpy(), found.detections.numpy()
+    styled(top, f"Calibration: expected error {curve.ece:.3f}", y="share of hits")
+    edges, counts = curve.edges.numpy(), curve.detections.numpy()
     top.plot((0, 1), (0, 1), color="0.6", linestyle=":", label="calibrated")
-    top.plot(found.mean_score.numpy()[counts > 0], found.precision.numpy()[counts > 0], "o-", color=BLUE, label="model")
+    top.plot(curve.mean_score.numpy()[counts > 0], curve.precision.numpy()[counts > 0], "o-", color=BLUE, label="model")
     top.set(xlim=(0, 1), ylim=(-0.03, 1.03))
     top.legend(loc="upper left", frameon=False)
     styled(bottom, "", "score", "detections")
@@ -192,6 +200,7 @@ Estimates = Mapping[str, Mapping[str, tuple[float, float, float]]]  # by entry a
 
 
 def comparison(estimates: Estimates, differences: Estimates, confidence: float) -> Picture:
+    """Plot one panel of intervals per key, and below it one of the differences from the first entry."""
     first, keys = next((name, list(row)) for name, row in estimates.items())
     blocks = [rows for rows in (estimates, differences) if rows]
     height = 0.9 + sum(0.9 + 0.3 * len(rows) for rows in blocks)
@@ -200,7 +209,7 @@ def comparison(estimates: Estimates, differences: Estimates, confidence: float) 
     grid = figure.subplots(len(blocks), len(keys), sharey="row", squeeze=False)
     for rows, panels in zip(blocks, grid):
         for key, axes in zip(keys, panels):
-            styled(axes, label(key) + " difference" * (rows is differences))
+            styled(axes, f"{label(key)} difference" if rows is differences else label(key))
             value, low, high = np.array([row[key] for row in rows.values()]).T
             axes.hlines(range(len(rows)), low, high, color=BLUE, linewidth=2)
             axes.plot(value, range(len(rows)), "o", color=BLUE)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..ops.devices import CPU, move, upload
 
-_ALIGN = 8  # each tensor begins at a multiple of the widest dtype, so it can be viewed in place
+_ALIGN = 8  # Each tensor begins at a multiple of the widest dtype, so that it can be viewed in place.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,7 @@ class RankPayload:
 
 
 def wire_device(backends: str, home: torch.device, bound: torch.device | None = None) -> torch.device:
-    """Where tensors must be for backends such as ``"cpu:gloo,cuda:nccl"``. All ranks choose the same kind.
+    """Return where tensors must be for backends such as ``"cpu:gloo,cuda:nccl"``. All ranks choose the same kind.
 
     NCCL accepts only the device that its group is ``bound`` to, if ``init_process_group`` was given one.
     """
@@ -40,7 +40,7 @@ def wire_device(backends: str, home: torch.device, bound: torch.device | None = 
 
 
 def exchange(payload: RankPayload, group: Any, home: torch.device) -> list[RankPayload]:
-    """All ranks' parcels, in order of rank and on the device ``home``."""
+    """Return all ranks' payloads, in order of rank and on the device ``home``. Every rank must call it."""
     bound = getattr(group, "bound_device_id", None) or getattr(dist.group.WORLD, "bound_device_id", None)
     device = wire_device(dist.get_backend_config(group), home, bound)
     world = dist.get_world_size(group)
@@ -70,6 +70,7 @@ def exchange(payload: RankPayload, group: Any, home: torch.device) -> list[RankP
 
 
 def _unpack(manifest: bytes, data: Tensor) -> RankPayload:
+    """Return the payload whose names, dtypes and shapes the JSON ``manifest`` lists, as views of the bytes."""
     layout, values = json.loads(manifest)
     tensors, start = {}, 0
     for name, dtype_name, shape in layout:

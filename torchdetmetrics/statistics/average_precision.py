@@ -1,8 +1,8 @@
-"""AP from the matched detections alone.
+"""Computes AP from the matched detections alone.
 
-Precision peaks at hits, and the false positives before a hit are the detections seen so far less the matched ones. So
-no array over all detections and thresholds is ever made. Many curves are averaged at once: each is a *segment*, such
-as one class in one area range, or in one bootstrap resample.
+Precision peaks at true positives, and the false positives before one are the detections so far less the matched ones.
+So no array over all detections and thresholds is ever made. Many curves are averaged at once: each is a *segment*,
+such as one class in one area range, or in one bootstrap resample.
 """
 
 from __future__ import annotations
@@ -23,92 +23,105 @@ from ..structures.rows import Rows
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CurvePoints(Rows):
-    """Matched detections, by segment and then by rank. One bit stands for one threshold."""
+    """The matched detections, by segment and then best score first. One bit stands for one threshold."""
 
     segment: Tensor  # int64
     true_positive: Tensor  # int16 bits
-    matched_in_range: Tensor  # int16 bits: it is among those seen, but is matched and so no false positive
-    seen: Tensor  # int32: the segment's detections so far, this one included, that would be false if unmatched
-    weight: Tensor | None = None  # int32: how many copies of it there are
+    matched_in_range: Tensor  # int16 bits: in_range_so_far includes it, but it is matched and so no false positive
+    in_range_so_far: Tensor  # int32: the segment's detections up to and with this one that would count if unmatched
+    weight: Tensor | None = None  # int32: how many copies of it there are, all of which in_range_so_far includes
 
 
 class RecallCells:
     """The stretches of recall over which a protocol reads one value of the precision envelope.
 
-    A segment with n objects has a *slot* for 0, 1, ... n hits. A cell begins at each slot that is the first to reach
-    some point of the recall grid, so there are at most as many cells as objects or grid points, whichever is fewer.
+    A segment with n objects has a *slot* for each of 0, 1, ... n true positives. A *cell* begins at slot 0 and at each
+    slot that is the first to reach more of the interpolation's weight, so a recall grid bounds the number of cells.
     Cells are laid out last to first, which makes the envelope a running maximum.
+
+    Args:
+        objects: ``[segments]`` int64, the number of objects of each segment.
+        interpolation: How the weight is spread over recall.
     """
 
     def __init__(self, objects: Tensor, interpolation: Interpolation) -> None:
         self._objects, self._segments = objects, len(objects)
         self._first_slot = starts(objects + 1)
         segment = owners(objects + 1, int(objects.sum()) + len(objects))
-        hits = positions(len(segment), segment).sub_(take(self._first_slot, segment))
-        reached, self._total = (
-            interpolation.weight_reached(hits, take(objects, segment)),
-            interpolation.total_weight(objects),
-        )
+        true_positives = positions(len(segment), segment).sub_(take(self._first_slot, segment))
+        reached = interpolation.weight_reached(true_positives, take(objects, segment))
+        self._total_weight = interpolation.total_weight(objects)
         weight = (reached - pad(reached[:-1], (1, 0))).clamp_(min=0)
-        begins = (weight > 0) | (hits == 0)
-        first = nonzero_rows(begins).flip(0)
-        self._size = len(first)
-        self._cell_of_slot = begins.cumsum(0).neg_().add_(self._size)
-        self._weight = take(weight, first)
-        backwards = self._segments - 1 - take(segment, first)
-        self._lengths = torch.searchsorted(backwards, positions(self._segments + 1, first)).diff()
-        self._bits = 61 - self._segments.bit_length()
-        self._offset = backwards << (self._bits + 1)
+        begins_cell = (weight > 0) | (true_positives == 0)
+        cell_slots = nonzero_rows(begins_cell).flip(0)
+        self._cell_count = len(cell_slots)
+        self._cell_of_slot = begins_cell.cumsum(0).neg_().add_(self._cell_count)
+        self._weight = take(weight, cell_slots)
+        reversed_segment = self._segments - 1 - take(segment, cell_slots)
+        self._cells_per_segment = torch.searchsorted(reversed_segment, positions(self._segments + 1, cell_slots)).diff()
+        self._precision_bits = 61 - self._segments.bit_length()
+        self._offset = reversed_segment << (self._precision_bits + 1)
 
-    def envelopes(self, steps: CurvePoints, lanes: int) -> Iterator[tuple[Tensor, Tensor]]:
-        """For a few thresholds at a time, the best precision from each cell on ``[t, C]``, and the hits ``[t, S]``."""
-        bounds = torch.searchsorted(steps.segment, positions(self._segments + 1, steps.segment))
-        first_slot = take(self._first_slot, steps.segment).int()
-        together = max(budget(bounds.device).cells // max(len(steps), self._size, 1), 1)
-        for first in range(0, lanes, together):
+    def envelopes(self, points: CurvePoints, thresholds: int) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the envelope and the true positives, for as many of the ``thresholds`` at a time as the budget allows.
+
+        The envelope, ``[thresholds, cells]``, is the best precision from each cell to the end of its segment. The true
+        positives are the totals ``[thresholds, segments]``.
+        """
+        bounds = torch.searchsorted(points.segment, positions(self._segments + 1, points.segment))
+        first_slot = take(self._first_slot, points.segment).int()
+        per_pass = max(budget(bounds.device).cells // max(len(points), self._cell_count, 1), 1)
+        for first in range(0, thresholds, per_pass):
             true_positive, matched_in_range = (
-                unpack(bits, first, min(first + together, lanes))
-                for bits in (steps.true_positive, steps.matched_in_range)
+                unpack(bits, first, min(first + per_pass, thresholds))
+                for bits in (points.true_positive, points.matched_in_range)
             )
-            hits, found = _running(true_positive, steps, bounds)
-            judged = _running(true_positive.sub_(matched_in_range), steps, bounds)[0].add_(steps.seen).clamp_(min=1)
-            precision = hits.double().div_(judged.double())
-            cell = take(self._cell_of_slot, hits.add_(first_slot).view(-1)).view_as(precision)
-            best = precision.new_zeros(len(true_positive), self._size).scatter_reduce_(1, cell, precision, "amax")
+            true_positives, totals = _running_sums(true_positive, points, bounds)
+            # The denominator is the true positives plus the false ones, which are those in range less the matched.
+            detections = _running_sums(true_positive.sub_(matched_in_range), points, bounds)[0]
+            detections.add_(points.in_range_so_far).clamp_(min=1)
+            precision = true_positives.double().div_(detections.double())
+            cell = take(self._cell_of_slot, true_positives.add_(first_slot).view(-1)).view_as(precision)
+            best = precision.new_zeros(len(true_positive), self._cell_count).scatter_reduce_(1, cell, precision, "amax")
             # Fixed point with the segment in the top bits keeps the running maximum within each segment.
-            source = (best * 2.0**self._bits).long().add_(self._offset).cummax(1).indices
-            yield best.gather(1, source), found
+            source = (best * 2.0**self._precision_bits).long().add_(self._offset).cummax(1).indices
+            yield best.gather(1, source), totals
 
     def average(self, envelope: Tensor) -> Tensor:
-        """``[t, S]`` AP; NaN without objects. Unlike a scatter, this sum is the same on every run on a GPU."""
-        lengths = self._lengths.repeat(len(envelope))
+        """Return AP ``[thresholds, segments]``, which is NaN without objects."""
+        lengths = self._cells_per_segment.repeat(len(envelope))
+        # Unlike a scatter, this sum is the same on every run on a GPU.
         sums = torch.segment_reduce((envelope * self._weight).view(-1), "sum", lengths=lengths, unsafe=True)
-        return (sums.view(len(envelope), -1).flip(1) / self._total).masked_fill_(self._objects == 0, torch.nan)
+        return (sums.view(len(envelope), -1).flip(1) / self._total_weight).masked_fill_(self._objects == 0, torch.nan)
 
     def at_grid(self, envelope: Tensor) -> Tensor:
-        """``[t, segments with objects, R]`` the precision at each grid point, under the rule ``"points"``."""
-        points = envelope.repeat_interleave(self._weight.long(), dim=1).flip(1)
-        return points.view(len(envelope), -1, int(self._total)) if points.numel() else points.unsqueeze(2)
+        """Return the envelope at each grid point, ``[thresholds, segments with objects, R]``. For ``AtPoints`` only."""
+        values = envelope.repeat_interleave(self._weight.long(), dim=1).flip(1)
+        return values.view(len(envelope), -1, int(self._total_weight)) if values.numel() else values.unsqueeze(2)
 
 
-def _running(values: Tensor, steps: CurvePoints, bounds: Tensor) -> tuple[Tensor, Tensor]:
-    """The running sums of ``values [t, R]`` within each segment, and each segment's total."""
-    lanes, size = values.shape
-    work = values.new_empty(lanes * size + 1, dtype=torch.int32)
+def _running_sums(values: Tensor, points: CurvePoints, bounds: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the weighted running sums of ``values [thresholds, points]`` within each segment, and their totals."""
+    thresholds, size = values.shape
+    work = values.new_empty(thresholds * size + 1, dtype=torch.int32)
     work[:1].zero_()
-    body = work[1:].view(lanes, size).copy_(values)
-    if steps.weight is not None:
-        body *= steps.weight
-    # One flat sum serves all lanes. Taking each segment's total off the next one's first element restarts it there.
-    at = bounds + positions(lanes, bounds).mul_(size).unsqueeze(1)
-    totals = take(work.cumsum(0, dtype=torch.int32), at.view(-1)).view_as(at).diff()
-    restart = (at[:, 1:] + 1).view(-1)
-    work.scatter_add_(0, restart.clamp(max=lanes * size), (totals.view(-1) * (restart <= lanes * size)).neg_())
+    body = work[1:].view(thresholds, size).copy_(values)
+    if points.weight is not None:
+        body *= points.weight
+    # One flat sum serves all thresholds. Taking a segment's total off the next one's first element restarts it there.
+    flat_bounds = bounds + positions(thresholds, bounds).mul_(size).unsqueeze(1)
+    totals = take(work.cumsum(0, dtype=torch.int32), flat_bounds.view(-1)).view_as(flat_bounds).diff()
+    restart = (flat_bounds[:, 1:] + 1).view(-1)
+    work.scatter_add_(
+        0, restart.clamp(max=thresholds * size), (totals.view(-1) * (restart <= thresholds * size)).neg_()
+    )
     work.cumsum_(0)
     return body, totals
 
 
-def average_precision(steps: CurvePoints, lanes: int, cells: RecallCells) -> tuple[Tensor, Tensor]:
-    """AP and the number of hits, each ``[lanes, S]``."""
-    parts = [(cells.average(envelope), found) for envelope, found in cells.envelopes(steps, lanes)]
-    return torch.cat([ap for ap, _ in parts]), torch.cat([found for _, found in parts])
+def average_precision(points: CurvePoints, thresholds: int, cells: RecallCells) -> tuple[Tensor, Tensor]:
+    """Return AP and the number of true positives, each ``[thresholds, segments]``. Bit 0 is the first threshold."""
+    parts = [
+        (cells.average(envelope), true_positives) for envelope, true_positives in cells.envelopes(points, thresholds)
+    ]
+    return torch.cat([ap for ap, _ in parts]), torch.cat([true_positives for _, true_positives in parts])

@@ -1,4 +1,4 @@
-"""Matches in the orders that analyses read them in. Each order is computed once, when first needed."""
+"""Indexes matches in the orders that statistics and analyses need. Each is computed once, when first needed."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ IGNORED, FALSE_POSITIVE, TRUE_POSITIVE = 0, 1, 2  # the outcomes of a detection
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ClassOrder:
     """Detections by class, then by descending score, then by image and input order."""
 
@@ -34,7 +34,10 @@ class ClassOrder:
 
 
 class MatchIndex:
-    """Classes are numbered 0 to K - 1 here: all that occur or have a name, by ascending id."""
+    """One geometry's matches, with their orders, outcomes and counts.
+
+    The K classes are all that occur or have a name, indexed by ascending id.
+    """
 
     def __init__(self, matches: Matches, plan: Plan, names: Mapping[int, str]) -> None:
         self.matches, self.plan, self._names = matches, plan, names
@@ -55,40 +58,45 @@ class MatchIndex:
 
     @cached_property
     def class_ids(self) -> list[int]:
+        """Return the id of each of the K classes."""
         return self.classes.tolist()
 
     @cached_property
     def class_keys(self) -> list[str | int]:
-        """Each class's name, or its id if it has none. A name that two classes share gains the id."""
-        keys = [self._names.get(label, label) for label in self.class_ids]
+        """Return each class's name, or its id if it has none. A name that two classes share gains the id."""
+        keys = [self._names.get(class_id, class_id) for class_id in self.class_ids]
         uses = Counter(map(str, keys))
         shared = {key for key in keys if isinstance(key, str) and uses[key] > 1}
-        return [f"{key} ({label})" if key in shared else key for key, label in zip(keys, self.class_ids)]
+        return [f"{key} ({class_id})" if key in shared else key for key, class_id in zip(keys, self.class_ids)]
 
     @cached_property
-    def _numbers(self) -> dict[str | int, int]:
-        return {key: number for keys in (self.class_ids, self.class_keys) for number, key in enumerate(keys)}
+    def _class_indexes(self) -> dict[str | int, int]:
+        return {key: class_index for keys in (self.class_ids, self.class_keys) for class_index, key in enumerate(keys)}
 
     def class_index(self, key: str | int) -> int:
-        """The number of a class that a user names by id or by name."""
+        """Return the index of a class that a user names by id or by name."""
         key = as_python(key)
-        number = self._numbers.get(key) if isinstance(key, (str, Real)) and not isinstance(key, bool) else None
-        if number is None:
+        class_index = (
+            self._class_indexes.get(key) if isinstance(key, (str, Real)) and not isinstance(key, bool) else None
+        )
+        if class_index is None:
             known = ", ".join(map(repr, self.class_keys[:10])) + (", ..." if self.class_count > 10 else "")
             raise ValueError(f"Expected the id or the name of a class ({known}), found {key!r:.80}.")
-        return number
+        return class_index
 
     @cached_property
     def detection_image(self) -> Tensor:
+        """Return the ``[D]`` image of each detection."""
         return owners(self.matches.images.detections.long(), len(self.matches.detections))
 
     @cached_property
     def object_image(self) -> Tensor:
+        """Return the ``[G]`` image of each object."""
         return owners(self.matches.images.objects.long(), len(self.matches.objects))
 
     @cached_property
     def counted(self) -> Tensor:
-        """``[G, A]`` 1 where an object counts in an area range. Without pixel sizes, only in that of everything."""
+        """Return ``[G, A]``, 1 where an object counts in an area range. Without pixel sizes, that is only range 0."""
         inside = self.plan.lanes.inside.astype(np.int64)
         units = self.matches.findings.units
         if units.chunks_without_sizes or (units.objects_look_relative and not self.plan.assumes_pixels):
@@ -97,28 +105,29 @@ class MatchIndex:
 
     @cached_property
     def objects(self) -> Tensor:
-        """``[A, K]`` the number of objects that count."""
+        """Return the ``[A, K]`` numbers of objects that count."""
         counts = self.counted.new_zeros(self.plan.lanes.areas, self.class_count)
         return counts.scatter_add_(1, self.object_class.expand(len(counts), -1), self.counted.T)
 
     @cached_property
     def matched_rows(self) -> Tensor:
-        """``[M]`` the detection of each outcome."""
+        """Return the ``[M]`` detection of each row of ``matched_lanes``."""
         return nonzero_rows(self.matches.detections.matched)
 
     @cached_property
     def by_score(self) -> tuple[Tensor, Tensor]:
-        """Ascending keys that are equal for equal scores, and the detections in that order: best first."""
+        """Return ``[D]`` ascending keys that are equal for equal scores, and the detections' rows, best first."""
         return stable_sort(descending_keys(self.matches.detections.score))
 
     @cached_property
     def by_class(self) -> ClassOrder:
+        """Return the detections in the order of their classes' precision-recall curves."""
         rows = self.by_score[1]
         if self.class_count <= 1:
-            return ClassOrder(rows, positions(self.class_count + 1, rows) * len(rows))
+            return ClassOrder(rows=rows, bounds=positions(self.class_count + 1, rows) * len(rows))
         classes, order = stable_sort(take(self.detection_class, rows))
         firsts = torch.searchsorted(classes, positions(self.class_count, rows).to(classes.dtype))
-        return ClassOrder(take(rows, order), torch.nn.functional.pad(firsts, (0, 1), value=len(rows)))
+        return ClassOrder(rows=take(rows, order), bounds=torch.nn.functional.pad(firsts, (0, 1), value=len(rows)))
 
     def outcomes(self, threshold_index: int) -> Tensor:
         """Return each detection's ``[D]`` uint8 outcome at one threshold, over all areas and under no cap."""
@@ -127,11 +136,11 @@ class MatchIndex:
     def _outcomes(self, threshold_index: int) -> Tensor:
         lanes, matched_lanes = self.plan.lanes, self.matches.matched_lanes
         outcomes = lanes.within(self.matches.detections.area_bin, 0)  # FALSE_POSITIVE, or IGNORED
-        own = take(outcomes, self.matched_rows).masked_fill_(
+        of_matched = take(outcomes, self.matched_rows).masked_fill_(
             lanes.is_set(matched_lanes.matched, threshold_index), IGNORED
         )
-        own.masked_fill_(lanes.is_set(matched_lanes.true_positive, threshold_index), TRUE_POSITIVE)
-        return outcomes.scatter_(0, self.matched_rows, own)
+        of_matched.masked_fill_(lanes.is_set(matched_lanes.true_positive, threshold_index), TRUE_POSITIVE)
+        return outcomes.scatter_(0, self.matched_rows, of_matched)
 
     def within_cap(self, limit: int | None = None) -> Tensor:
         """Return ``[D]`` bool: which detections a cap, by default the largest, lets into AP."""
@@ -153,13 +162,16 @@ class MatchIndex:
         return edges.where(self.plan.lanes.is_set(edges.matched_in, threshold_index))
 
     def above_threshold(self, score: float | Tensor) -> Tensor:
-        """``[D]`` bool: the score reaches this threshold, or its class's of ``[K]``, in the score's own precision."""
+        """Return ``[D]`` bool: which scores reach one score threshold, or that of their class among ``[K]``.
+
+        The threshold is first rounded to the score's own dtype, so that a float32 0.7 reaches 0.7.
+        """
         scores = self.matches.detections.score
         limit = score if isinstance(score, Tensor) else upload(score, self.device, np.float64)
 
         def reached(dtype: torch.dtype) -> Tensor:
-            own = limit.to(dtype).to(scores.dtype)
-            return scores >= (take(own, self.detection_class.int()) if own.ndim else own)
+            rounded = limit.to(dtype).to(scores.dtype)
+            return scores >= (take(rounded, self.detection_class.int()) if rounded.ndim else rounded)
 
         return self.in_own_precision(reached)
 
@@ -172,7 +184,7 @@ class MatchIndex:
         return torch.stack(list(map(compare, PRECISIONS))).gather(0, codes.long().unsqueeze(0)).squeeze(0)
 
     def weighted_objects(self, area: int, weights: Tensor) -> Tensor:
-        """``[V, K]`` the number of objects in an area range when images have ``weights [images, V]``."""
+        """Return the ``[V, K]`` numbers of objects in an area range when images have ``weights [I, V]``."""
         each = (take(weights, self.object_image) * self.counted[:, area : area + 1]).T
         return each.new_zeros(len(each), self.class_count).scatter_add_(
             1, self.object_class.expand(len(each), -1), each

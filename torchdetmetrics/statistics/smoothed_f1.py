@@ -15,11 +15,11 @@ from ..ops.devices import upload
 from ..ops.indexing import nonzero_rows, take, tally
 from .match_index import TRUE_POSITIVE, MatchIndex
 
-_POINTS, _FILTER = 1000, 101
+_POINTS, _FILTER_WIDTH = 1000, 101
 
 
 def smoothed_rates(index: MatchIndex, threshold_index: int) -> tuple[Tensor, Tensor]:
-    """Mean precision, recall and F1 ``[3]`` over the classes that have objects, and the score they are read at."""
+    """Return ``[3]`` mean precision, recall and F1 of the classes with objects, and the score they are read at."""
     detections, present = index.matches.detections, nonzero_rows(index.objects[0])
     grid = upload(np.linspace(0, 1, _POINTS), index.device)
     outcomes = index.outcomes(threshold_index) * index.within_cap()
@@ -28,24 +28,24 @@ def smoothed_rates(index: MatchIndex, threshold_index: int) -> tuple[Tensor, Ten
         return grid.new_full((3,), 0 if len(present) else torch.nan), grid[0]
 
     scores, classes = take(detections.score, rows).double(), take(index.detection_class, rows).long()
-    hits = pad(take(outcomes, rows) == TRUE_POSITIVE, (1, 0)).cumsum(0)
+    running_true_positives = pad(take(outcomes, rows) == TRUE_POSITIVE, (1, 0)).cumsum(0)
     cell = torch.add(torch.bucketize(scores, grid, right=True), classes, alpha=_POINTS + 1)
-    from_each = tally(cell, index.class_count * (_POINTS + 1)).view(index.class_count, -1).flip(1).cumsum(1).flip(1)
-    first = take(from_each[:, 0].cumsum(0) - from_each[:, 0], present).unsqueeze(1)
-    size, kept = take(from_each, present).split([1, _POINTS], 1)  # detections in all, and from each score up
+    from_score_up = tally(cell, index.class_count * (_POINTS + 1)).view(index.class_count, -1).flip(1).cumsum(1).flip(1)
+    first = take(from_score_up[:, 0].cumsum(0) - from_score_up[:, 0], present).unsqueeze(1)
+    size, kept = take(from_score_up, present).split([1, _POINTS], 1)  # detections in all, and from each score up
     objects = take(index.objects[0], present).unsqueeze(1)
 
     def point(count: Tensor) -> tuple[Tensor, Tensor]:
-        """The score, and the precision and recall, after this many detections of each class."""
+        """Return the score, and the precision and recall, after this many detections of each class."""
         end = (first + count).clamp_(1, len(rows))
-        found = (hits[end] - hits[first]).double()
-        return scores[end - 1], torch.stack([found / count.clamp(min=1), found / objects])
+        true_positives = (running_true_positives[end] - running_true_positives[first]).double()
+        return scores[end - 1], torch.stack([true_positives / count.clamp(min=1), true_positives / objects])
 
     (high, before), (low, after) = point(kept), point(torch.minimum(kept + 1, size))
     rates = torch.lerp(before, after, ((high - grid) / (high - low)).nan_to_num_(0.0, 0.0, 0.0))
     precision = torch.where(kept > 0, rates[0], (size > 0).double())
     recall = rates[1].masked_fill_(kept == 0, 0)
     curves = torch.stack([precision, recall, 2 * precision * recall / (precision + recall + 1e-16)]).mean(1)
-    edged = torch.cat([curves[2, :1].expand(_FILTER // 2), curves[2], curves[2, -1:].expand(_FILTER // 2)])
-    peak = edged.unfold(0, _FILTER, 1).sum(1).argmax(0, keepdim=True)
+    padded = torch.cat([curves[2, :1].expand(_FILTER_WIDTH // 2), curves[2], curves[2, -1:].expand(_FILTER_WIDTH // 2)])
+    peak = padded.unfold(0, _FILTER_WIDTH, 1).sum(1).argmax(0, keepdim=True)
     return curves.index_select(1, peak).squeeze(1), take(grid, peak).squeeze(0)
