@@ -130,7 +130,7 @@ def candidate_pairs(pairing: Pairing, windows: Windows | None = None) -> Iterato
 def _grid(pairing: Pairing, windows: Windows, fan: float) -> tuple[Tensor, Tensor, Tensor, int] | None:
     """Return each detection's cell, the cells that windows cover with their objects, and the number of cells.
 
-    Each image's grid spans its objects. The result is ``None`` if the windows are too large for a grid to separate them.
+    Each image's grid spans its objects. The result is ``None`` if the windows are too large for it to separate them.
     """
     image = pairing.object_image
     corners = [

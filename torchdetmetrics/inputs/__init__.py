@@ -1,1 +1,1 @@
-"""Turn every accepted form of input into a batch of flat columns."""
+"""Turns every accepted form of input into a batch of flat columns."""

@@ -1,1 +1,1 @@
-"""Step 3: applies a protocol to the overlaps, and assigns detections to objects."""
+"""Applies a plan to the overlaps, and assigns detections to objects."""

@@ -1,1 +1,1 @@
-"""Step 4: reduces matches to the numbers of ``compute()``."""
+"""Reduces matches to the numbers of ``compute()``."""
