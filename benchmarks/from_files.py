@@ -1,4 +1,4 @@
-"""From COCO JSON files to the numbers, against the peers on the same files. Imports are timed apart."""
+"""Times the way from COCO JSON files to the numbers, against the peers. Imports are timed apart."""
 
 import subprocess
 import sys
@@ -21,25 +21,25 @@ from .workloads import SHAPES, box_set
 
 
 def save(folder, preds, targets, masks=False):
-    """With ``masks`` each box is also an ellipse: a polygon in the truth, and run lengths in the results."""
-    truth = peers.dataset(targets)
+    """Write both files. With ``masks`` each box is also an ellipse: a polygon if annotated, and RLE if detected."""
+    dataset = peers.dataset(targets)
     results = [
         {"image_id": int(image), "category_id": int(label), "bbox": box, "score": score}
         for image, *box, score, label in peers.results_array(preds).round(5).tolist()
     ]
-    truth["categories"] = [
-        {"id": n, "name": str(n)} for n in range(1 + max(r["category_id"] for r in results + truth["annotations"]))
+    dataset["categories"] = [
+        {"id": n, "name": str(n)} for n in range(1 + max(r["category_id"] for r in results + dataset["annotations"]))
     ]
     if masks:
         from pycocotools.mask import frPyObjects
 
         circle = (np.exp(2j * np.pi * np.arange(24) / 24).view(float).reshape(-1, 2) + 1) / 2
-        for record in (*truth["annotations"], *results):
+        for record in (*dataset["annotations"], *results):
             record["segmentation"] = [(circle * record["bbox"][2:] + record["bbox"][:2]).round(2).ravel().tolist()]
         for result, mask in zip(results, frPyObjects([r["segmentation"][0] for r in results], 480, 640)):
             result["segmentation"] = mask | {"counts": mask["counts"].decode()}
-    paths = Path(folder, "truth.json"), Path(folder, "results.json")
-    for path, document in zip(paths, (truth, results)):
+    paths = Path(folder, "annotations.json"), Path(folder, "results.json")
+    for path, document in zip(paths, (dataset, results)):
         path.write_bytes(msgspec.json.encode(document))
     return paths
 
@@ -52,11 +52,14 @@ def _ours(paths, iou_type, device):
 
 def _peer(package, paths, iou_type):
     homes = ("pycocotools.coco", "pycocotools.cocoeval") if package == "pycocotools" else (package, package)
-    truth = import_module(homes[0]).COCO(str(paths[0]))
-    return peers.stats(import_module(homes[1]).COCOeval(truth, truth.loadRes(str(paths[1])), iou_type), (1, 10, 100))
+    dataset = import_module(homes[0]).COCO(str(paths[0]))
+    return peers.stats(
+        import_module(homes[1]).COCOeval(dataset, dataset.loadRes(str(paths[1])), iou_type), (1, 10, 100)
+    )
 
 
 def run(args):
+    """Yield one row per set of files and evaluator."""
     rust = ["hotcoco", "ultrafast_pycocotools"]
     for iou_type, images, packages in (
         ("bbox", 5000, rust),

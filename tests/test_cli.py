@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from tests.files.test_files import expected, folder, published, write  # noqa: F401
+from tests.files.support import expected, folder, published, write  # noqa: F401
 from tests.support.samples import assert_same
 from torchdetmetrics.cli import main
+from torchdetmetrics.geometry import Boxes, Masks
+from torchdetmetrics.registries import GEOMETRIES, PROTOCOLS
 
 
 @pytest.fixture
@@ -32,7 +34,7 @@ def test_help_imports_no_torch():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "torchdetmetrics", "eval", "--help"], capture_output=True, text=True
     )
-    assert done.returncode == 0 and "--iou-type" in done.stdout and " torch\n" not in done.stderr
+    assert done.returncode == 0 and "[bbox|segm|" in done.stdout and " torch\n" not in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -69,6 +71,20 @@ def test_eval_and_compare(run, folder, expected):  # noqa: F811
     assert "results.json" in output and "+0.000 [+0.000, +0.000]" in output
 
 
+@pytest.mark.parametrize(("base", "iou_type"), [(Boxes, "bbox"), (Masks, "segm")])
+def test_registered_geometries_and_protocols_can_be_chosen(run, folder, monkeypatch, base, iou_type):  # noqa: F811
+    monkeypatch.setitem(GEOMETRIES, "mine", type("Mine", (base,), {"name": "mine"})())
+    monkeypatch.setitem(PROTOCOLS, "ours", PROTOCOLS["coco"].replace(name="ours"))
+    paths = folder / "labels", folder / "yolo"
+    ours = run("eval", *paths, "--iou-type", "mine", "--protocol", "ours", "--json")
+    assert ours == run("eval", *paths, "--iou-type", iou_type, "--json") and parsed(ours[1])["map"] > 0
+
+
+def test_iou_gives_distances_to_centers(run, folder):  # noqa: F811
+    output = run("eval", folder / "gt.json", folder / "results.json", "--iou-type", "center", "--iou", "12,30")[1]
+    assert "map_within_12" in output and "map_within_30" in output
+
+
 def test_undefined_is_null(run, tmp_path):
     write(tmp_path / "gt.json", {"images": [{"id": 1}], "annotations": []})
     write(tmp_path / "results.json", [])
@@ -87,13 +103,13 @@ def test_undefined_is_null(run, tmp_path):
         (["gt.json", "results.json", "--protocol", "lvis"], 1, "neg_category_ids"),
         (["gt.json", "results.json", "--iou-type", "segm"], 1, "segmentation"),
         (["gt.json", "results.json", "--report", "gt.json"], 1, "not overwritten"),
-        (["images", "yolo"], 1, "expected .txt"),
+        (["images", "yolo"], 1, ".txt files in one folder"),
     ],
 )
 def test_failures_are_one_line(run, folder, monkeypatch, arguments, status, word):  # noqa: F811
     monkeypatch.chdir(folder)
-    found, output, errors = run("eval", *arguments)
-    assert (found, output, errors.count("\n")) == (status, "", 1) and word in errors
+    actual, output, errors = run("eval", *arguments)
+    assert (actual, output, errors.count("\n")) == (status, "", 1) and word in errors
 
 
 @pytest.mark.parametrize("source", ["--image-size", "--images", "turned"])

@@ -7,19 +7,56 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from .registries import GEOMETRIES, PROTOCOLS, Registry
+
 if TYPE_CHECKING:
+    from .config.settings import Settings
     from .evaluation.evaluation import Evaluation
 
 _PATH = click.Path(path_type=Path)
-_IMAGES_A_STEP = 500
+_MASK_BATCH_IMAGES = 500
+
+
+class _Registered(click.Choice[str]):
+    """A choice among the names that a registry has when the command runs."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry, self.case_sensitive = registry, True
+
+    @property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(self._registry)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Options:
+    """The values of the options in ``_SHARED``."""
+
+    iou_type: str
+    protocol: str | None
+    iou: list[float] | None
+    score: float | None
+    class_agnostic: bool
+    max_detections: list[int] | None
+    sigmas: list[float] | None
+    device: str
+    names: Path | None
+    class_offset: int | None
+    image_size: tuple[int, int] | None
+    images: Path | None
+    columns: str | None
+    truth_columns: str | None
 
 
 def _numbers(kind: type) -> Callable[[click.Context, click.Parameter, str | None], list[Any] | None]:
+    """Return a callback that parses numbers with commas between them."""
+
     def parse(context: click.Context, parameter: click.Parameter, text: str | None) -> list[Any] | None:
         try:
             return None if text is None else [kind(part) for part in text.split(",")]
@@ -30,6 +67,7 @@ def _numbers(kind: type) -> Callable[[click.Context, click.Parameter, str | None
 
 
 def _size(context: click.Context, parameter: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    """Parse ``WIDTHxHEIGHT``, or one number for both, into height and width."""
     if text is None:
         return None
     if not (match := re.fullmatch(r"([1-9]\d*)(?:[xX]([1-9]\d*))?", text)):
@@ -38,18 +76,18 @@ def _size(context: click.Context, parameter: click.Parameter, text: str | None) 
 
 
 _option = click.option
-_KINDS = click.Choice(["bbox", "segm", "keypoints", "rotated", "center"])
-_PROTOCOLS = click.Choice(["coco", "voc07", "voc12", "lvis", "ultralytics"])
 _SHARED = [
-    _option("--iou-type", type=_KINDS, default="bbox", help="What to match.  [default: bbox]"),
-    _option("--protocol", type=_PROTOCOLS, help="[default: lvis for LVIS annotations, else coco]"),
+    _option("--iou-type", type=_Registered(GEOMETRIES), default="bbox", show_default=True, help="What to match."),
+    _option("--protocol", type=_Registered(PROTOCOLS), show_default="lvis for LVIS annotations, else coco"),
     _option("--iou", metavar="T,...", callback=_numbers(float), help="IoU thresholds; for center, distances."),
-    _option("--score", type=float, help="Where P, R and F1 are read.  [default: the best F1]"),
+    _option(
+        "--score", type=float, show_default="the best F1", help="The score threshold for precision, recall and F1."
+    ),
     _option("--class-agnostic", is_flag=True, help="Ignore classes."),
     _option("--max-detections", metavar="N,...", callback=_numbers(int), help="Caps in place of the protocol's."),
-    _option("--sigmas", metavar="S,...", callback=_numbers(float), help="One a keypoint.  [default: COCO's 17]"),
-    _option("--device", default="cpu", help="Such as cuda.  [default: cpu]"),
-    _option("--names", type=_PATH, help="A data.yaml or classes.txt.  [default: the nearest]"),
+    _option("--sigmas", metavar="S,...", callback=_numbers(float), show_default="COCO's 17", help="One per keypoint."),
+    _option("--device", default="cpu", show_default=True, help="Such as cuda."),
+    _option("--names", type=_PATH, show_default="the nearest", help="A data.yaml or classes.txt."),
     _option("--class-offset", type=int, help="Add this to the predictions' class ids as they are written."),
     _option("--image-size", metavar="WxH", callback=_size, help="The size of all images, for relative coordinates."),
     _option("--images", type=_PATH, help="A folder of the images, to take their sizes from."),
@@ -76,7 +114,7 @@ def cli() -> None:
 @_with_shared_options
 @click.option("--report", type=_PATH, metavar="FILE", help="Also write a self-contained HTML report.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the keys of compute(), with null for undefined.")
-def evaluate(truth: Path, predictions: Path, report: Path | None, as_json: bool, **options: Any) -> None:
+def evaluate(truth: Path, predictions: Path, report: Path | None, as_json: bool, **shared: Any) -> None:
     """Print the summary and the per-class table of PREDICTIONS against TRUTH."""
     import msgspec
 
@@ -85,8 +123,8 @@ def evaluate(truth: Path, predictions: Path, report: Path | None, as_json: bool,
 
     if report is not None:
         require("matplotlib", "plot", "The HTML report")
-        _refuse_report(report)
-    (evaluation,) = _evaluations(truth, [predictions], diagnostics=report is not None, **options)
+        _raise_if_unwritable(report)
+    (evaluation,) = _evaluations(truth, [predictions], _Options(**shared), diagnostics=report is not None)
     values = {key: value.item() for key, value in evaluation.summary().items()}
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(values)))
@@ -100,8 +138,8 @@ def evaluate(truth: Path, predictions: Path, report: Path | None, as_json: bool,
 @click.argument("truth", type=_PATH)
 @click.argument("predictions", type=_PATH, nargs=-1, required=True, metavar="A B ...")
 @_with_shared_options
-@click.option("--resamples", type=click.IntRange(1), default=1000, help="Of the bootstrap.  [default: 1000]")
-def compare_files(truth: Path, predictions: tuple[Path, ...], resamples: int, **options: Any) -> None:
+@click.option("--resamples", type=click.IntRange(1), default=1000, show_default=True, help="Of the bootstrap.")
+def compare_files(truth: Path, predictions: tuple[Path, ...], resamples: int, **shared: Any) -> None:
     """Print sets of predictions side by side, with paired intervals for their differences from the first."""
     from .evaluation.comparison import compare
 
@@ -110,10 +148,11 @@ def compare_files(truth: Path, predictions: tuple[Path, ...], resamples: int, **
         names = [
             str(path) if predictions.count(path) == 1 else f"{path} ({n})" for n, path in enumerate(predictions, 1)
         ]
-    click.echo(compare(dict(zip(names, _evaluations(truth, list(predictions), **options))), resamples=resamples))
+    evaluations = _evaluations(truth, list(predictions), _Options(**shared))
+    click.echo(compare(dict(zip(names, evaluations)), resamples=resamples))
 
 
-def _refuse_report(report: Path) -> None:
+def _raise_if_unwritable(report: Path) -> None:
     if not report.absolute().parent.is_dir() or report.is_dir():
         raise ValueError(f"--report: expected a file in a folder that exists, found {report}.")
     if report.exists() and report.suffix.lower() not in (".html", ".htm"):
@@ -122,66 +161,69 @@ def _refuse_report(report: Path) -> None:
         )
 
 
-def _evaluations(
-    truth: Path,
-    predictions: list[Path],
-    *,
-    iou_type: Any,
-    protocol: str | None,
-    iou: list[float] | None,
-    score: float | None,
-    max_detections: list[int] | None,
-    sigmas: list[float] | None,
-    device: str,
-    image_size: tuple[int, int] | None,
-    images: Path | None,
-    diagnostics: bool = False,
-    **reading: Any,
-) -> list[Evaluation]:
+def _settings(options: _Options, diagnostics: bool) -> Settings:
+    """Check the options before any file is read, and return the settings that they alone give."""
     import torch
+
+    from .config.settings import Settings
+
+    try:
+        torch.zeros(1, device=options.device).tolist()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"--device: {options.device!r} cannot be used here ({reason:.160}).") from None
+    if options.image_size and options.images:
+        raise ValueError("Expected one of --image-size and --images, found both.")
+    geometry = GEOMETRIES[options.iou_type]
+    if options.sigmas and geometry.shape_kind != "keypoints":
+        raise ValueError(f"--sigmas are for --iou-type keypoints, found {options.iou_type}.")
+    settings = Settings(
+        iou_type=replace(geometry, sigmas=options.sigmas) if options.sigmas else geometry,
+        protocol=options.protocol or "coco",
+        score_threshold=options.score,
+        max_detections=options.max_detections,
+        class_agnostic=options.class_agnostic,
+        diagnostics=diagnostics,
+    )
+    return settings.with_thresholds(options.iou) if options.iou else settings
+
+
+def _evaluations(
+    truth: Path, predictions: list[Path], options: _Options, diagnostics: bool = False
+) -> list[Evaluation]:
+    """Read the files, and evaluate each set of predictions."""
     from tqdm import tqdm
 
     from .analysis.checks import checked_results
-    from .config.settings import Settings
     from .evaluation.evaluation import Evaluation
     from .files import read
-    from .geometry import Centers, Keypoints
     from .state.accumulator import Accumulator
 
-    try:
-        torch.zeros(1, device=device).tolist()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise ValueError(f"--device: {device!r} cannot be used here ({str(error).splitlines()[0]:.160}).") from None
-    if image_size and images:
-        raise ValueError("Expected one of --image-size and --images, found both.")
-    if sigmas and iou_type != "keypoints":
-        raise ValueError(f"--sigmas are for --iou-type keypoints, found {iou_type}.")
-    if iou_type == "center" and iou:
-        iou_type, iou = Centers(iou), None
-    iou_type = Keypoints(sigmas) if sigmas else iou_type
-    options = {
-        "iou_type": iou_type,
-        "iou_thresholds": iou,
-        "score_threshold": score,
-        "max_detections": max_detections,
-        "class_agnostic": reading["class_agnostic"],
-        "diagnostics": diagnostics,
-    }
-    Settings(protocol=protocol or "coco", **options)  # refuse bad options before the files are read
-
-    files = read(truth, *predictions, iou_type=iou_type, image_sizes=image_size or images, **reading)
-    if protocol == "lvis" and not files.targets.class_lists:
-        raise ValueError(f"{truth}: the lvis protocol needs each image's 'neg_category_ids', found none.")
-    rules = files.protocol if protocol in (None, files.protocol.name) else protocol
-    settings = Settings(protocol=rules, class_names=files.class_names, **options)
-    # Only masks are worked on as they are added, so only they are added in steps that a bar can show.
-    step = _IMAGES_A_STEP if iou_type == "segm" else max(len(files.targets), 1)
+    settings = _settings(options, diagnostics)
+    geometry = settings.plans[0].geometry
+    files = read(
+        truth,
+        *predictions,
+        iou_type=geometry,
+        names=options.names,
+        image_sizes=options.image_size or options.images,
+        class_offset=options.class_offset,
+        class_agnostic=options.class_agnostic,
+        columns=options.columns,
+        truth_columns=options.truth_columns,
+    )
+    if missing := [key for key in settings.input_spec.class_lists if key not in files.targets.class_lists]:
+        raise ValueError(f"{truth}: the {options.protocol} protocol needs each image's {missing[0]!r}, found none.")
+    protocol = files.protocol if options.protocol in (None, files.protocol.name) else settings.protocol
+    settings = replace(settings, protocol=protocol, class_names=files.class_names)
+    # Only masks are measured as they are added, so only they are added in batches that a bar can show.
+    size = _MASK_BATCH_IMAGES if geometry.shape_kind == "masks" else max(len(files.targets), 1)
     evaluations = []
     for preds in files.predictions:
         accumulator = Accumulator(settings)
         with tqdm(desc="matching", total=len(preds), unit=" images", delay=1, leave=False, disable=None) as bar:
-            for first in range(0, len(preds), step):
-                sides = [side[first : first + step].to(device) for side in (preds, files.targets)]
+            for first in range(0, len(preds), size):
+                sides = [side[first : first + size].to(options.device) for side in (preds, files.targets)]
                 accumulator.add(*sides)
                 bar.update(len(sides[0]))
             evaluations.append(Evaluation(checked_results(accumulator.matches(), settings)[0]))
@@ -195,10 +237,10 @@ def _say(kind: str, message: object) -> None:
 
 
 def main() -> NoReturn:
-    """Any failure ends in one line on standard error: status 2 for a wrong command line, and 1 otherwise."""
+    """Run the command. A failure is one line on standard error, with status 2 for wrong usage and otherwise 1."""
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a class name must not end the run on a narrow console
+        sys.stdout.reconfigure(errors="backslashreplace")  # The console may lack the letters of a class name.
     try:
         sys.exit(cli(prog_name="torchdetmetrics", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -1,19 +1,21 @@
-"""What it takes to write a geometry, a statistic or a protocol outside this package.
+"""What it takes to write a geometry, a statistic, a protocol or a file format outside this package.
 
 docs/architecture.md has an example of each. An object can be passed as an option as it is, or by name once it is
-registered.
+registered. A file format must be registered, and is then asked about every path.
 """
 
 from __future__ import annotations
 
 from typing import TypeVar
 
+from .files.formats.base import Format, ReadOptions
+from .files.records import Records, factorize
 from .geometry.base import Geometry, Measurement, Overlaps
 from .geometry.candidates import Pairing, Windows, candidate_pairs
 from .inputs.fields import Field
 from .matching.plan import Plan
 from .protocols import Protocol
-from .registries import GEOMETRIES, PROTOCOLS, STATISTICS
+from .registries import FORMATS, GEOMETRIES, PROTOCOLS, STATISTICS
 from .rules.status import Chunk, Rule, Status
 from .statistics.base import Statistic
 from .statistics.counts import Counts
@@ -28,6 +30,7 @@ __all__ = [
     "Counts",
     "Edges",
     "Field",
+    "Format",
     "Geometry",
     "Instances",
     "Measurement",
@@ -36,19 +39,22 @@ __all__ = [
     "Plan",
     "Protocol",
     "Query",
+    "ReadOptions",
+    "Records",
     "Rule",
     "Statistic",
     "Status",
     "TruePositives",
     "Windows",
     "candidate_pairs",
+    "factorize",
     "not_finite",
     "raise_for_bad_targets",
     "register",
 ]
 
-Extension = TypeVar("Extension", bound=Geometry | Statistic | Protocol)
-_REGISTRIES = {Geometry: GEOMETRIES, Statistic: STATISTICS, Protocol: PROTOCOLS}
+Extension = TypeVar("Extension", bound=Geometry | Statistic | Protocol | Format)
+_REGISTRIES = {Geometry: GEOMETRIES, Statistic: STATISTICS, Protocol: PROTOCOLS, Format: FORMATS}
 
 
 def register(extension: Extension) -> Extension:

@@ -1,4 +1,4 @@
-"""Labels and predictions on disk: COCO, LVIS, YOLO and Pascal VOC."""
+"""Reads and writes ground truth and predictions: COCO, LVIS, YOLO, Pascal VOC and any registered format."""
 
 from .reading import Files, read
 from .writing import write_coco_results

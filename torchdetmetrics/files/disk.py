@@ -1,4 +1,4 @@
-"""Finding files and getting their contents, within limits that lie well above real data."""
+"""Finds files and gets their contents, within limits that lie well above real data."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ LIMITS = {"JSON": 16 << 30, "text": 2 << 30, "XML": 64 << 20, "class name": 4 <<
 
 
 def read_bytes(path: Path, kind: str) -> bytes:
+    """Return the contents of a regular file within the limit for its ``kind``."""
     if not path.is_file():
         raise ValueError(f"{path}: expected a file, found {'something else' if path.exists() else 'nothing'} there.")
     if (size := path.stat().st_size) > LIMITS[kind]:
@@ -21,6 +22,7 @@ def read_bytes(path: Path, kind: str) -> bytes:
 
 
 def read_text(path: Path, kind: str) -> str:
+    """Return the contents of a UTF-8 file, without a byte-order mark."""
     try:
         return read_bytes(path, kind).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -30,11 +32,11 @@ def read_text(path: Path, kind: str) -> str:
 
 
 def files_in(folder: Path, *suffixes: str) -> list[Path]:
-    """In order of name. Hidden files, such as macOS's ``._`` companions, are left out."""
-    found = (path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith("."))
-    return sorted(found, key=lambda path: path.name)
+    """Return the files with these suffixes by name, without hidden ones such as macOS's ``._`` companions."""
+    paths = (path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith("."))
+    return sorted(paths, key=lambda path: path.name)
 
 
 def with_progress(parts: Iterable[T], unit: str = "files") -> Iterable[T]:
-    """The bar shows only in a terminal, and only once a second has passed."""
+    """Add a progress bar, which shows only in a terminal and only after a second."""
     return tqdm(parts, "reading", unit=f" {unit}", delay=1, leave=False, disable=None)

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from .disk import files_in, with_progress
-from .records import plain
+from .records import nfc
 
 Given = str | PathLike[str] | tuple[int, int] | Mapping[str, tuple[int, int]]
 IMAGE_SUFFIXES = (
@@ -33,14 +33,14 @@ IMAGE_SUFFIXES = (
 
 
 def stem_of(name: object) -> str:
-    """An image's file name, path or address without its folder and extension. Other dots stay."""
-    base = plain(name).replace("\\", "/").rsplit("/", 1)[-1]
+    """Return an image's file name, path or address without its folder and extension. Other dots stay."""
+    base = nfc(name).replace("\\", "/").rsplit("/", 1)[-1]
     stem, _, suffix = base.rpartition(".")
     return stem if f".{suffix.lower()}" in IMAGE_SUFFIXES and stem else base
 
 
 def images_beside(labels: Path) -> Path | None:
-    """YOLO's convention: the same path with ``images`` in place of its last ``labels``, or the folder itself."""
+    """Return the folder of pictures: as in YOLO, the path with ``images`` for its last ``labels``, or itself."""
     parts = list(labels.absolute().parts)
     if "labels" in parts[-3:]:
         parts[len(parts) - 1 - parts[::-1].index("labels")] = "images"
@@ -48,11 +48,12 @@ def images_beside(labels: Path) -> Path | None:
 
 
 def image_files(folder: Path) -> dict[str, Path]:
-    return {plain(file.stem): file for file in files_in(folder, *IMAGE_SUFFIXES)}
+    """Return the pictures in a folder by their names without the extension."""
+    return {nfc(file.stem): file for file in files_in(folder, *IMAGE_SUFFIXES)}
 
 
 def sizes_of(stems: Sequence[str], given: Given) -> np.ndarray:
-    """``[images, 2]`` height and width, NaN for those that ``given`` does not cover."""
+    """Return ``[I, 2]`` height and width, NaN for those that ``given`` does not cover."""
     if isinstance(given, (str, PathLike)):
         if not Path(given).is_dir() or not (files := image_files(Path(given))):
             raise ValueError(f"{given}: expected a folder of images to take sizes from, found none.")
@@ -70,14 +71,14 @@ def sizes_of(stems: Sequence[str], given: Given) -> np.ndarray:
 
 
 def _measure(file: Path) -> tuple[int, int]:
-    """From the header alone. A JPEG counts as turned the way its EXIF data says, as YOLO loaders see it."""
+    """Return height and width from the header. A JPEG is rotated as its EXIF data says, as YOLO's loaders do."""
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # no pixel is decoded
+            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # No pixel is decoded.
             with Image.open(file) as image:
                 jpeg = image.format in ("JPEG", "MPO")
-                turned = jpeg and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-                return (image.width, image.height) if turned else (image.height, image.width)
+                rotated = jpeg and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+                return (image.width, image.height) if rotated else (image.height, image.width)
     except (OSError, Image.DecompressionBombError) as error:
         raise ValueError(
             f"{file}: expected an image to take the size of ({error}). Give --image-size instead."

@@ -1,35 +1,35 @@
-"""Polygons and run-length encodings from files, checked and then rasterised by pycocotools as the reference is."""
+"""Polygons and run-length encodings from files, checked and then rasterized by pycocotools as the reference is."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from ..geometry.mask_rle import MAX_PIXELS, checked_areas, codec, compressed
+from .records import Place
 
-MAX_OUTLINE = 10_000_000  # pixels around the polygons of one mask, and from the origin; pycocotools walks each of them
-Place = Callable[[int], str]
+MAX_OUTLINE = 10_000_000  # pixels around one mask's polygons, and from the origin. pycocotools walks them all.
 
 
 def encode_shapes(
     shapes: Sequence[Any], sizes: np.ndarray, relative: bool, place: Place
 ) -> tuple[list[Any], np.ndarray]:
-    """Each shape as checked RLE, and its area. ``sizes [N, 2]`` are those of the rows' images, NaN if unknown."""
+    """Return each shape as checked RLE, and its area. ``sizes [N, 2]`` are the rows' image sizes, or NaN."""
     masks, library = [], codec()
-    rough = _beyond_limit(shapes, sizes.max(1, initial=1) if relative else np.ones(len(shapes)))
+    too_large = _beyond_limit(shapes, sizes.max(1, initial=1) if relative else np.ones(len(shapes)))
     for row, (shape, (height, width)) in enumerate(zip(shapes, sizes.tolist())):
         try:
             if isinstance(shape, dict):
                 mask = compressed(shape)
                 if mask["size"] != [height, width] and not math.isnan(height + width):
-                    found = "x".join(map(str, mask["size"]))
-                    raise ValueError(f"expected a mask of the image's size, {height:g}x{width:g}, found {found}.")
+                    size = "x".join(map(str, mask["size"]))
+                    raise ValueError(f"expected a mask of the image's size, {height:g}x{width:g}, found {size}.")
             else:
-                mask = _rasterised(library, shape, height, width, relative, row in rough)
+                mask = _rasterized(library, shape, height, width, relative, row in too_large)
         except ValueError as error:
             raise ValueError(f"{place(row)}: {error}") from None
         masks.append(mask)
@@ -37,18 +37,18 @@ def encode_shapes(
 
 
 def _beyond_limit(shapes: Sequence[Any], scales: np.ndarray) -> set[int]:
-    """The rows whose polygons are not finite, or too long or too far out to be drawn."""
+    """Return the rows whose polygons are not finite, or too long or too far out to be drawn."""
     rows = [row for row, shape in enumerate(shapes) if isinstance(shape, list) and any(shape)]
     lengths = np.array([sum(map(len, shapes[row])) for row in rows], dtype=np.int64)
     flat = np.fromiter(chain.from_iterable(chain.from_iterable(shapes[row] for row in rows)), float, lengths.sum())
     with np.errstate(invalid="ignore", over="ignore"):
-        first, steps = np.cumsum(lengths) - lengths, np.abs(flat - np.roll(flat, 2))
-        steps[first], steps[np.minimum(first + 1, len(flat) - 1)] = 0, 0
-        extent = np.maximum(np.add.reduceat(steps, first), np.maximum.reduceat(np.abs(flat), first))
+        first, strides = np.cumsum(lengths) - lengths, np.abs(flat - np.roll(flat, 2))
+        strides[first], strides[np.minimum(first + 1, len(flat) - 1)] = 0, 0
+        extent = np.maximum(np.add.reduceat(strides, first), np.maximum.reduceat(np.abs(flat), first))
         return set(np.array(rows)[~(extent * scales[rows] <= MAX_OUTLINE)].tolist())
 
 
-def _rasterised(library: Any, polygons: Any, height: float, width: float, relative: bool, rough: bool) -> Any:
+def _rasterized(library: Any, polygons: Any, height: float, width: float, relative: bool, too_large: bool) -> Any:
     if not polygons:
         raise ValueError("expected a 'segmentation' to evaluate masks on, found none. For boxes, use iou_type 'bbox'.")
     if math.isnan(height + width):
@@ -58,7 +58,7 @@ def _rasterised(library: Any, polygons: Any, height: float, width: float, relati
         )
     if min(height, width) < 1 or height * width > MAX_PIXELS:
         raise ValueError(f"expected an image of 1 to {MAX_PIXELS:,} pixels, found {height:g}x{width:g}.")
-    if rough:
+    if too_large:
         raise ValueError(f"expected finite polygons of at most {MAX_OUTLINE:,} pixels around, found others.")
     if any(len(polygon) % 2 for polygon in polygons):
         raise ValueError("expected polygons of x, y pairs, found an odd count of numbers.")
@@ -71,7 +71,7 @@ def _rasterised(library: Any, polygons: Any, height: float, width: float, relati
 
 
 def boxes_of_shapes(shapes: Sequence[Any], place: Place) -> tuple[np.ndarray, np.ndarray]:
-    """The xywh box around each shape, and its area: a mask's own, and infinite (the box's) for polygons."""
+    """Return the xywh box around each shape, and its area: a mask's own, or for polygons inf, meaning the box's."""
     boxes, areas = np.zeros((len(shapes), 4)), np.full(len(shapes), math.inf)
     encoded = [row for row, shape in enumerate(shapes) if isinstance(shape, dict)]
     if encoded:

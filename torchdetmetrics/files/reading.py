@@ -1,4 +1,4 @@
-"""``read``: from paths to the arguments of ``update()``."""
+"""``read`` turns paths into the arguments of ``update()``."""
 
 from __future__ import annotations
 
@@ -6,27 +6,27 @@ from dataclasses import dataclass, replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 
 from ..config.settings import Settings
 from ..exceptions import warn
-from ..geometry import Geometry, Keypoints
-from ..geometry.mask_rle import CheckedMasks
-from ..protocols import COCO, LVIS, Protocol
-from ..state.accumulator import Accumulator
-from ..structures.box_formats import is_relative
+from ..geometry.base import Geometry, ShapeKind
+from ..protocols import Protocol
+from ..registries import FORMATS
+from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
 from ..structures.instances import Instances
-from . import class_names, formats
+from ..structures.validity import broken_boxes, not_finite
+from . import class_names
 from . import image_sizes as sizing
-from .classes import ClassList
-from .images import ImageList
-from .polygons import encode_shapes
+from .align.class_shift import check_class_shift
+from .align.classes import ClassList
+from .align.images import ImageList
+from .detect import detect
+from .formats.base import Format, ReadOptions
 from .records import Records
-
-_SAMPLE = 60  # images that are matched to check the numbering of classes
+from .side import Side
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,12 +34,12 @@ class Files:
     """What was read. Every set of predictions covers the same images as ``targets``, in the same order.
 
     Attributes:
-        targets: For ``update()``. ``len()`` counts images, and a slice selects some.
-        predictions: Likewise, one for each path.
+        targets: The ground truth for ``update()``. ``len()`` counts images, and a slice selects some.
+        predictions: The same for each path of predictions.
         class_names: ``{id: name}``, empty if the files name none.
-        protocol: LVIS's, with the file's frequency groups, for LVIS annotations; otherwise COCO's.
-        image_ids: For each image.
-        file_names: For each image, as the truth has them.
+        protocol: The one that the ground truth implies: LVIS's, with the file's frequency groups, or else COCO's.
+        image_ids: The id of each image.
+        file_names: The name of each image, as the ground truth has it.
     """
 
     targets: Instances
@@ -53,7 +53,7 @@ class Files:
     def preds(self) -> Instances:
         """The first set of predictions."""
         if not self.predictions:
-            raise ValueError("No predictions were read. Pass their path to read() after the truth's.")
+            raise ValueError("No predictions were read. Pass their path to read() after the ground truth's.")
         return self.predictions[0]
 
 
@@ -68,142 +68,114 @@ def read(
     columns: str | None = None,
     truth_columns: str | None = None,
 ) -> Files:
-    """Read labels and any number of sets of predictions. Each format is told from its path.
+    """Read the ground truth and any number of sets of predictions. Each format is recognized by its path.
 
     Args:
         iou_type: The geometry to read: the one that the metric will have.
         names: The classes that the files' numbers stand for: a list, or a ``data.yaml`` or ``classes.txt``. By default
             the nearest such file.
         image_sizes: One ``(height, width)`` for all images, ``{file name: (height, width)}``, or a folder of them.
-            By default what the truth says, or the ``images`` folder that goes with YOLO ``labels``.
+            By default what the ground truth says, or the ``images`` folder that goes with YOLO ``labels``.
         class_offset: Added to the predictions' class ids as written, in place of any other renumbering.
         class_agnostic: Do not check that the classes of both sides go together.
         columns: For predictions in text files of pixel boxes, their columns, such as ``"class score x1 y1 x2 y2"``.
-        truth_columns: The same for the truth.
+        truth_columns: The same for the ground truth.
 
     Raises:
         ValueError: A file is broken or ambiguous. The message names it, the line or record, and the cause.
     """
-    settings = Settings(iou_type=iou_type, diagnostics=True)
-    geometry, truth_path = settings.plans[0].geometry, formats.located(Path(truth))
-    if len(settings.plans) > 1 or geometry.name not in formats.KINDS:
-        raise ValueError(f"read(iou_type): expected one of {formats.KINDS}, found {iou_type!r}.")
+    settings = Settings(iou_type=iou_type)
+    geometry, readable = settings.plans[0].geometry, {kind for each in FORMATS.values() for kind in each.shape_kinds}
+    if len(settings.plans) > 1 or geometry.shape_kind not in readable:
+        raise ValueError(f"read(iou_type): expected one geometry of {sorted(readable)}, found {iou_type!r}.")
+    options = ReadOptions(shape_kind=geometry.shape_kind, columns=columns)
+    target_format, target_path = detect(Path(truth), "targets", replace(options, columns=truth_columns))
+    sources = [detect(Path(path), "preds", options) for path in predictions]
+
     given = None if names is None else class_names.given_names(names)
-    near = given or formats.names_for(truth_path, predictions)
-    described = (
-        near if names is None or isinstance(names, (str, PathLike)) else formats.names_for(truth_path, predictions)
+    description = given  # A file of names also says whether the labels are poses.
+    if not isinstance(names, (str, PathLike)):
+        description = _names_near(target_path, [target_format, *(format for format, _ in sources)])
+    pose_width = description.pose_width if description else 0
+    options = replace(options, pose_width=pose_width, pred_paths=tuple(path for _, path in sources))
+    objects = target_format.read_targets(target_path, replace(options, columns=truth_columns))
+    _raise_for_broken_boxes(objects, geometry.shape_kind)
+    pred_sets = [(format, format.read_preds(path, options)) for format, path in sources]
+
+    pictures = None if target_format.lists_all_images else sizing.images_beside(target_path)
+    images = ImageList(objects, target_format, sizing.image_files(pictures) if pictures else ())
+    classes = ClassList(objects, target_format, given or description)
+    indices = [images.indices(records, format) for format, records in pred_sets]
+    sizes = _sizes(objects, images, image_sizes or pictures)
+    targets = Side(objects, objects.image, sizes, geometry)
+    all_preds = []
+    for (format, records), image in zip(pred_sets, indices):
+        _raise_if_unsized(objects, records, image, sizes, images)
+        if len(image) and "scores" not in records.columns:
+            warn(f"{records.path}: the predictions have no 'score', so they rank in the file's order. Save the scores.")
+        preds, ids = Side(records, image, sizes, geometry), np.zeros(len(image), dtype=np.int64)
+        if not class_agnostic:
+            own_list = (class_names.names_near(records.path, 0) if records.path.is_dir() else None) or given
+            ids = classes.ids(records, format, own_list, class_offset)
+            if class_offset is None and not records.named and len(ids):
+                check_class_shift(preds, ids, targets, classes, settings)
+            classes.check_unknown(records, ids)
+        all_preds.append(preds.instances(ids))
+
+    lists = {key: _as_instances(each) for key, each in objects.class_lists.items()}
+    return Files(
+        targets=replace(targets.instances(classes.labels), image_ids=[list(images.ids)], class_lists=lists),
+        predictions=all_preds,
+        class_names=classes.names,
+        protocol=target_format.protocol(objects),
+        image_ids=images.ids,
+        file_names=images.file_names,
     )
-    pose_width = described.pose_width if described else 0
-    paths = [formats.located(Path(path)) for path in predictions]
-    labelled = formats.read_truth(truth_path, geometry.name, truth_columns, pose_width, paths)
-    sets = [formats.read_predictions(path, geometry.name, columns, pose_width) for path in paths]
-
-    beside = None if labelled.complete else sizing.images_beside(truth_path)
-    images, classes = ImageList(labelled, sizing.image_files(beside) if beside else ()), ClassList(labelled, near)
-    numbers = [images.numbers(found, formats.is_json(found.path)) for found in sets]
-    sizes = _sizes(labelled, images, image_sizes or beside)
-    targets = _Side(labelled, labelled.image, sizes, geometry)
-    result = []
-    for found, image in zip(sets, numbers):
-        _refuse_unsized(labelled, found, image, sizes, images)
-        if len(image) and "scores" not in found.columns:
-            warn(f"{found.path}: the predictions have no 'score', so they rank in the file's order. Save the scores.")
-        side = _Side(found, image, sizes, geometry)
-        if class_agnostic:
-            ids = np.zeros(len(image), dtype=np.int64)
-        else:
-            own = (class_names.names_near(found.path, 0) if found.path.is_dir() else None) or given
-            ids = classes.ids(found, formats.is_json(found.path), own, class_offset)
-            if class_offset is None and not found.named and len(ids):
-                rows, true = _sample_pairs(side, targets, settings)
-                classes.refuse_shift(found, found.labels[rows], ids[rows], classes.labels[true])
-            classes.mind_unknown(found, ids)
-        result.append(side.instances(ids))
-
-    lists = {
-        key: Instances(
-            {"labels": torch.tensor(list(chain.from_iterable(each)), dtype=torch.int64)}, list(map(len, each))
-        )
-        for key, each in labelled.class_lists.items()
-    }
-    whole = replace(targets.instances(classes.labels), image_ids=[list(images.ids)], class_lists=lists)
-    protocol = LVIS.replace(class_frequencies=labelled.frequencies or None) if lists else COCO
-    return Files(whole, result, classes.names, protocol, images.ids, images.file_names)
 
 
-def _sizes(truth: Records, images: ImageList, given: sizing.Given | None) -> np.ndarray:
-    """The truth's own, and where it has none those that are given."""
+def _names_near(target_path: Path, formats: list[Format]) -> class_names.Names | None:
+    """Return the nearest list of classes, unless all formats have ids. Exports put it up to two folders above."""
+    return None if all(each.class_numbering == "id" for each in formats) else class_names.names_near(target_path, 2)
+
+
+def _as_instances(class_lists: list[list[int]]) -> Instances:
+    labels = torch.tensor(list(chain.from_iterable(class_lists)), dtype=torch.int64)
+    return Instances({"labels": labels}, list(map(len, class_lists)))
+
+
+def _raise_for_broken_boxes(objects: Records, shape_kind: ShapeKind) -> None:
+    if shape_kind == "masks" or "boxes" not in objects.columns:
+        return
+    boxes, box_format = torch.from_numpy(objects.columns["boxes"]), objects.box_format or ""
+    broken = broken_boxes(to_xywh(boxes, box_format)) if box_format in UPRIGHT_FORMATS else not_finite(boxes.T)
+    if shape_kind == "keypoints":  # A pose needs no box.
+        broken &= ~boxes.isnan().all(1)
+    objects.raise_for(
+        broken.numpy(), lambda row: f"expected a finite box of no negative size, found {boxes[row].tolist()}."
+    )
+
+
+def _sizes(objects: Records, images: ImageList, given: sizing.Given | None) -> np.ndarray:
+    """Return ``[I, 2]`` sizes: the ground truth's own, and where it has none those that are given."""
     sizes = np.full((len(images.ids), 2), np.nan)
-    if truth.sizes is not None:
-        sizes[: len(truth.sizes)] = truth.sizes
+    if objects.sizes is not None:
+        sizes[: len(objects.sizes)] = objects.sizes
     lacking = np.flatnonzero(np.isnan(sizes).any(1))
     if given is not None and len(lacking):
         sizes[lacking] = sizing.sizes_of([images.stems[image] for image in lacking], given)
     return sizes
 
 
-def _refuse_unsized(truth: Records, found: Records, image: np.ndarray, sizes: np.ndarray, images: ImageList) -> None:
-    relative = [side for side in (truth, found) if side.box_format and is_relative(side.box_format)]
-    if len(relative) == 1 and len(truth.image) and len(image):
-        needed, other = (truth.image, found) if relative[0] is truth else (image, truth)
+def _raise_if_unsized(
+    objects: Records, preds: Records, image: np.ndarray, sizes: np.ndarray, images: ImageList
+) -> None:
+    """Raise if only one side is in relative coordinates, and one of its images has no size."""
+    relative = [side for side in (objects, preds) if side.box_format and is_relative(side.box_format)]
+    if len(relative) == 1 and len(objects.image) and len(image):
+        needed, other = (objects.image, preds) if relative[0] is objects else (image, objects)
         if len(unsized := needed[np.isnan(sizes[needed]).any(1)]):
             raise ValueError(
                 f"{relative[0].path} is in relative coordinates and {other.path} in "
                 f"pixels, which needs each image's size; found none for {images.stems[unsized[0]]!r:.80}. Give "
                 "image_sizes (--image-size WIDTHxHEIGHT, or --images FOLDER)."
             )
-
-
-class _Side:
-    """Checked records, each with the number of its image."""
-
-    def __init__(self, records: Records, image: np.ndarray, sizes: np.ndarray, geometry: Geometry) -> None:
-        self.image, self._records, self._sizes = image, records, sizes
-        self._masks = None
-        if geometry.name == "segm":
-            relative = is_relative(records.box_format or "")
-            self._masks = encode_shapes(records.shapes or [], sizes[image], relative, records.place)
-        if isinstance(geometry, Keypoints) and len(image):
-            found, expected = records.columns["keypoints"].shape[1], len(geometry.sigmas)
-            if found != expected:
-                raise ValueError(
-                    f"{records.path}: expected {expected} keypoints, found {found}. Give one sigma for each, as "
-                    "iou_type=Keypoints(sigmas) or --sigmas."
-                )
-
-    def instances(self, labels: np.ndarray, rows: np.ndarray | None = None) -> Instances:
-        """Of all rows or of some, image after image."""
-        if rows is None and (np.diff(self.image) < 0).any():
-            rows = np.arange(len(self.image))
-        order: Any = slice(None) if rows is None else rows[np.argsort(self.image[rows], kind="stable")]
-        counts = np.bincount(self.image[order], minlength=len(self._sizes))
-        columns = {
-            key: torch.from_numpy(np.ascontiguousarray(column[order]))
-            for key, column in (self._records.columns | {"labels": labels}).items()
-        }
-        masks = None
-        if self._masks is not None:
-            encoded = self._masks[0] if rows is None else [self._masks[0][row] for row in order.tolist()]
-            areas, ends = self._masks[1][order], np.cumsum(counts).tolist()
-            masks = [CheckedMasks(encoded[a:b], areas[a:b]) for a, b in zip([0, *ends], ends)]
-        box_format = self._records.box_format if "boxes" in columns else None
-        return Instances(columns, counts.tolist(), box_format, masks, image_sizes=torch.from_numpy(self._sizes))
-
-
-def _sample_pairs(found: _Side, truth: _Side, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
-    """In images spread over the set, the rows of objects that some prediction is on, and of the best such one."""
-    shared = np.intersect1d(np.flatnonzero(np.bincount(found.image)), truth.image)
-    chosen = shared[:: max(len(shared) // _SAMPLE, 1)]
-    accumulator = Accumulator(settings)
-    # Each row's number stands in for its label, and so comes back with the matches.
-    sides = [
-        side.instances(np.arange(len(side.image)), np.flatnonzero(np.isin(side.image, chosen)))
-        for side in (found, truth)
-    ]
-    accumulator.add(*sides)
-    matches = accumulator.matches()[0]
-    assert matches.edges is not None
-    near = matches.edges.similarity >= settings.plans[0].lanes.min_similarities[0]
-    objects, first = np.unique(matches.edges.object[near].numpy(), return_index=True)
-    best = matches.edges.detection[near].numpy()[first]
-    return matches.detections.label.numpy()[best], matches.objects.label.numpy()[objects]

@@ -1,4 +1,4 @@
-"""What every reader returns: the rows of a file or folder, before truth and predictions are brought together."""
+"""What every format reads: the rows of a file or folder, before targets and predictions are paired."""
 
 from __future__ import annotations
 
@@ -11,50 +11,87 @@ from typing import Any
 
 import numpy as np
 
+from ..structures.box_formats import width_of
 
-@dataclass(eq=False)
+Place = Callable[[int], str]
+
+
+@dataclass(eq=False, kw_only=True)
 class Records:
-    """N rows that belong to the images in ``images``."""
+    """N objects or detections of I images. Lists are accepted in place of ``image``, ``labels`` and the columns.
+
+    Attributes:
+        path: The file or folder that was read.
+        images: The I ids, or file names without their extension, as the format's ``image_key`` says.
+        image: ``[N]`` indices into ``images``.
+        labels: ``[N]`` class numbers from 0 up, or class names.
+        columns: ``boxes``, ``scores``, ``iscrowd`` and so on, as ``update()`` takes them.
+        box_format: The format of the boxes.
+        place: Given a row, it names the file and the line or record, for messages.
+        shapes: For masks, each row's RLE or list of polygons. Polygons are relative if the boxes are.
+        file_names: The I file names, if the files give them besides ``images``.
+        sizes: ``[I, 2]`` height and width, NaN where unknown.
+        categories: The names of the classes that the files declare, by number.
+        frequencies: The frequency group of each class, as in LVIS.
+        class_lists: By key, a list of class ids for each image, as in LVIS.
+    """
 
     path: Path
-    place: Callable[[int], str]  # names the file, and the line or record, of a row
-    images: list[Any]  # ids, or file names without their extension
-    image: np.ndarray  # [N] index into images
-    labels: np.ndarray  # [N] int64, or class names
-    columns: dict[str, np.ndarray]  # boxes, scores, iscrowd, ... as update() takes them
-    box_format: str | None
-    shapes: list[Any] | None = None  # for masks: an RLE or a list of polygons a row, relative if the boxes are
-    file_names: list[str] | None = None  # for each image
-    sizes: np.ndarray | None = None  # [images, 2] height and width, NaN where unknown
-    complete: bool = False  # ``images`` lists all there are, also those without objects
-    categories: dict[int, str] | None = None  # the classes that a COCO file declares
-    frequencies: dict[int, str] = field(default_factory=dict)  # LVIS's
-    class_lists: dict[str, list[list[int]]] = field(default_factory=dict)  # LVIS's, for each image
+    images: list[Any]
+    image: np.ndarray
+    labels: np.ndarray
+    columns: dict[str, np.ndarray]
+    box_format: str | None = None
+    place: Place | None = None
+    shapes: list[Any] | None = None
+    file_names: list[str] | None = None
+    sizes: np.ndarray | None = None
+    categories: dict[int, str] | None = None
+    frequencies: dict[int, str] = field(default_factory=dict)
+    class_lists: dict[str, list[list[int]]] = field(default_factory=dict)
 
-    def refuse(self, bad: np.ndarray, problem: Callable[[int], str]) -> None:
-        """Raise for the first row that is flagged, if any is."""
-        if bad.any():
-            row = int(bad.argmax())
-            raise ValueError(f"{self.place(row)}: {problem(row)}")
+    def __post_init__(self) -> None:
+        self.image, labels = np.asarray(self.image, dtype=np.int64), np.asarray(self.labels)
+        self.labels = labels.astype(object if labels.dtype.kind in "OU" else np.int64, copy=False)
+        self.columns = {key: np.asarray(column) for key, column in self.columns.items()}
+        if "boxes" in self.columns:
+            if self.box_format is None:
+                raise ValueError(f"{self.path}: expected Records with a box_format for their boxes, found none.")
+            boxes = self.columns["boxes"].astype(np.float64, copy=False)
+            self.columns["boxes"] = boxes if boxes.size else boxes.reshape(0, width_of(self.box_format))
+        lengths = {key: len(column) for key, column in (self.columns | {"image": self.image, "labels": labels}).items()}
+        if len(set(lengths.values())) > 1:
+            raise ValueError(f"{self.path}: expected Records with columns of one length, found {lengths}.")
 
     @property
     def named(self) -> bool:
+        """Whether the labels are class names."""
         return self.labels.dtype.kind == "O"
 
+    def place_of(self, row: int) -> str:
+        """Return where a row is, for a message."""
+        return self.place(row) if self.place else f"{self.path}, record {row + 1}"
 
-def distinct(values: Iterable[Hashable]) -> tuple[list[Any], np.ndarray]:
-    """The different values in order of appearance, and each value's index among them."""
+    def raise_for(self, bad: np.ndarray, problem: Callable[[int], str]) -> None:
+        """Raise for the first row that is flagged in ``bad [N]``, if any is."""
+        if bad.any():
+            row = int(bad.argmax())
+            raise ValueError(f"{self.place_of(row)}: {problem(row)}")
+
+
+def factorize(values: Iterable[Hashable]) -> tuple[list[Any], np.ndarray]:
+    """Return the distinct values in order of appearance, and each value's index among them."""
     numbers: dict[Hashable, int] = {}
     runs = [(numbers.setdefault(value, len(numbers)), len(list(run))) for value, run in groupby(values)]
     return list(numbers), np.repeat(*np.array(runs, dtype=np.int64).reshape(-1, 2).T)
 
 
-def plain(name: object) -> str:
-    """A name with its accents in one form, since macOS stores them in another than everyone types."""
+def nfc(name: object) -> str:
+    """Return a name with its accents composed, as people type them. macOS stores them decomposed."""
     return unicodedata.normalize("NFC", str(name))
 
 
-def some(names: Iterable[object]) -> str:
-    """The first few, for a message."""
+def preview(names: Iterable[object]) -> str:
+    """Return the first three names, for a message."""
     listed = [f"{name!r:.60}" for name, _ in zip(names, range(4))]
-    return ", ".join([*listed[:3], *["..."] * (len(listed) > 3)]) or "none"
+    return ", ".join([*listed[:3], "..."] if len(listed) > 3 else listed) or "none"

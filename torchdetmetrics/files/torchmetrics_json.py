@@ -16,9 +16,10 @@ from ..geometry.mask_packing import as_encoded
 from ..geometry.mask_rle import codec
 from ..ops.atomic_write import write_atomically
 from ..ops.devices import CPU
+from ..registries import GEOMETRIES
 from ..structures.box_formats import is_relative, to_xywh
 from ..structures.instances import Batch, Instances
-from .coco import read_annotations, read_results
+from .formats.coco import read_annotations, read_results
 from .polygons import encode_shapes
 from .records import Records
 
@@ -41,9 +42,9 @@ def write_pair(name: str | PathLike[str], batches: Sequence[Batch]) -> None:
     categories = [
         {"id": label, "name": str(label)} for label in sorted({row["category_id"] for row in preds + objects})
     ]
-    truth = {"images": images, "annotations": objects, "categories": categories, "info": {}}
+    document = {"images": images, "annotations": objects, "categories": categories, "info": {}}
     for path, content in [
-        (f"{name}_{end}.json", json.dumps(value)) for end, value in (("preds", preds), ("target", truth))
+        (f"{name}_{end}.json", json.dumps(value)) for end, value in (("preds", preds), ("target", document))
     ]:
         write_atomically(path, content.encode())
 
@@ -76,41 +77,44 @@ def _annotations(side: Instances, first_image: int) -> list[dict[str, Any]]:
 
 
 def read_pair(
-    preds: str | PathLike[str], target: str | PathLike[str], kinds: Sequence[str]
+    preds: str | PathLike[str], target: str | PathLike[str], iou_types: Sequence[str]
 ) -> tuple[list[Sample], ...]:
     """Return one dict per image for each side, with xywh boxes and dense masks.
 
     The images with objects come in the order of their first annotation, and then those that have only detections.
+    The categories are not held against the labels, since torchmetrics may list only id 0 whatever the labels are.
     """
-    truth = {kind: read_annotations(Path(target), kind) for kind in kinds}
-    found = {kind: read_results(Path(preds), kind) for kind in kinds}
-    labelled, results = truth[kinds[0]], found[kinds[0]]
-    numbers = {str(image_id): number for number, image_id in enumerate(labelled.images)}
+    kinds = [GEOMETRIES[iou_type].shape_kind for iou_type in iou_types]
+    objects = {kind: read_annotations(Path(target), kind) for kind in kinds}
+    detections = {kind: read_results(Path(preds), kind) for kind in kinds}
+    annotations, results = objects[kinds[0]], detections[kinds[0]]
+    numbers = {str(image_id): number for number, image_id in enumerate(annotations.images)}
     image = np.array([numbers.get(str(image_id), -1) for image_id in results.images], dtype=np.int64)[results.image]
-    results.refuse(image < 0, lambda row: f"expected an image_id that {target} lists, found another.")
-    order = list(dict.fromkeys([*labelled.image.tolist(), *image.tolist()]))
-    assert labelled.sizes is not None
+    results.raise_for(image < 0, lambda row: f"expected an image_id that {target} lists, found another.")
+    order = list(dict.fromkeys([*annotations.image.tolist(), *image.tolist()]))
+    assert annotations.sizes is not None
     return (
-        _samples(found, image, order, labelled.sizes, ["scores"]),
-        _samples(truth, labelled.image, order, labelled.sizes, ["iscrowd", "area"]),
+        _samples(detections, image, order, annotations.sizes, ["scores"]),
+        _samples(objects, annotations.image, order, annotations.sizes, ["iscrowd", "area"]),
     )
 
 
 def _samples(
     by_kind: dict[str, Records], image: np.ndarray, order: list[int], sizes: np.ndarray, keys: list[str]
 ) -> list[Sample]:
-    records = by_kind.get("segm") or by_kind["bbox"]
+    """Return one dict for each image in ``order``, with the labels, the shapes and the columns ``keys``."""
+    records = by_kind.get("masks") or by_kind["boxes"]
     columns = {"labels": records.labels} | {key: records.columns.get(key, np.ones(len(image))) for key in keys}
-    if "bbox" in by_kind:
-        columns["boxes"] = by_kind["bbox"].columns["boxes"]
+    if "boxes" in by_kind:
+        columns["boxes"] = by_kind["boxes"].columns["boxes"]
     tensors = {
         key: torch.tensor(column, dtype=torch.int32 if key in ("labels", "iscrowd") else torch.float32)
         for key, column in columns.items()
     }
     rows = np.split(np.argsort(image, kind="stable"), np.cumsum(np.bincount(image, minlength=len(sizes))))
     samples = [{key: column[rows[number]] for key, column in tensors.items()} for number in order]
-    if "segm" in by_kind:
-        encoded = encode_shapes(records.shapes or [], sizes[image], False, records.place)[0]
+    if "masks" in by_kind:
+        encoded = encode_shapes(records.shapes or [], sizes[image], False, records.place_of)[0]
         for sample, number in zip(samples, order):
             sample["masks"] = torch.tensor(np.array([codec().decode(encoded[row]) for row in rows[number]], np.uint8))
     return samples

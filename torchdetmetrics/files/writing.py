@@ -1,4 +1,4 @@
-"""COCO's results format, for an evaluation server or another tool."""
+"""Writes COCO's results format, for an evaluation server or another tool."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from ..ops.devices import CPU, no_grad_no_autocast
 from ..structures.box_formats import is_relative, to_xywh
 from ..structures.instances import Instances
 
-_TOGETHER = 8  # images; their masks are all that is held at a time
+_SHAPE_KINDS = ("boxes", "masks", "keypoints")
+_BATCH_IMAGES = 8  # Only the masks of so many images are held at a time.
 
 
 def write_coco_results(
@@ -43,8 +44,8 @@ def write_coco_results(
         category_ids: The COCO id of each label, if they differ.
     """
     settings = Settings(iou_type=iou_type, box_format=box_format, mask_threshold=mask_threshold)
-    if others := {plan.geometry.name for plan in settings.plans} - {"bbox", "segm", "keypoints"}:
-        raise ValueError(f"iou_type: COCO's results hold 'bbox', 'segm' and 'keypoints', found {others.pop()!r}.")
+    if others := [plan.geometry.name for plan in settings.plans if plan.geometry.shape_kind not in _SHAPE_KINDS]:
+        raise ValueError(f"iou_type: COCO's results hold boxes, masks and keypoints, found {others[0]!r}.")
     ids = [each.item() if hasattr(each, "item") else each for each in image_ids]
     mapping = (
         None
@@ -54,12 +55,12 @@ def write_coco_results(
     parts, seen = [], 0
     with no_grad_no_autocast():
         for batch in _batches(preds):
-            found = read_side("preds", batch, settings.input_spec).to(CPU)
-            if seen + len(found) <= len(ids) and (
-                records := _records(found, ids[seen : seen + len(found)], mapping, mask_threshold)
+            side = read_side("preds", batch, settings.input_spec).to(CPU)
+            if seen + len(side) <= len(ids) and (
+                records := _records(side, ids[seen : seen + len(side)], mapping, mask_threshold)
             ):
                 parts.append(msgspec.json.encode(records)[1:-1])
-            seen += len(found)
+            seen += len(side)
     if seen != len(ids):
         raise ValueError(f"image_ids: expected one for each of the {seen} images, found {len(ids)}.")
     write_atomically(path, b"[" + b",".join(parts) + b"]")
@@ -70,25 +71,24 @@ def _batches(preds: Any) -> Iterator[Any]:
         yield preds
         return
     images = iter(preds)
-    while batch := list(islice(images, _TOGETHER)):
+    while batch := list(islice(images, _BATCH_IMAGES)):
         yield batch
 
 
-def _records(
-    found: Instances, ids: list[Any], mapping: dict[int, int] | None, threshold: float
-) -> list[dict[str, Any]]:
-    if not found.row_count:
+def _records(side: Instances, ids: list[Any], mapping: dict[int, int] | None, threshold: float) -> list[dict[str, Any]]:
+    """Return one COCO result per row that is no padding."""
+    if not side.row_count:
         return []
-    image, labels = found.image_of_rows(), found.columns["labels"].long()
-    numbers = {"score": found.columns["scores"].double()}
-    if "boxes" in found.columns and found.box_format is not None:
-        if is_relative(found.box_format):
+    image, labels = side.image_of_rows(), side.columns["labels"].long()
+    numbers = {"score": side.columns["scores"].double()}
+    if "boxes" in side.columns and side.box_format is not None:
+        if is_relative(side.box_format):
             raise ValueError(
-                f"COCO's results are in pixels, found {found.box_format} boxes. Scale them by the image size."
+                f"COCO's results are in pixels, found {side.box_format} boxes. Scale them by the image size."
             )
-        numbers["bbox"] = to_xywh(found.columns["boxes"], found.box_format).T
-    if "keypoints" in found.columns:
-        points = found.columns["keypoints"].double()
+        numbers["bbox"] = to_xywh(side.columns["boxes"], side.box_format).T
+    if "keypoints" in side.columns:
+        points = side.columns["keypoints"].double()
         numbers["keypoints"] = torch.nn.functional.pad(points, (0, 3 - points.shape[2]), value=1).flatten(1)
     for key, values in numbers.items():
         if len(bad := image[~values.reshape(len(values), -1).isfinite().all(1) & (labels >= 0)]):
@@ -103,6 +103,6 @@ def _records(
         "category_id": [label if mapping is None or label < 0 else int(mapping[label]) for label in labels.tolist()],
         **{key: values.tolist() for key, values in numbers.items()},
     }
-    if found.masks is not None:
-        columns["segmentation"] = list(map(as_text, Encoded("preds", found, threshold).flat))
+    if side.masks is not None:
+        columns["segmentation"] = list(map(as_text, Encoded("preds", side, threshold).flat))
     return [dict(zip(columns, row)) for row, label in zip(zip(*columns.values()), labels.tolist()) if label >= 0]

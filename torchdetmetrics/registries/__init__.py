@@ -69,4 +69,9 @@ STATISTICS = Registry(
     mean_iou="statistics.mean_iou:MeanIoU",
 )
 
-FORMATS = Registry()
+FORMATS = Registry(  # The first that recognizes a path reads it.
+    coco="files.formats.coco:CocoJson",
+    voc="files.formats.voc:VocXml",
+    columns="files.formats.text_columns:TextColumns",
+    yolo="files.formats.yolo:YoloText",
+)

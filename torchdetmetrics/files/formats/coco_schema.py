@@ -14,11 +14,12 @@ from typing import Annotated, Any, Generic, TypedDict, TypeVar
 import msgspec
 from msgspec import Struct
 
-from .disk import read_bytes
+from ...geometry.base import ShapeKind
+from ..disk import read_bytes
 
 Id = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 ImageId = Annotated[int, msgspec.Meta(gt=-(1 << 62), lt=1 << 62)] | str
-_PIECE = 1 << 18  # bytes
+_PIECE_BYTES = 1 << 18
 _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
 
 
@@ -58,6 +59,8 @@ class _Image(Struct):
 
 
 class Category(Struct):
+    """One entry of ``categories``."""
+
     id: Id
     name: str | int | None = None
     frequency: str | None = None
@@ -75,7 +78,7 @@ class _Document(Struct, Generic[R]):
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Decoding makes millions of tuples and no cycle. Collecting all along would double its time."""
+    """Pause the garbage collector, which would keep scanning the millions of tuples that decoding makes."""
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -102,13 +105,14 @@ def _decode(path: Path, data: bytes, row: Any) -> Any:
 
 
 def contents(path: Path) -> bytes:
+    """Return the bytes of a JSON file, without a byte-order mark."""
     return read_bytes(path, "JSON").removeprefix(codecs.BOM_UTF8)
 
 
-def decode(path: Path, data: bytes, kind: str) -> tuple[Any, list[Any]]:
-    """The document and its annotations or results. Their shapes are decoded unless boxes are enough for this kind."""
+def decode(path: Path, data: bytes, kind: ShapeKind) -> tuple[Any, list[Any]]:
+    """Return the document and its annotations or results. Bulky shapes are skipped where boxes are enough."""
     document = None
-    if kind in ("bbox", "center"):
+    if kind in ("boxes", "points"):
         with suppress(ValueError):
             document = _decode(path, data, _Row)
     if document is None:
@@ -116,13 +120,13 @@ def decode(path: Path, data: bytes, kind: str) -> tuple[Any, list[Any]]:
     return document, document if isinstance(document, list) else document.annotations
 
 
-def pieces(data: bytes) -> Iterator[bytes]:
-    """A list of records as several short lists, whose Python objects fit the cache and reuse each other's memory.
+def cut_between_records(data: bytes) -> Iterator[bytes]:
+    """Yield a JSON list of records as several short lists, and any other document whole.
 
     A cut that does not fall between two records of the outermost list leaves a piece that is no JSON.
     """
     start, view = 0, memoryview(data)
-    while data[:64].lstrip().startswith(b"[") and (cut := _BETWEEN_RECORDS.search(data, start + _PIECE)):
-        yield b"".join([b"[" * bool(start), view[start : cut.start() + 1], b"]"])
+    while data[:64].lstrip().startswith(b"[") and (cut := _BETWEEN_RECORDS.search(data, start + _PIECE_BYTES)):
+        yield b"".join([b"[" if start else b"", view[start : cut.start() + 1], b"]"])
         start = cut.end() - 1
     yield b"[" + view[start:] if start else data

@@ -1,4 +1,4 @@
-"""Pascal VOC's XML annotations, one file an image."""
+"""Pascal VOC's XML annotations, one file per image."""
 
 from __future__ import annotations
 
@@ -9,20 +9,36 @@ from typing import Any
 import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
-from .disk import files_in, read_bytes, read_text, with_progress
-from .records import Records, plain
+from ..disk import files_in, read_bytes, read_text, with_progress
+from ..records import Records, nfc
+from .base import Format, ReadOptions
+from .text_columns import voc_splits
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _FLAGS = {"": 0, "0": 0, "false": 0, "unspecified": 0, "1": 1, "true": 1}
 
 
-def read_voc(path: Path, splits: set[str]) -> Records:
-    """A VOC release keeps all its splits in one folder. If it lists the images of these ``splits``, only they count."""
+class VocXml(Format):
+    """Ground truth only. VOC's results are text, which ``TextColumns`` reads."""
+
+    name = "voc"
+    description = ".xml files of ground truth"
+    lists_all_images = True
+
+    def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
+        return bool(files_in(path, ".xml")) if path.is_dir() else path.suffix.lower() == ".xml"
+
+    def read_targets(self, path: Path, options: ReadOptions) -> Records:
+        return _read(path, {split for each in options.pred_paths for split in voc_splits(each)})
+
+
+def _read(path: Path, splits: set[str]) -> Records:
+    """Read only the images of these ``splits`` if a VOC release lists them, since it keeps all in one folder."""
     files = files_in(path, ".xml") if path.is_dir() else [path]
     lists = [path.absolute().parent / "ImageSets" / "Main" / f"{split}.txt" for split in splits]
     if lists and all(each.is_file() for each in lists):
-        wanted = {plain(stem) for each in lists for stem in read_text(each, "text").split()}
-        files = [file for file in files if plain(file.stem) in wanted]
+        wanted = {nfc(stem) for each in lists for stem in read_text(each, "text").split()}
+        files = [file for file in files if nfc(file.stem) in wanted]
     rows, sizes = [], []
     for number, file in enumerate(with_progress(files)):
         root = _parse(file)
@@ -34,15 +50,14 @@ def read_voc(path: Path, splits: set[str]) -> Records:
         ]
     image, index, names, difficult, boxes = zip(*rows) if rows else [()] * 5
     return Records(
-        path,
-        lambda row: f"{files[image[row]]}, object {index[row]}",
-        [file.stem for file in files],
-        np.array(image, dtype=np.int64),
-        np.array(names, dtype=object),
-        {"boxes": np.array(boxes, dtype=np.float64).reshape(-1, 4), "difficult": np.array(difficult, dtype=bool)},
-        "xyxy",
+        path=path,
+        place=lambda row: f"{files[image[row]]}, object {index[row]}",
+        images=[file.stem for file in files],
+        image=np.array(image),
+        labels=np.array(names, dtype=object),
+        columns={"boxes": np.array(boxes), "difficult": np.array(difficult, dtype=bool)},
+        box_format="xyxy",
         sizes=np.array(sizes, dtype=np.float64).reshape(-1, 2),
-        complete=True,
     )
 
 
@@ -58,7 +73,7 @@ def _parse(file: Path) -> Any:
 
 
 def _size(text: str | None) -> float:
-    """Labelling tools write 0, or nothing, when they could not open the image."""
+    """Return a length or NaN. Labeling tools write 0, or nothing, when they could not open the image."""
     try:
         return float(text or 0) or math.nan
     except ValueError:
@@ -66,6 +81,7 @@ def _size(text: str | None) -> float:
 
 
 def _object(node: Any, place: str) -> tuple[str, int, list[float]]:
+    """Return the class name, the difficult flag and the corners of an ``<object>``."""
     name, flag = (node.findtext("name") or "").strip(), (node.findtext("difficult") or "").strip().lower()
     if not name:
         raise ValueError(f"{place}: expected a class in <name>, found none.")
@@ -74,7 +90,7 @@ def _object(node: Any, place: str) -> tuple[str, int, list[float]]:
     box = node.find("bndbox")
     texts = [None if box is None else box.findtext(corner) for corner in _CORNERS]
     try:
-        return plain(name), _FLAGS[flag], [float(text or "") for text in texts]
+        return nfc(name), _FLAGS[flag], [float(text or "") for text in texts]
     except ValueError:
         raise ValueError(
             f"{place}: expected numbers for {', '.join(_CORNERS)} in <bndbox>, found {texts!r:.80}."

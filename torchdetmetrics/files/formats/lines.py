@@ -1,4 +1,4 @@
-"""Text files with one instance a line and blanks between its values."""
+"""Text files with one instance per line and blanks between its values."""
 
 from __future__ import annotations
 
@@ -9,16 +9,32 @@ from typing import Any
 
 import numpy as np
 
-from .disk import files_in, read_text, with_progress
+from ..disk import files_in, read_text, with_progress
 
+TEXT_FILES = ".txt files in one folder"
 _NOT_LABELS = ("classes.txt", "readme.")
 
 
 def label_files(path: Path) -> list[Path]:
-    """The text files of a folder but its list of classes and its notes, or the one file that ``path`` is."""
+    """Return the text files of a folder but its list of classes and its notes, or the one file that ``path`` is."""
     if not path.is_dir():
         return [path]
     return [file for file in files_in(path, ".txt") if not file.name.lower().startswith(_NOT_LABELS)]
+
+
+def holds_text_targets(path: Path) -> bool:
+    """Return whether a path is a text file, or a folder that has some and no folders with more."""
+    if not path.is_dir():
+        return path.suffix.lower() == ".txt"
+    return bool(label_files(path)) and not any(sub.is_dir() and label_files(sub) for sub in path.glob("[!.]*/"))
+
+
+def holds_text_preds(path: Path) -> bool:
+    """Return whether a path is a text file, or a folder that has some or nothing else: a model may detect nothing."""
+    if not path.is_dir():
+        return path.suffix.lower() == ".txt"
+    others = (sub for sub in path.iterdir() if sub.suffix.lower() != ".txt" and not sub.name.startswith("."))
+    return bool(label_files(path)) or not any(others)
 
 
 class Lines:
@@ -44,18 +60,19 @@ class Lines:
         return len(self.widths)
 
     def place(self, line: int) -> str:
+        """Return the file and the number of a line, for a message."""
         return f"{self.paths[self.file[line]]}, line {self._number[line]}"
 
-    def refuse(self, bad: Any, expected: str, fix: str = "") -> None:
+    def raise_for(self, bad: Any, expected: str, fix: str = "") -> None:
         """Raise for the first line that is flagged, if any is."""
         if bad.any():
             line = int(bad.argmax())
-            found = " ".join(self.words[self.first[line] : self.first[line] + self.widths[line]])
-            shown = found if len(found) < 70 else f"{found[:70]}..."
+            text = " ".join(self.words[self.first[line] : self.first[line] + self.widths[line]])
+            shown = text if len(text) < 70 else f"{text[:70]}..."
             raise ValueError(f"{self.place(line)}: expected {expected}, found {shown!r}. {fix}".strip())
 
     def numbers(self, wanted: np.ndarray | None = None) -> np.ndarray:
-        """All words as finite floats, or only those that are ``wanted`` and 0 for the others."""
+        """Return all words as finite floats, or only those that are ``wanted`` and 0 for the others."""
         wanted = np.ones(len(self.words), dtype=bool) if wanted is None else wanted
         values, words = np.zeros(len(self.words)), list(compress(self.words, wanted.tolist()))
         try:
@@ -64,11 +81,12 @@ class Lines:
             values[wanted] = [_number(word) for word in words]
         if len(self):
             bad = np.logical_or.reduceat(~np.isfinite(values), self.first)
-            self.refuse(bad, "finite numbers with a decimal point, and blanks between them")
+            self.raise_for(bad, "finite numbers with a decimal point, and blanks between them")
         return values
 
     def class_ids(self, values: np.ndarray) -> np.ndarray:
-        self.refuse((values < 0) | (values % 1 != 0) | (values >= 1 << 53), "a whole class number from 0 up")
+        """Return one number per line as int64, or raise if one is no class number."""
+        self.raise_for((values < 0) | (values % 1 != 0) | (values >= 1 << 53), "a whole class number from 0 up")
         return values.astype(np.int64)
 
 

@@ -3,55 +3,80 @@
 from __future__ import annotations
 
 import math
-import struct
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from ..structures.instances import CLASS_LISTS
-from .coco_json import Category, collector_paused, contents, decode, pieces
-from .disk import with_progress
-from .polygons import boxes_of_shapes
-from .records import Records, distinct, some
+from ...geometry.base import ShapeKind
+from ...protocols import COCO, LVIS, Protocol
+from ...structures.instances import CLASS_LISTS
+from ..disk import with_progress
+from ..polygons import boxes_of_shapes
+from ..records import Place, Records, factorize, preview
+from .base import Format, ReadOptions
+from .coco_schema import Category, collector_paused, contents, cut_between_records, decode
 
 _NO_BOX = (math.nan,) * 4
 
 
-def _column(values: Sequence[float], code: str) -> np.ndarray:
-    return np.frombuffer(struct.pack(f"{len(values)}{code}", *values), code).copy()  # twice as fast as np.array
+class CocoJson(Format):
+    """One JSON file of annotations or of results. Annotations with LVIS's lists of classes imply its protocol."""
+
+    name = "coco"
+    description = "a .json file"
+    shape_kinds = ("boxes", "points", "rotated boxes", "masks", "keypoints")
+    class_numbering = "id"
+    image_key = "id"
+    lists_all_images = True
+
+    def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
+        return path.suffix.lower() == ".json" and not path.is_dir()
+
+    recognizes_preds = recognizes_targets
+
+    def read_targets(self, path: Path, options: ReadOptions) -> Records:
+        records = read_annotations(path, options.shape_kind)
+        if declared := list(records.categories or ()):
+            records.raise_for(
+                ~np.isin(records.labels, declared),
+                lambda row: (
+                    f"expected a category_id from 'categories' ({preview(declared)}), found {records.labels[row]}."
+                ),
+            )
+        return records
+
+    def read_preds(self, path: Path, options: ReadOptions) -> Records:
+        return read_results(path, options.shape_kind)
+
+    def protocol(self, targets: Records) -> Protocol:
+        return LVIS.replace(class_frequencies=targets.frequencies or None) if targets.class_lists else COCO
 
 
-def _matrix(values: Sequence[Sequence[float]], width: int, key: str, place: Callable[[int], str]) -> np.ndarray:
-    """Through MessagePack, which is three times as fast as NumPy: there a row is a header, and 9 bytes a float."""
-    model = msgspec.msgpack.encode([0.0] * width)
-    layout = np.dtype(
-        [("header", f"S{len(model) - 9 * width}"), ("floats", [("tag", "u1"), ("value", ">f8")], (width,))]
-    )
-    packed, size = msgspec.msgpack.encode(values), len(values) * len(model)
-    rows = np.frombuffer(packed, layout, offset=len(packed) - size) if 0 < len(packed) - size <= 5 else None
-    if rows is None or (rows["header"] != np.frombuffer(model, layout)["header"]).any():
+def _matrix(values: Sequence[Sequence[float]], width: int, key: str, place: Place) -> np.ndarray:
+    """Return ``[N, width]`` floats, or raise for the first row of another length."""
+    if set(map(len, values)) - {width}:
         row = next(row for row, value in enumerate(values) if len(value) != width)
         raise ValueError(f"{place(row)}: expected {width} numbers as {key!r}, found {len(values[row]) or 'none'}.")
-    return rows["floats"]["value"].astype(np.float64)
+    return np.fromiter(chain.from_iterable(values), np.float64, len(values) * width).reshape(-1, width)
 
 
-def _records(path: Path, rows: list[Any], kind: str, place: Callable[[int], str]) -> Records:
-    """The images and geometry of either kind of row. ``boxes`` are NaN for rows that have none."""
-    images, image = distinct([row.image_id for row in rows])
-    records = Records(path, place, images, image, _column([row.category_id for row in rows], "q"), {}, "xywh")
-    if kind == "rotated":
+def _records(path: Path, rows: list[Any], kind: ShapeKind, place: Place) -> Records:
+    """Return the images, classes and shapes of annotations or results. ``boxes`` are NaN for rows that have none."""
+    images, image = factorize([row.image_id for row in rows])
+    labels = np.fromiter([row.category_id for row in rows], np.int64, len(rows))
+    records = Records(path=path, place=place, images=images, image=image, labels=labels, columns={}, box_format="xywh")
+    if kind == "rotated boxes":
         corners = [row.poly or _only_polygon(row.segmentation) for row in rows]
         records.columns["boxes"], records.box_format = _matrix(corners, 8, "poly' or 'segmentation", place), "xyxyxyxy"
         return records
     records.columns["boxes"] = _matrix([row.bbox or _NO_BOX for row in rows], 4, "bbox", place)
-    if kind == "segm":
+    if kind == "masks":
         records.shapes = [row.segmentation for row in rows]
     elif kind == "keypoints":
         points = [row.keypoints or () for row in rows]
@@ -71,16 +96,18 @@ def _only_polygon(segmentation: Any) -> Sequence[float]:
 
 
 def _outline(row: Any) -> list[list[float]]:
+    """Return the corners of a row, or else its keypoints, as one polygon."""
     return [list(row.poly or (value for index, value in enumerate(row.keypoints or ()) if index % 3 < 2))]
 
 
 @collector_paused()
-def read_annotations(path: Path, kind: str) -> Records:
+def read_annotations(path: Path, kind: ShapeKind) -> Records:
+    """Return the objects of an annotation file, whether or not it declares their categories."""
     document, rows = decode(path, contents(path), kind)
     if isinstance(document, list) or document.images is None:
         raise ValueError(
             f"{path}: expected COCO annotations, with 'images' and 'annotations', found "
-            f"{'a list of results. Give the truth first' if isinstance(document, list) else 'no images'}."
+            f"{'a list of results. Give the ground truth first' if isinstance(document, list) else 'no images'}."
         )
     records = _records(path, rows, kind, lambda row: f"{path}, annotations[{row}]")
     ids = [image.id for image in document.images]
@@ -88,29 +115,30 @@ def read_annotations(path: Path, kind: str) -> Records:
     if len(numbers) < len(ids):
         repeated = (image_id for image_id, uses in Counter(map(str, ids)).items() if uses > 1)
         raise ValueError(
-            f"{path}: expected each image id once in 'images', found {some(repeated)} again. Renumber them."
+            f"{path}: expected each image id once in 'images', found {preview(repeated)} again. Renumber them."
         )
     image = np.array([numbers.get(str(image_id), -1) for image_id in records.images], dtype=np.int64)[records.image]
-    records.refuse(image < 0, lambda row: f"expected an image_id from 'images', found {rows[row].image_id!r:.60}.")
-    records.images, records.image, records.complete = ids, image, True
+    records.raise_for(image < 0, lambda row: f"expected an image_id from 'images', found {rows[row].image_id!r:.60}.")
+    records.images, records.image = ids, image
     records.file_names = [image.file_name or image.coco_url or "" for image in document.images]
     records.sizes = np.array(
         [(image.height or None, image.width or None) for image in document.images], dtype=float
     ).reshape(-1, 2)
 
     area = np.array([row.area for row in rows], dtype=np.float64)
-    records.refuse(area < 0, lambda row: f"expected an 'area' from 0 up, found {area[row]:g}.")
+    records.raise_for(area < 0, lambda row: f"expected an 'area' from 0 up, found {area[row]:g}.")
     records.columns["area"] = np.where(np.isnan(area), records.columns.get("area", math.inf), area)
     records.columns |= {key: np.fromiter(map(attrgetter(key), rows), bool, len(rows)) for key in ("iscrowd", "ignore")}
     if document.categories:
-        _declare(records, document.categories)
+        records.categories = _names(document.categories, records.labels)
+        records.frequencies = {c.id: c.frequency for c in document.categories if c.frequency in ("r", "c", "f")}
     if any(image.neg_category_ids is not None for image in document.images):
         records.class_lists = {key: [getattr(image, key) or [] for image in document.images] for key in CLASS_LISTS}
     return records
 
 
 def _names(categories: list[Category], labels: np.ndarray) -> dict[int, str]:
-    """Roboflow's exports begin with a category 0 that is no class, but the parent of all others."""
+    """Return the names by id, without the category 0 that Roboflow's exports add as the parent of all others."""
     first, *others = sorted(categories, key=attrgetter("id"))
     parent = first.id == 0 and others and all(c.supercategory == first.name for c in others) and 0 not in labels
     return {
@@ -118,40 +146,30 @@ def _names(categories: list[Category], labels: np.ndarray) -> dict[int, str]:
     }
 
 
-def _declare(records: Records, categories: list[Category]) -> None:
-    records.categories = _names(categories, records.labels)
-    records.frequencies = {c.id: c.frequency for c in categories if c.frequency in ("r", "c", "f")}
-    records.refuse(
-        ~np.isin(records.labels, list(records.categories)),
-        lambda row: (
-            f"expected a category_id from 'categories' ({some(records.categories or ())}), found {records.labels[row]}."
-        ),
-    )
-
-
 @collector_paused()
-def read_results(path: Path, kind: str) -> Records:
+def read_results(path: Path, kind: ShapeKind) -> Records:
+    """Return the detections of a list of results, or of an annotation file with scores."""
     data = contents(path)
     try:
-        records = _joined([_results(path, piece, kind) for piece in with_progress(pieces(data), "pieces")])
-    except ValueError:  # a bad cut, or a fault, which only the whole file can give the place of
+        records = _results_in_pieces(path, data, kind)
+    except ValueError:  # A cut was bad, or there is a fault, whose place only the whole file can give.
         records = _results(path, data, kind)
     unscored = np.isnan(records.columns["scores"])
     if unscored.all():
         del records.columns["scores"]
     else:
-        records.refuse(unscored, lambda row: "expected a 'score', as other records have, found none.")
+        records.raise_for(unscored, lambda row: "expected a 'score', as other records have, found none.")
     return records
 
 
-def _results(path: Path, data: bytes, kind: str) -> Records:
+def _results(path: Path, data: bytes, kind: ShapeKind) -> Records:
     document, rows = decode(path, data, kind)
     listed = isinstance(document, list)
     records = _records(
         path, rows, kind, lambda row: f"{path}, record {row + 1}" if listed else f"{path}, annotations[{row}]"
     )
-    records.columns["scores"] = _column([row.score for row in rows], "d")
-    if kind in ("segm", "keypoints"):  # like pycocotools, take the area from the box if there is one
+    records.columns["scores"] = np.fromiter([row.score for row in rows], np.float64, len(rows))
+    if kind in ("masks", "keypoints"):  # As in pycocotools, the area comes from the box if there is one.
         boxes = records.columns.pop("boxes")
         records.columns["area"] = np.nan_to_num(boxes[:, 2] * boxes[:, 3], nan=math.inf, posinf=math.inf)
 
@@ -168,11 +186,13 @@ def _results(path: Path, data: bytes, kind: str) -> Records:
     return records
 
 
-def _joined(parts: list[Records]) -> Records:
+def _results_in_pieces(path: Path, data: bytes, kind: ShapeKind) -> Records:
+    """Return what ``_results`` does, but faster: a piece's objects fit the cache, and reuse the last one's memory."""
+    parts = [_results(path, piece, kind) for piece in with_progress(cut_between_records(data), "pieces")]
     if len(parts) == 1:
         return parts[0]
     ids = [image_id for part in parts for image_id in part.images]
-    images, numbers = distinct(ids)
+    images, numbers = factorize(ids)
     own_numbers = np.split(numbers, np.cumsum([len(part.images) for part in parts]))
     names = dict(zip(ids, chain.from_iterable(part.file_names or () for part in parts)))
     return replace(
@@ -180,7 +200,7 @@ def _joined(parts: list[Records]) -> Records:
         images=images,
         image=np.concatenate([own[part.image] for own, part in zip(own_numbers, parts)]),
         labels=np.concatenate([part.labels for part in parts]),
-        columns={  # only an area can be missing from some parts
+        columns={  # Only an area can be missing from some parts.
             key: np.concatenate(
                 [p.columns[key] if key in p.columns else np.full(len(p.image), math.inf) for p in parts]
             )

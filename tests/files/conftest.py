@@ -1,0 +1,1 @@
+from tests.files.support import expected, folder  # noqa: F401

@@ -1,0 +1,76 @@
+"""What a file format declares and provides. docs/architecture.md shows how to write one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ...geometry.base import ShapeKind
+from ...protocols import COCO, Protocol
+from ..records import Records
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """What a format is told besides the path.
+
+    Attributes:
+        shape_kind: The shapes to read. For ``"points"``, upright boxes will do.
+        columns: The names that the user gave to the columns of this side's files.
+        pose_width: How many numbers follow each box, if the list of classes describes poses. Only readers get it.
+        pred_paths: The files or folders of all predictions, which may say which split they are for.
+    """
+
+    shape_kind: ShapeKind
+    columns: str | None = None
+    pose_width: int = 0
+    pred_paths: tuple[Path, ...] = ()
+
+
+class Format:
+    """A way to store targets, predictions or both. Override the two methods of each side that it can hold.
+
+    Attributes:
+        name: Its name in the registry and in messages.
+        description: What its paths look like, for the error about a path that no format recognizes.
+        shape_kinds: The shapes that it can supply.
+        class_numbering: With ``"position"``, a class number is a place in a list of classes, counted from 0. With
+            ``"id"``, it is an id that the ground truth declares. Rows may name their classes under either.
+        image_key: With ``"name"``, ``Records.images`` are file names without their extension. With ``"id"``, they are
+            ids, which pair images only if both sides have ids.
+        lists_all_images: Whether its ground truth lists background images too, so that a prediction for any other
+            image is an error.
+    """
+
+    name: str
+    description = ""
+    shape_kinds: tuple[ShapeKind, ...] = ("boxes", "points")
+    class_numbering: Literal["position", "id"] = "position"
+    image_key: Literal["name", "id"] = "name"
+    lists_all_images = False
+
+    def locate(self, path: Path) -> Path:
+        """Return what an existing path stands for: by default its ``labels`` or ``Annotations`` folder, or itself."""
+        entries = sorted(path.iterdir()) if path.is_dir() else []
+        return next((sub for sub in entries if sub.name.lower() in ("labels", "annotations") and sub.is_dir()), path)
+
+    def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
+        """Return whether a located file or folder is ground truth in this format."""
+        return False
+
+    def recognizes_preds(self, path: Path, options: ReadOptions) -> bool:
+        """Return whether a located file or folder holds predictions in this format."""
+        return False
+
+    def read_targets(self, path: Path, options: ReadOptions) -> Records:
+        """Return the objects, or raise a ``ValueError`` that names the file, the place in it and the cause."""
+        raise NotImplementedError(f"The {self.name} format holds no ground truth.")
+
+    def read_preds(self, path: Path, options: ReadOptions) -> Records:
+        """Return the detections, or raise as :meth:`read_targets` does."""
+        raise NotImplementedError(f"The {self.name} format holds no predictions.")
+
+    def protocol(self, targets: Records) -> Protocol:
+        """Return the protocol that this ground truth implies."""
+        return COCO

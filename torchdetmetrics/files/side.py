@@ -1,0 +1,56 @@
+"""Turns the records of one side into the ``Instances`` that ``update()`` takes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..geometry.base import Geometry
+from ..geometry.mask_rle import CheckedMasks
+from ..structures.box_formats import is_relative
+from ..structures.instances import Instances
+from .polygons import encode_shapes
+from .records import Records
+
+
+class Side:
+    """Records with checked shapes. ``image [N]`` places each row among all images, whose ``sizes`` are ``[I, 2]``."""
+
+    def __init__(self, records: Records, image: np.ndarray, sizes: np.ndarray, geometry: Geometry) -> None:
+        self.records, self.image, self._sizes = records, image, sizes
+        self._masks = None
+        if geometry.shape_kind == "masks":
+            relative = is_relative(records.box_format or "")
+            self._masks = encode_shapes(records.shapes or [], sizes[image], relative, records.place_of)
+        if geometry.shape_kind == "keypoints" and len(image):
+            count, shapes = records.columns["keypoints"].shape[1], geometry.fields("preds", {"keypoints"})[0].shapes
+            if shapes and all(shape[0] != count for shape in shapes):
+                raise ValueError(
+                    f"{records.path}: expected {shapes[0][0]} keypoints, found {count}. Give one sigma for each, as "
+                    "iou_type=Keypoints(sigmas) or --sigmas."
+                )
+
+    def rows_of(self, images: np.ndarray) -> np.ndarray:
+        """Return the rows of some images, image after image."""
+        rows = np.flatnonzero(np.isin(self.image, images))
+        return rows[np.argsort(self.image[rows], kind="stable")]
+
+    def instances(self, labels: np.ndarray, rows: np.ndarray | None = None) -> Instances:
+        """Return all rows with these ``labels [N]``, or only those that :meth:`rows_of` gave."""
+        if rows is None and (np.diff(self.image) < 0).any():
+            rows = np.argsort(self.image, kind="stable")
+        order: Any = slice(None) if rows is None else rows
+        counts = np.bincount(self.image[order], minlength=len(self._sizes))
+        columns = {
+            key: torch.from_numpy(np.ascontiguousarray(column[order]))
+            for key, column in (self.records.columns | {"labels": labels}).items()
+        }
+        masks = None
+        if self._masks is not None:
+            encoded = self._masks[0] if rows is None else [self._masks[0][row] for row in rows.tolist()]
+            areas, ends = self._masks[1][order], np.cumsum(counts).tolist()
+            masks = [CheckedMasks(encoded[a:b], areas[a:b]) for a, b in zip([0, *ends], ends)]
+        box_format = self.records.box_format if "boxes" in columns else None
+        return Instances(columns, counts.tolist(), box_format, masks, image_sizes=torch.from_numpy(self._sizes))
