@@ -15,21 +15,7 @@ from .disk import files_in, with_progress
 from .records import nfc
 
 Given = str | PathLike[str] | tuple[int, int] | Mapping[str, tuple[int, int]]
-IMAGE_SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".bmp",
-    ".tif",
-    ".tiff",
-    ".webp",
-    ".avif",
-    ".gif",
-    ".jp2",
-    ".mpo",
-    ".pgm",
-    ".ppm",
-)
+IMAGE_SUFFIXES = ".jpg .jpeg .png .bmp .tif .tiff .webp .avif .gif .jp2 .mpo .pgm .ppm".split()  # noqa: SIM905
 
 
 def stem_of(name: object) -> str:

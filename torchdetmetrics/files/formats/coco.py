@@ -43,12 +43,8 @@ class CocoJson(Format):
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         records = read_annotations(path, options.shape_kind)
         if declared := list(records.categories or ()):
-            records.raise_for(
-                ~np.isin(records.labels, declared),
-                lambda row: (
-                    f"expected a category_id from 'categories' ({preview(declared)}), found {records.labels[row]}."
-                ),
-            )
+            problem = f"expected a category_id from 'categories' ({preview(declared)}), found"
+            records.raise_for(~np.isin(records.labels, declared), lambda row: f"{problem} {records.labels[row]}.")
         return records
 
     def read_preds(self, path: Path, options: ReadOptions) -> Records:
@@ -62,7 +58,7 @@ def _matrix(values: Sequence[Sequence[float]], width: int, key: str, place: Plac
     """Return ``[N, width]`` floats, or raise for the first row of another length."""
     if set(map(len, values)) - {width}:
         row = next(row for row, value in enumerate(values) if len(value) != width)
-        raise ValueError(f"{place(row)}: expected {width} numbers as {key!r}, found {len(values[row]) or 'none'}.")
+        raise ValueError(f"{place(row)}: expected {width} numbers as {key}, found {len(values[row]) or 'none'}.")
     return np.fromiter(chain.from_iterable(values), np.float64, len(values) * width).reshape(-1, width)
 
 
@@ -73,15 +69,18 @@ def _records(path: Path, rows: list[Any], kind: ShapeKind, place: Place) -> Reco
     records = Records(path=path, place=place, images=images, image=image, labels=labels, columns={}, box_format="xywh")
     if kind == "rotated boxes":
         corners = [row.poly or _only_polygon(row.segmentation) for row in rows]
-        records.columns["boxes"], records.box_format = _matrix(corners, 8, "poly' or 'segmentation", place), "xyxyxyxy"
+        records.columns["boxes"], records.box_format = (
+            _matrix(corners, 8, "'poly' or 'segmentation'", place),
+            "xyxyxyxy",
+        )
         return records
-    records.columns["boxes"] = _matrix([row.bbox or _NO_BOX for row in rows], 4, "bbox", place)
+    records.columns["boxes"] = _matrix([row.bbox or _NO_BOX for row in rows], 4, "'bbox'", place)
     if kind == "masks":
         records.shapes = [row.segmentation for row in rows]
     elif kind == "keypoints":
         points = [row.keypoints or () for row in rows]
         count = max(Counter(map(len, points)).most_common(1)[0][0] // 3, 1) if rows else 1
-        records.columns["keypoints"] = _matrix(points, 3 * count, "keypoints", place).reshape(len(rows), count, 3)
+        records.columns["keypoints"] = _matrix(points, 3 * count, "'keypoints'", place).reshape(len(rows), count, 3)
     elif len(boxless := np.flatnonzero(np.isnan(records.columns["boxes"][:, 0]))):
         shapes = [rows[row].segmentation or _outline(rows[row]) for row in boxless]
         boxes, areas = boxes_of_shapes(shapes, lambda index: place(int(boxless[index])))

@@ -50,12 +50,8 @@ def _read(path: Path, columns: str) -> Records:
     names = columns.replace(",", " ").split()
     box_format = next((key for key, layout in _LAYOUTS.items() if set(layout) <= set(names)), "")
     layout, known = _LAYOUTS.get(box_format, ()), {"class", "image", "score", "difficult"}
-    if (
-        not layout
-        or len(set(names)) < len(names)
-        or set(names) - known - set(layout)
-        or not {"class", "image"} & set(names)
-    ):
+    unknown, repeated = set(names) - known - set(layout), len(set(names)) < len(names)
+    if not layout or unknown or repeated or not {"class", "image"} & set(names):
         raise ValueError(
             "columns: expected 'class' or 'image' or both; 'x1 y1 x2 y2', 'x y w h' or 'cx cy w h'; and optionally "
             f"'score' and 'difficult'. Found {columns!r}."
