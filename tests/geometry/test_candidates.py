@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from torchdetmetrics.geometry.candidates import Pairing, Windows, _within_on_both_axes, candidate_pairs
+from torchdetmetrics.geometry.candidates import Pairing, Windows, candidate_pairs
 
 
 def scene(seed, detections, objects, images=3, classes=2):
@@ -54,9 +54,3 @@ def test_windows_lose_no_pair_and_keep_no_far_one(seed, objects, chunking):
     assert result == sorted(result)
     assert set(pairs(same_group & (offsets <= 1 + 1e-12).all(0))) <= set(result)
     assert set(result) <= set(pairs(same_group & (offsets <= 1.1).all(0))) and result
-
-
-def test_the_comparison_of_both_axes_at_once():
-    offset, size = torch.randint(3, (2, 200, 2), generator=torch.Generator().manual_seed(0)).float()
-    offset[0, 0] = torch.nan
-    assert torch.equal(_within_on_both_axes(offset.clone(), size), (offset <= size).all(1))

@@ -20,7 +20,6 @@ from ..ops.indexing import lookup, nonzero_rows, spans, take
 from ..structures.instances import Batch
 
 _CROWDED = 8  # A grid pays from this many objects per detection, on average.
-_ONE_TWICE = int(np.ones(2, dtype=np.float32).view(np.int64)[0])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,16 +59,8 @@ class Windows:
     def hold(self, detection: Tensor, object: Tensor) -> Tensor:
         """Return which pairs have their anchor in the window."""
         offset = _take_points(self.anchors, detection).sub_(_take_points(self.center, object)).abs_()
-        return _within_on_both_axes(offset, _take_points(self.size, object))
-
-
-def _within_on_both_axes(offset: Tensor, size: Tensor) -> Tensor:
-    """Return ``(offset <= size).all(1)`` of float32 ``[N, 2]``, overwriting ``offset``.
-
-    On a CPU, comparing in place is vectorized and reducing over two columns is not. So each row, now 0.0 or 1.0 twice,
-    is read as one int64.
-    """
-    return offset.le_(size).view(torch.int64).squeeze(1).eq_(_ONE_TWICE).bool()
+        within = offset <= _take_points(self.size, object)
+        return within[:, 0] & within[:, 1]
 
 
 def _points(columns: Tensor) -> Tensor:
