@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -77,9 +78,11 @@ def upload(values: Any, device: torch.device, dtype: Any = None) -> Tensor:
 def keep_heap() -> None:
     """Stop glibc from handing each chunk's temporaries back to the system, only to fault them in again for the next.
 
-    It raises its own thresholds for that once it has freed a large block. This one is never touched, so it is free.
+    It raises its own thresholds for that once it has freed a large block. This one is never touched, so it costs no
+    memory. The thresholds hold for the whole process, so ``TORCHDETMETRICS_KEEP_HEAP=0`` leaves them alone.
     """
-    torch.empty(31 << 20, dtype=torch.uint8, device=CPU)
+    if os.environ.get("TORCHDETMETRICS_KEEP_HEAP") != "0":
+        torch.empty(31 << 20, dtype=torch.uint8, device=CPU)
 
 
 @contextmanager
