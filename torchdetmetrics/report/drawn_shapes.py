@@ -58,7 +58,7 @@ def matched_shapes(
             score = {key: value for key, value in score.items() if key in (*index.class_ids, *index.class_keys)}
         stored = accumulator.batches[0].to(CPU)
         numbered = [side.with_columns(row=torch.arange(side.row_count)) for side in (stored.preds, stored.targets)]
-        prepared = prepare(Batch(numbered[0], numbered[1])).batch  # the rows in the order of the matches
+        prepared = prepare(Batch(preds=numbered[0], targets=numbered[1])).batch  # the rows in the order of the matches
 
         threshold_index = index.plan.threshold_index(None)
         kept = index.above_threshold(results.score_thresholds(score))

@@ -129,7 +129,7 @@ class Accumulator:
             )
             for side in (batch.preds, batch.targets)
         )
-        return Batch(preds, targets, batch.edges)
+        return Batch(preds=preds, targets=targets, edges=batch.edges)
 
 
 def _split(batch: Batch) -> list[Batch]:
@@ -137,4 +137,4 @@ def _split(batch: Batch) -> list[Batch]:
     if batch.row_count <= limit:
         return [batch] if len(batch) else []
     sizes = np.add(batch.preds.counts, batch.targets.counts)
-    return [Batch(batch.preds[images], batch.targets[images]) for images in slices_within(sizes, limit)]
+    return [Batch(preds=batch.preds[images], targets=batch.targets[images]) for images in slices_within(sizes, limit)]

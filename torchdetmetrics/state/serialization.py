@@ -144,9 +144,9 @@ def state_from_stored(stored: Stored) -> tuple[list[Batch], Settings]:
     stored = migrated(stored, "metric")
     batches = [
         Batch(
-            _side_from_stored(preds),
-            _side_from_stored(targets),
-            {name: Edges(**_to_fields(columns, _COLUMNS[Edges])) for name, columns in edges.items()},
+            preds=_side_from_stored(preds),
+            targets=_side_from_stored(targets),
+            edges={name: Edges(**_to_fields(columns, _COLUMNS[Edges])) for name, columns in edges.items()},
         )
         for preds, targets, edges in stored["batches"]
     ]

@@ -191,7 +191,7 @@ class Instances:
         return sizes.double()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Batch:
     """A batch holds the predictions and targets of the same I images, which ``len()`` counts.
 
