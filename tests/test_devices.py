@@ -1,4 +1,4 @@
-"""Every path gives the CPU's result on an accelerator, within budgets of kernel launches and host waits.
+"""Every path gives the CPU's result on an accelerator, within budgets of kernel launches and host syncs.
 
 Each comparison runs on the stand-in of support/stand_in_device.py, and on a real GPU where there is one.
 """

@@ -58,7 +58,7 @@ class Plan:
         if (index := self.find(as_number("iou", threshold))) is None:
             known = ", ".join(f"{value:g}" for value in self.thresholds)
             raise ValueError(
-                f"Expected a {self.geometry.threshold_name} threshold that was matched at ({known}), "
+                f"Expected one of the {self.geometry.threshold_name} thresholds that were matched at ({known}), "
                 f"found {threshold}. Add it to the metric's thresholds."
             )
         return index
