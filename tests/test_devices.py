@@ -150,11 +150,11 @@ def test_on_a_gpu_a_box_update_never_waits_and_the_state_follows_a_move():
     assert_same(numbers(metric.compute()), score(preds, targets))
 
 
-def test_the_stand_in_notices_mixing_and_waits():
+def test_the_stand_in_notices_mixing_and_host_syncs():
     with FakeAccelerator() as counted:
         values = torch.ones(3, device=DEVICE)
         assert (values.sum().item(), values.tolist(), len(values[values > 0])) == (3, [1, 1, 1], 3)
-        assert len(counted.waits) == 3
+        assert len(counted.host_syncs) == 3
         with pytest.raises(AssertionError, match="mixes"):
             values + torch.ones(3)
 
@@ -165,9 +165,9 @@ def test_the_budget_of_a_box_update(images, ids):
     preds, targets = (side[:images] for side in box_set(SHAPES["tiny"], 0))
     with FakeAccelerator() as counted:
         batch = on(DEVICE, preds), on(DEVICE, with_ids(targets, torch.arange(images)) if ids else targets)
-        counted.ops, counted.waits = [], []
+        counted.ops, counted.host_syncs = [], []
         DetectionMetrics().update(*batch)
-    assert not counted.waits and 0 < len(counted.ops) <= 16
+    assert not counted.host_syncs and 0 < len(counted.ops) <= 16
 
 
 @pytest.mark.parametrize("images", [2, 16])
@@ -175,9 +175,9 @@ def test_the_budget_of_a_mask_update(images):
     shape = Shape(images=images, classes=3, objects=7, detections=20, side=20, height=48, width=64)
     with FakeAccelerator() as counted:
         batch = [on(DEVICE, [with_masks(sample, shape) for sample in side]) for side in box_set(shape, 0)]
-        counted.waits = []
+        counted.host_syncs = []
         DetectionMetrics(iou_type="segm").update(*batch)
-    assert 0 < len(counted.waits) <= 2
+    assert 0 < len(counted.host_syncs) <= 2
 
 
 @pytest.mark.parametrize(
@@ -191,10 +191,10 @@ def test_the_budget_of_compute(shape):
         metric.update(preds[first : first + 16], targets[first : first + 16])
     with FakeAccelerator() as counted:
         metric._accumulator.move_to(DEVICE)
-        counted.ops, counted.waits = [], []
+        counted.ops, counted.host_syncs = [], []
         metric.compute()
-    print(f"{len(counted.ops)} ops and {len(counted.waits)} waits")
-    assert 100 < len(counted.ops) <= 1000 and 0 < len(counted.waits) <= 30
+    print(f"{len(counted.ops)} ops and {len(counted.host_syncs)} host syncs")
+    assert 100 < len(counted.ops) <= 1000 and 0 < len(counted.host_syncs) <= 30
 
 
 def test_a_limit_on_false_positives_holds_exactly(accelerator):
@@ -211,9 +211,9 @@ def test_dense_predictions_against_encoded_targets_are_downloaded_once_per_image
     targets = [t | {"masks": codec.encode(np.asfortranarray(t["masks"].permute(1, 2, 0).byte()))} for t in targets]
     with FakeAccelerator() as counted:
         batch = on(DEVICE, [pred | {"masks": pred["masks"].float()} for pred in preds]), targets
-        counted.waits = []
+        counted.host_syncs = []
         DetectionMetrics(iou_type="segm").update(*batch)
-    assert 2 <= len(counted.waits) <= 6
+    assert 2 <= len(counted.host_syncs) <= 6
 
 
 def test_the_launches_of_a_mask_compute_do_not_grow_with_the_batches():

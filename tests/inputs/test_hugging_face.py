@@ -153,9 +153,9 @@ def test_on_a_device_update_does_not_wait(padded):
             sides = [
                 [{k: v.to(DEVICE) for k, v in s.items()} for s in side] for side in (own, labels_with_masks(batch))
             ]
-            counted.waits = []
+            counted.host_syncs = []
             metric.update(*sides)
-            assert not counted.waits
+            assert not counted.host_syncs
         assert_same(numbers(metric.compute()), EXPECTED)
 
 

@@ -1,6 +1,6 @@
 """A stand-in for a GPU: tensors that claim to be on the ``meta`` device but hold real values on the CPU.
 
-Mixing one with a CPU tensor fails as it would on CUDA, and kernel launches and host waits are counted. As on CUDA,
+Mixing one with a CPU tensor fails as it would on CUDA, and kernel launches and host syncs are counted. As on CUDA,
 dividing by a Python number multiplies by its reciprocal. Calls that are known to be slow there are noted.
 """
 
@@ -42,7 +42,7 @@ class _Downloads(TorchFunctionMode):
 class FakeAccelerator(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.ops, self.waits, self.slow, self._downloads = [], [], [], _Downloads()
+        self.ops, self.host_syncs, self.slow, self._downloads = [], [], [], _Downloads()
 
     def __enter__(self):
         self._downloads.__enter__()
@@ -71,7 +71,7 @@ class FakeAccelerator(TorchDispatchMode):
         masked = name in ("index", "index_put_") and any(i is not None and i.dtype == torch.bool for i in args[1])
         unsized = name == "repeat_interleave" and kwargs.get("output_size") is None
         if name in _WAITS or masked or unsized or not there or (on_host and not kwargs.get("non_blocking")):
-            self.waits.append(name)
+            self.host_syncs.append(name)
         if not func.is_view and name not in _NO_KERNEL:
             self.ops.append(name)
         outer_scan = name in ("cumsum", "cumsum_") and args[0].stride(args[1]) > 1 and args[0].shape[args[1]] > 64
