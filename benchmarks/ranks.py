@@ -28,7 +28,7 @@ def _rank(rank, world, store, args, rows):
         value = float(metric.compute()["map"])
     sent = sum(call.args[1].nbytes for call in gather.call_args_list) / sum(len(pred["labels"]) for pred in sides[0])
     if rank == 0:
-        rows.put((row | {"collectives": gather.call_count, "bytes a detection": sent}, value))
+        rows.put((row | {"collectives": gather.call_count, "bytes per detection": sent}, value))
     dist.destroy_process_group()
 
 
