@@ -65,7 +65,8 @@ def test_plots_show_names_as_they_are(evaluation):
 
 def test_plots_of_many_classes_stay_small():
     preds, targets = random_boxes(0, images=200, labels=range(1203), ties=False)
-    for figure in overview(evaluate(preds, targets, box_format="xywh", diagnostics=True)._results).figures.values():
+    figures, _ = overview(evaluate(preds, targets, box_format="xywh", diagnostics=True)._results)
+    for figure in figures.values():
         assert max(figure.get_size_inches()) < 11 and len(texts(figure)) < 600
 
 

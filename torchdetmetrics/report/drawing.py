@@ -172,17 +172,15 @@ def _draw_role(axes: Any, shapes: DrawnShapes, role: str, size: tuple[int, ...])
     ring = 150 if role == "object" else 300  # in square points; a matched object's lies inside its detection's
     axes.scatter(*((low + high) / 2)[tiny].T, s=ring, facecolors="none", edgecolors=color, **style)
     if shapes.corners is not None:
-        axes.add_collection(
-            PolyCollection(list(shapes.corners[rows[~tiny]]), facecolors="none", edgecolors=color, **style)
-        )
+        outlines = list(shapes.corners[rows[~tiny]])
+        axes.add_collection(PolyCollection(outlines, facecolors="none", edgecolors=color, **style))
     if shapes.points is not None and shapes.points.shape[1] > 1:
         axes.scatter(*shapes.points[rows].reshape(-1, 2).T, s=9, color=color, edgecolors="black", linewidths=0.3)
     if shapes.masks is not None:
         frame = (0, size[1], size[0], 0)
         if role not in ("object", "ignored"):
             covered = np.atleast_3d(shapes.masks[rows].any(0))
-            axes.imshow(
-                covered * np.array(to_rgba(color, 0.3), dtype=np.float32), extent=frame, interpolation="nearest"
-            )
+            tint = np.array(to_rgba(color, 0.3), dtype=np.float32)
+            axes.imshow(covered * tint, extent=frame, interpolation="nearest")
         for mask in shapes.masks[rows[~tiny]]:
             axes.contour(mask, [0.5], colors=color, linestyles=line, linewidths=weight, extent=frame, origin="upper")

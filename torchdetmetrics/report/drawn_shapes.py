@@ -47,9 +47,8 @@ def matched_shapes(
             read_side(name, side if isinstance(side, Instances) else [side], settings.input_spec).to(CPU)
             for name, side in (("preds", pred), ("targets", target))
         )
-        targets = replace(
-            targets, image_sizes=torch.tensor([size]) if targets.image_sizes is None else targets.image_sizes
-        )
+        if targets.image_sizes is None:
+            targets = replace(targets, image_sizes=torch.tensor([size]))
         accumulator = Accumulator(settings)
         accumulator.add(preds, targets)
         results = checked_results(accumulator.matches(), settings)[0]

@@ -16,7 +16,8 @@ from .overview import overview
 
 def log_figures(results: Results, loggers: Sequence[Any], prefix: str, step: int) -> None:
     """Send the overview's figures to each logger. Those that take no images, such as the CSV one, are skipped."""
-    for name, figure in overview(results).figures.items():
+    figures, _ = overview(results)
+    for name, figure in figures.items():
         key, image = f"{prefix}/{name}", Image.open(io.BytesIO(figure.png())).convert("RGB")
         for logger in loggers:
             kinds = {kind.__name__ for kind in type(logger).__mro__}

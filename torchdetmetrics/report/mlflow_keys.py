@@ -29,7 +29,7 @@ class MlflowKeys:
         self._per_class: dict[str, tuple[str, str]] = {}
         for each in results:
             index, before = each.index, geometry_prefix(each.plan.geometry.name, each.settings)
-            names = list(_class_names(dict(zip(index.class_ids, map(str, index.class_keys)))).values())
+            names = _class_names(dict(zip(index.class_ids, map(str, index.class_keys))))
             for text, key in each.summary.per_class.items():
                 assert key.class_index is not None
                 self._per_class[before + text] = before + key.name, separator + names[key.class_index]
@@ -45,7 +45,7 @@ def mlflow_text(text: str) -> str:
     return _UNKNOWN.sub(lambda match: f"u{ord(match[0]):04x}", text)
 
 
-def _class_names(names: dict[int, str]) -> dict[int, str]:
+def _class_names(names: dict[int, str]) -> list[str]:
     """Return for each class id a distinct name that MLflow keeps as it is. A name that had to change gains the id."""
     folders = {name[:end] for name in names.values() for end, character in enumerate(name) if character == "/"}
 
@@ -53,7 +53,7 @@ def _class_names(names: dict[int, str]) -> dict[int, str]:
         is_path = posixpath.normpath(f"key/{name}") == f"key/{name}" and name not in folders
         return is_path and len(name) <= _LONGEST_CLASS_NAME and not _UNKNOWN.search(name)
 
-    taken, result = set(filter(fit, names.values())), {}
+    taken, result = set(filter(fit, names.values())), []
     for class_id, name in names.items():
         if not fit(name):
             name = " ".join(_UNKNOWN.sub("", name).replace("/", " ")[:_LONGEST_CLASS_NAME].split())
@@ -61,5 +61,5 @@ def _class_names(names: dict[int, str]) -> dict[int, str]:
             while name in taken:
                 name += "_"
             taken.add(name)
-        result[class_id] = name
+        result.append(name)
     return result

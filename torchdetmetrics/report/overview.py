@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from ..analysis import curves
 from ..analysis.breakdown import class_table, image_table
 from ..analysis.confusion import confusion_matrix, confusion_table
@@ -16,16 +14,8 @@ from .style import Picture
 _WORST_IMAGES = 20
 
 
-@dataclass(frozen=True, eq=False)
-class Overview:
-    """Every figure and table that some results have the data for, by name."""
-
-    figures: dict[str, Picture]
-    tables: dict[str, Table]
-
-
-def overview(results: Results) -> Overview:
-    """Run each analysis once, for both its figure and its table."""
+def overview(results: Results) -> tuple[dict[str, Picture], dict[str, Table]]:
+    """Return by name every figure and table that the results have the data for. Each analysis runs once for both."""
     tables = {"classes": class_table(results), "worst": image_table(results, worst=_WORST_IMAGES)}
     figures = {
         "pr_curves": plots.pr_curves(results, None, None),
@@ -36,9 +26,8 @@ def overview(results: Results) -> Overview:
         figures["calibration"] = plots.calibration(curves.calibration(results.index))
     if results.settings.diagnostics:
         matrix, by_kind, keys = confusion_matrix(results), errors(results.index), results.index.class_keys
-        figures |= {
-            "confusion_matrix": plots.confusion_matrix(matrix, list(map(str, keys))),
-            "errors": plots.errors(by_kind),
-        }
+        figures["confusion_matrix"] = plots.confusion_matrix(matrix, list(map(str, keys)))
+        figures["errors"] = plots.errors(by_kind)
         tables |= {"confusions": confusion_table(matrix, keys), "errors": by_kind.table()}
-    return Overview(figures=figures | {"worst_images": plots.per_image(tables["worst"])}, tables=tables)
+    figures["worst_images"] = plots.per_image(tables["worst"])
+    return figures, tables

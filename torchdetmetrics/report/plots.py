@@ -171,9 +171,8 @@ def errors(by_kind: Errors) -> Picture:
     figure, axes = new_axes(title, "AP lost", size=(7, 3.2))
     lost = np.nan_to_num(list(by_kind.ap_lost.values()))
     bars = axes.barh(range(len(lost)), lost, color=RED)
-    axes.bar_label(
-        bars, [f"{ap:.3f} ({n:,} errors)" for ap, n in zip(lost, by_kind.counts.values())], padding=3, fontsize=9
-    )
+    captions = [f"{ap:.3f} ({n:,} errors)" for ap, n in zip(lost, by_kind.counts.values())]
+    axes.bar_label(bars, captions, padding=3, fontsize=9)
     axes.set_xlim(0, 1.4 * max(lost.max(), 0.01))
     _name_rows(axes, list(by_kind.ap_lost))
     return figure
