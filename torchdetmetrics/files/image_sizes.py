@@ -43,13 +43,12 @@ def sizes_of(stems: Sequence[str], given: Given) -> np.ndarray:
     if isinstance(given, (str, PathLike)):
         if not Path(given).is_dir() or not (files := image_files(Path(given))):
             raise ValueError(f"{given}: expected a folder of images to take sizes from, found none.")
-        measured = {file: _measure(file) for file in with_progress([files[stem] for stem in stems if stem in files])}
-        given = {file.name: size for file, size in measured.items()}
-    by_stem = (
-        {stem_of(name): size for name, size in given.items()}
-        if isinstance(given, Mapping)
-        else dict.fromkeys(stems, given)
-    )
+        wanted = [files[stem] for stem in stems if stem in files]
+        given = {file.name: _measure(file) for file in with_progress(wanted)}
+    if isinstance(given, Mapping):
+        by_stem = {stem_of(name): size for name, size in given.items()}
+    else:
+        by_stem = dict.fromkeys(stems, given)
     for size in by_stem.values():
         if np.shape(size) != (2,) or not all(0 < side < math.inf for side in size):
             raise ValueError(f"image_sizes: expected a positive (height, width), found {size!r:.60}.")

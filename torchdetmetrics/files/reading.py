@@ -24,7 +24,7 @@ from .align.class_shift import check_class_shift
 from .align.classes import ClassList
 from .align.images import ImageList
 from .detect import detect
-from .formats.base import Format, ReadOptions
+from .formats.base import ReadOptions
 from .records import Records
 from .side import Side
 
@@ -95,7 +95,10 @@ def read(
     given = None if names is None else class_names.given_names(names)
     description = given  # A file of names also says whether the labels are poses.
     if not isinstance(names, (str, PathLike)):
-        description = _names_near(target_path, [target_format, *(format for format, _ in sources)])
+        formats = [target_format, *(format for format, _ in sources)]
+        all_have_ids = all(format.class_numbering == "id" for format in formats)
+        # Exports put the list of classes up to two folders above the labels.
+        description = None if all_have_ids else class_names.names_near(target_path, 2)
     pose_width = description.pose_width if description else 0
     options = replace(options, pose_width=pose_width, pred_paths=tuple(path for _, path in sources))
     objects = target_format.read_targets(target_path, replace(options, columns=truth_columns))
@@ -131,11 +134,6 @@ def read(
         image_ids=images.ids,
         file_names=images.file_names,
     )
-
-
-def _names_near(target_path: Path, formats: list[Format]) -> class_names.Names | None:
-    """Return the nearest list of classes, unless all formats have ids. Exports put it up to two folders above."""
-    return None if all(each.class_numbering == "id" for each in formats) else class_names.names_near(target_path, 2)
 
 
 def _as_instances(class_lists: list[list[int]]) -> Instances:

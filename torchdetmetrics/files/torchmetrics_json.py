@@ -39,14 +39,11 @@ def write_pair(name: str | PathLike[str], batches: Sequence[Batch]) -> None:
                 records.append({"id": len(records) + 1} | record)
                 if "segmentation" in record:
                     images[record["image_id"]] |= dict(zip(("height", "width"), record["segmentation"]["size"]))
-    categories = [
-        {"id": label, "name": str(label)} for label in sorted({row["category_id"] for row in preds + objects})
-    ]
+    labels = sorted({row["category_id"] for row in preds + objects})
+    categories = [{"id": label, "name": str(label)} for label in labels]
     document = {"images": images, "annotations": objects, "categories": categories, "info": {}}
-    for path, content in [
-        (f"{name}_{end}.json", json.dumps(value)) for end, value in (("preds", preds), ("target", document))
-    ]:
-        write_atomically(path, content.encode())
+    for ending, content in (("preds", json.dumps(preds)), ("target", json.dumps(document))):
+        write_atomically(f"{name}_{ending}.json", content.encode())
 
 
 def _annotations(side: Instances, first_image: int) -> list[dict[str, Any]]:
@@ -60,9 +57,9 @@ def _annotations(side: Instances, first_image: int) -> list[dict[str, Any]]:
             raise ValueError(f"tm_to_coco writes pixels, found {side.box_format} boxes. Scale them by the image size.")
         values["bbox"] = to_xywh(columns["boxes"], side.box_format).T
     area = columns["segm.area"] if "segm.area" in columns else values["bbox"][:, 2] * values["bbox"][:, 3]
-    values["area"] = (
-        torch.where(columns["area"].isfinite(), columns["area"].double(), area) if "area" in columns else area
-    )
+    if "area" in columns:
+        area = torch.where(columns["area"].isfinite(), columns["area"].double(), area)
+    values["area"] = area
     if "scores" in columns:
         values["score"] = columns["scores"].double()
     values = {key: column.tolist() for key, column in values.items()}

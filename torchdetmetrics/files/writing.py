@@ -47,20 +47,17 @@ def write_coco_results(
     if others := [plan.geometry.name for plan in settings.plans if plan.geometry.shape_kind not in _SHAPE_KINDS]:
         raise ValueError(f"iou_type: COCO's results hold boxes, masks and keypoints, found {others[0]!r}.")
     ids = [each.item() if hasattr(each, "item") else each for each in image_ids]
-    mapping = (
-        None
-        if category_ids is None
-        else dict(category_ids.items() if isinstance(category_ids, Mapping) else enumerate(category_ids))
-    )
+    mapping = None
+    if category_ids is not None:
+        mapping = dict(category_ids.items() if isinstance(category_ids, Mapping) else enumerate(category_ids))
     parts, seen = [], 0
     with no_grad_no_autocast():
         for batch in _batches(preds):
             side = read_side("preds", batch, settings.input_spec).to(CPU)
-            if seen + len(side) <= len(ids) and (
-                records := _records(side, ids[seen : seen + len(side)], mapping, mask_threshold)
-            ):
-                parts.append(msgspec.json.encode(records)[1:-1])
+            own_ids = ids[seen : seen + len(side)]
             seen += len(side)
+            if seen <= len(ids) and (records := _records(side, own_ids, mapping, mask_threshold)):
+                parts.append(msgspec.json.encode(records)[1:-1])
     if seen != len(ids):
         raise ValueError(f"image_ids: expected one for each of the {seen} images, found {len(ids)}.")
     write_atomically(path, b"[" + b",".join(parts) + b"]")

@@ -22,7 +22,7 @@ class ImageList:
     If its format does not list all images, then the ``pictures`` and any that only predictions name are background.
     """
 
-    def __init__(self, targets: Records, format: Format, pictures: Collection[str] = ()) -> None:
+    def __init__(self, targets: Records, format: Format, pictures: Collection[str]) -> None:
         self._path, self._labeled, self._pictured = targets.path, bool(targets.images), bool(pictures)
         self._has_ids, self._complete = format.image_key == "id", format.lists_all_images
         self.ids: list[Any] = list(targets.images if self._has_ids else map(nfc, targets.images))

@@ -69,10 +69,8 @@ def _records(path: Path, rows: list[Any], kind: ShapeKind, place: Place) -> Reco
     records = Records(path=path, place=place, images=images, image=image, labels=labels, columns={}, box_format="xywh")
     if kind == "rotated boxes":
         corners = [row.poly or _only_polygon(row.segmentation) for row in rows]
-        records.columns["boxes"], records.box_format = (
-            _matrix(corners, 8, "'poly' or 'segmentation'", place),
-            "xyxyxyxy",
-        )
+        records.columns["boxes"] = _matrix(corners, 8, "'poly' or 'segmentation'", place)
+        records.box_format = "xyxyxyxy"
         return records
     records.columns["boxes"] = _matrix([row.bbox or _NO_BOX for row in rows], 4, "'bbox'", place)
     if kind == "masks":
@@ -120,9 +118,8 @@ def read_annotations(path: Path, kind: ShapeKind) -> Records:
     records.raise_for(image < 0, lambda row: f"expected an image_id from 'images', found {rows[row].image_id!r:.60}.")
     records.images, records.image = ids, image
     records.file_names = [image.file_name or image.coco_url or "" for image in document.images]
-    records.sizes = np.array(
-        [(image.height or None, image.width or None) for image in document.images], dtype=float
-    ).reshape(-1, 2)
+    sizes = [(image.height or None, image.width or None) for image in document.images]
+    records.sizes = np.array(sizes, dtype=float).reshape(-1, 2)
 
     area = np.array([row.area for row in rows], dtype=np.float64)
     records.raise_for(area < 0, lambda row: f"expected an 'area' from 0 up, found {area[row]:g}.")
@@ -140,9 +137,8 @@ def _names(categories: list[Category], labels: np.ndarray) -> dict[int, str]:
     """Return the names by id, without the category 0 that Roboflow's exports add as the parent of all others."""
     first, *others = sorted(categories, key=attrgetter("id"))
     parent = first.id == 0 and others and all(c.supercategory == first.name for c in others) and 0 not in labels
-    return {
-        c.id: str(c.name or "").strip() or str(c.id) for c in (others if parent and first.name else [first, *others])
-    }
+    kept = others if parent and first.name else [first, *others]
+    return {c.id: str(c.name or "").strip() or str(c.id) for c in kept}
 
 
 @collector_paused()

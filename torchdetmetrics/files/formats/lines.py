@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..disk import files_in, read_text, with_progress
+from .base import Format, ReadOptions
 
-TEXT_FILES = ".txt files in one folder"
 _NOT_LABELS = ("classes.txt", "readme.")
 
 
@@ -22,19 +22,21 @@ def label_files(path: Path) -> list[Path]:
     return [file for file in files_in(path, ".txt") if not file.name.lower().startswith(_NOT_LABELS)]
 
 
-def holds_text_targets(path: Path) -> bool:
-    """Return whether a path is a text file, or a folder that has some and no folders with more."""
-    if not path.is_dir():
-        return path.suffix.lower() == ".txt"
-    return bool(label_files(path)) and not any(sub.is_dir() and label_files(sub) for sub in path.glob("[!.]*/"))
+class TextFormat(Format):
+    """A format of one text file, or of a folder of them."""
 
+    description = ".txt files in one folder"
 
-def holds_text_preds(path: Path) -> bool:
-    """Return whether a path is a text file, or a folder that has some or nothing else: a model may detect nothing."""
-    if not path.is_dir():
-        return path.suffix.lower() == ".txt"
-    others = (sub for sub in path.iterdir() if sub.suffix.lower() != ".txt" and not sub.name.startswith("."))
-    return bool(label_files(path)) or not any(others)
+    def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
+        if not path.is_dir():
+            return path.suffix.lower() == ".txt"
+        return bool(label_files(path)) and not any(sub.is_dir() and label_files(sub) for sub in path.glob("[!.]*/"))
+
+    def recognizes_preds(self, path: Path, options: ReadOptions) -> bool:
+        if not path.is_dir():
+            return path.suffix.lower() == ".txt"
+        others = (sub for sub in path.iterdir() if sub.suffix.lower() != ".txt" and not sub.name.startswith("."))
+        return bool(label_files(path)) or not any(others)  # The folder may be empty: a model may detect nothing.
 
 
 class Lines:
@@ -78,7 +80,7 @@ class Lines:
         try:
             values[wanted] = np.fromiter(map(float, words), np.float64, len(words))
         except ValueError:
-            values[wanted] = [_number(word) for word in words]
+            values[wanted] = [float_or_nan(word) for word in words]
         if len(self):
             bad = np.logical_or.reduceat(~np.isfinite(values), self.first)
             self.raise_for(bad, "finite numbers with a decimal point, and blanks between them")
@@ -90,7 +92,8 @@ class Lines:
         return values.astype(np.int64)
 
 
-def _number(word: str) -> float:
+def float_or_nan(word: str) -> float:
+    """Return the number that a word spells, or NaN."""
     try:
         return float(word)
     except ValueError:

@@ -8,25 +8,24 @@ from pathlib import Path
 import numpy as np
 
 from ..records import Records, factorize, nfc
-from .base import Format, ReadOptions
-from .lines import TEXT_FILES, Lines, holds_text_preds, holds_text_targets, label_files
+from .base import ReadOptions
+from .lines import Lines, TextFormat, label_files
 
 _LAYOUTS = {"xyxy": ("x1", "y1", "x2", "y2"), "xywh": ("x", "y", "w", "h"), "cxcywh": ("cx", "cy", "w", "h")}
 _VOC_RESULT = re.compile(r"(?:comp\d+_(?:.+_)?)?det_(?P<split>(?:train|val|test)[^_]*)_(?P<name>.+)")
 _VOC_COLUMNS = "image score x1 y1 x2 y2"
 
 
-class TextColumns(Format):
+class TextColumns(TextFormat):
     """Text whose columns are named by the user, or known from the names of VOC's result files."""
 
     name = "columns"
-    description = TEXT_FILES
 
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
-        return bool(options.columns) and holds_text_targets(path)
+        return bool(options.columns) and super().recognizes_targets(path, options)
 
     def recognizes_preds(self, path: Path, options: ReadOptions) -> bool:
-        return (bool(options.columns) or _are_voc_results(path)) and holds_text_preds(path)
+        return (bool(options.columns) or _are_voc_results(path)) and super().recognizes_preds(path, options)
 
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         return _read(path, options.columns or "")

@@ -12,6 +12,7 @@ from defusedxml import DefusedXmlException, ElementTree
 from ..disk import files_in, read_bytes, read_text, with_progress
 from ..records import Records, nfc
 from .base import Format, ReadOptions
+from .lines import float_or_nan
 from .text_columns import voc_splits
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -29,36 +30,34 @@ class VocXml(Format):
         return bool(files_in(path, ".xml")) if path.is_dir() else path.suffix.lower() == ".xml"
 
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
-        return _read(path, {split for each in options.pred_paths for split in voc_splits(each)})
-
-
-def _read(path: Path, splits: set[str]) -> Records:
-    """Read only the images of these ``splits`` if a VOC release lists them, since it keeps all in one folder."""
-    files = files_in(path, ".xml") if path.is_dir() else [path]
-    lists = [path.absolute().parent / "ImageSets" / "Main" / f"{split}.txt" for split in splits]
-    if lists and all(each.is_file() for each in lists):
-        wanted = {nfc(stem) for each in lists for stem in read_text(each, "text").split()}
-        files = [file for file in files if nfc(file.stem) in wanted]
-    rows, sizes = [], []
-    for number, file in enumerate(with_progress(files)):
-        root = _parse(file)
-        sizes.append([_size(root.findtext(f"size/{key}")) for key in ("height", "width")])
-        # Only direct children count: the <part> boxes inside a person are no objects.
-        rows += [
-            (number, index, *_object(node, f"{file}, object {index}"))
-            for index, node in enumerate(root.findall("object"), 1)
-        ]
-    image, index, names, difficult, boxes = zip(*rows) if rows else [()] * 5
-    return Records(
-        path=path,
-        place=lambda row: f"{files[image[row]]}, object {index[row]}",
-        images=[file.stem for file in files],
-        image=np.array(image),
-        labels=np.array(names, dtype=object),
-        columns={"boxes": np.array(boxes), "difficult": np.array(difficult, dtype=bool)},
-        box_format="xyxy",
-        sizes=np.array(sizes, dtype=np.float64).reshape(-1, 2),
-    )
+        """Read only the images of the predictions' splits if a VOC release lists them: it keeps all in one folder."""
+        splits = {split for each in options.pred_paths for split in voc_splits(each)}
+        files = files_in(path, ".xml") if path.is_dir() else [path]
+        lists = [path.absolute().parent / "ImageSets" / "Main" / f"{split}.txt" for split in splits]
+        if lists and all(each.is_file() for each in lists):
+            wanted = {nfc(stem) for each in lists for stem in read_text(each, "text").split()}
+            files = [file for file in files if nfc(file.stem) in wanted]
+        rows, sizes = [], []
+        for number, file in enumerate(with_progress(files)):
+            root = _parse(file)
+            # Labeling tools write 0, or nothing, when they could not open the image.
+            sizes.append([float_or_nan(root.findtext(f"size/{key}") or "") or math.nan for key in ("height", "width")])
+            # Only direct children count: the <part> boxes inside a person are no objects.
+            rows += [
+                (number, index, *_object(node, f"{file}, object {index}"))
+                for index, node in enumerate(root.findall("object"), 1)
+            ]
+        image, index, names, difficult, boxes = zip(*rows) if rows else [()] * 5
+        return Records(
+            path=path,
+            place=lambda row: f"{files[image[row]]}, object {index[row]}",
+            images=[file.stem for file in files],
+            image=np.array(image),
+            labels=np.array(names, dtype=object),
+            columns={"boxes": np.array(boxes), "difficult": np.array(difficult, dtype=bool)},
+            box_format="xyxy",
+            sizes=np.array(sizes, dtype=np.float64).reshape(-1, 2),
+        )
 
 
 def _parse(file: Path) -> Any:
@@ -70,14 +69,6 @@ def _parse(file: Path) -> Any:
     if root.tag != "annotation":
         raise ValueError(f"{file}: expected Pascal VOC's <annotation> as the root element, found <{root.tag:.60}>.")
     return root
-
-
-def _size(text: str | None) -> float:
-    """Return a length or NaN. Labeling tools write 0, or nothing, when they could not open the image."""
-    try:
-        return float(text or 0) or math.nan
-    except ValueError:
-        return math.nan
 
 
 def _object(node: Any, place: str) -> tuple[str, int, list[float]]:

@@ -8,26 +8,19 @@ import numpy as np
 
 from ...geometry.units import OVERSHOOT
 from ..records import Records
-from .base import Format, ReadOptions
-from .lines import TEXT_FILES, Lines, holds_text_preds, holds_text_targets, label_files
+from .base import ReadOptions
+from .lines import Lines, TextFormat, label_files
 
 _OTHER_LAYOUT = (
     "For another layout, name its columns, such as --columns 'class score x1 y1 x2 y2' (or --truth-columns)."
 )
 
 
-class YoloText(Format):
+class YoloText(TextFormat):
     """One text file per image. It is the last resort for text, and so comes last in the registry."""
 
     name = "yolo"
-    description = TEXT_FILES
     shape_kinds = ("boxes", "points", "rotated boxes", "masks")
-
-    def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
-        return holds_text_targets(path)
-
-    def recognizes_preds(self, path: Path, options: ReadOptions) -> bool:
-        return holds_text_preds(path)
 
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         return _read(path, options, scored=False)
@@ -51,9 +44,8 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
         fix = "If they are poses, give their kpt_shape, such as [17, 3], in data.yaml or the file that --names names."
         lines.raise_for(~posed, "a box or a polygon, not a box followed by points inside it", fix)
     has_score = count % 2 == 1
-    lines.raise_for(
-        (count < 4) | ((count > 5) & bool(pose_width)), "a class and 4 coordinates, or a polygon", _OTHER_LAYOUT
-    )
+    wrong_count = (count < 4) | ((count > 5) & bool(pose_width))
+    lines.raise_for(wrong_count, "a class and 4 coordinates, or a polygon", _OTHER_LAYOUT)
     if scored:
         lines.raise_for(has_score != has_score[:1], "a score at the end of every line or of none")
     else:
@@ -64,9 +56,8 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     starts = np.cumsum(count // 2) - count // 2
     at = first[owner] + 1 + 2 * (np.arange(len(owner)) - starts[owner])
     points = np.stack([values[at], values[at + 1]], 1)
-    lines.raise_for(
-        np.maximum.reduceat(np.abs(points).max(1), starts) > OVERSHOOT, "coordinates in 0..1", _OTHER_LAYOUT
-    )
+    outside = np.maximum.reduceat(np.abs(points).max(1), starts) > OVERSHOOT
+    lines.raise_for(outside, "coordinates in 0..1", _OTHER_LAYOUT)
 
     low, is_box = np.minimum.reduceat(points, starts), (count == 4)[:, None]
     size = np.where(is_box, points[starts + 1], np.maximum.reduceat(points, starts) - low)
