@@ -34,9 +34,8 @@ def numbering_hint(matches: Matches) -> str | None:
     now, otherwise = explained(predicted), remedies[remedy]
     gained, lost = (otherwise - now).clip(min=0), (now - otherwise).clip(min=0)
     # An untrained model may predict one class everywhere, so one class that would fit says little among several.
-    several = len(np.unique(cells[gained > 0] % len(classes))) > 1 or (
-        len(classes) == 1 and gained.sum() >= 4 * _ENOUGH
-    )
+    gaining_classes = len(np.unique(cells[gained > 0] % len(classes)))
+    several = gaining_classes > 1 or (len(classes) == 1 and gained.sum() >= 4 * _ENOUGH)
     if (
         not several
         or gained.sum() < max(_ENOUGH, 4 * lost.sum() + len(predicted) / 5)

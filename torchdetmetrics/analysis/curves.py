@@ -105,9 +105,8 @@ class Calibration(ShownAsTable):
         """Return one row per bin."""
         columns = self.edges[:-1], self.edges[1:], self.detections, self.mean_score, self.precision
         names = "from", "to", "detections", "mean score", "precision"
-        return Table(
-            {name: column.tolist() for name, column in zip(names, columns)}, f"Calibration, ECE {self.ece:.3f}"
-        )
+        title = f"Calibration, ECE {self.ece:.3f}"
+        return Table({name: column.tolist() for name, column in zip(names, columns)}, title)
 
 
 def calibration(index: MatchIndex, bins: int = 10, min_score: float = 0.0, iou: float | None = None) -> Calibration:

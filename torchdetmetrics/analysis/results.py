@@ -48,7 +48,6 @@ class Results:
 
     @cached_property
     def per_class_ap(self) -> PerClassAP:
-        """Return what computes AP and recall under the largest cap."""
         return PerClassAP(self.index)
 
     def with_threshold(self, score_threshold: float) -> Results:

@@ -85,9 +85,8 @@ class Table:
             "left" if any(isinstance(value, str) for value in values) else "right" for values in self._columns.values()
         ]
         headers = list(map(printable, self._columns))
-        return str(
-            tabulate(list(zip(*cells)), headers, style, disable_numparse=True, colalign=align if len(self) else None)
-        )
+        colalign = align if len(self) else None
+        return str(tabulate(list(zip(*cells)), headers, style, disable_numparse=True, colalign=colalign))
 
     def _text(self, rows: int | None) -> str:
         body = self._render("simple", rows)

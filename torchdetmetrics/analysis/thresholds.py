@@ -145,15 +145,11 @@ def best_thresholds(index: MatchIndex, threshold_index: int, goal: Goal, per_cla
     without_objects = index.objects[0] == 0
     if not without_objects.any():
         return chosen
-    return torch.where(without_objects, _pooled_threshold(index, threshold_index, goal), chosen)
-
-
-def _pooled_threshold(index: MatchIndex, threshold_index: int, goal: Goal) -> Tensor:
-    """Return the threshold of all classes together, without the constraints if only single classes can meet them."""
     try:
-        return best_thresholds(index, threshold_index, goal, per_class=False)
-    except ValueError:
-        return best_thresholds(index, threshold_index, Goal(beta=goal.beta), per_class=False)
+        pooled = best_thresholds(index, threshold_index, goal, per_class=False)
+    except ValueError:  # Only single classes can meet the constraints.
+        pooled = best_thresholds(index, threshold_index, Goal(beta=goal.beta), per_class=False)
+    return torch.where(without_objects, pooled, chosen)
 
 
 def _unreachable_message(

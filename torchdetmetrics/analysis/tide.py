@@ -36,14 +36,13 @@ class Errors(ShownAsTable):
 
     def table(self) -> Table:
         """Return one row per kind of error."""
-        columns = {
-            "error": KINDS,
-            "count": self.counts.values(),
-            "AP lost": self.ap_lost.values(),
-            "meaning": KINDS.values(),
+        columns: dict[str, list] = {
+            "error": list(KINDS),
+            "count": list(self.counts.values()),
+            "AP lost": list(self.ap_lost.values()),
+            "meaning": list(KINDS.values()),
         }
-        title = f"Errors at threshold {self.iou_threshold:g}, where AP is {self.ap:.3f}"
-        return Table({name: list(values) for name, values in columns.items()}, title)
+        return Table(columns, f"Errors at threshold {self.iou_threshold:g}, where AP is {self.ap:.3f}")
 
 
 def errors(index: MatchIndex, iou: float | None = None) -> Errors:
@@ -89,7 +88,8 @@ def _classify(index: MatchIndex, edges: Edges, threshold_index: int, outcomes: T
     """Return each detection's ``[D]`` kind of error, and the edge that explains each class or localization error."""
     min_similarity = float(index.plan.lanes.min_similarities[threshold_index])
     same = take(index.detection_class, edges.detection) == take(index.object_class, edges.object)
-    same_class, other_class = (_closest(edges.where(flags)) for flags in (same, ~same))
+    # A detection's first edge is the one that it prefers.
+    same_class, other_class = (each.select(run_heads(each.detection)) for each in map(edges.where, (same, ~same)))
     misplaced = same_class.where(same_class.similarity <= min_similarity)
     confused = other_class.where(other_class.similarity >= min_similarity)
 
@@ -101,11 +101,6 @@ def _classify(index: MatchIndex, edges: Edges, threshold_index: int, outcomes: T
     kinds.index_fill_(0, confused.detection, _CLASS)
     kinds.index_fill_(0, misplaced.detection, _LOCALIZATION)
     return kinds, Edges.concat([misplaced, confused.where(take(kinds, confused.detection) == _CLASS)])
-
-
-def _closest(edges: Edges) -> Edges:
-    """Return each detection's first edge, which is the one that it prefers."""
-    return edges.select(run_heads(edges.detection))
 
 
 def _mean_ap(index: MatchIndex, outcomes: Tensor, classes: Tensor | None, objects: Tensor) -> Tensor:

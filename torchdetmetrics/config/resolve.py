@@ -3,27 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from ..geometry.base import Geometry, Measurement
 from ..protocols import COCO, Protocol
 from ..registries import PROTOCOLS, STATISTICS
 from ..rules.assignment import Assignment
 from ..rules.federated import Federated
-from ..rules.interpolation import AtPoints, ExactArea, Interpolation, Trapezoid
+from ..rules.interpolation import AtPoints, ExactArea, Trapezoid
 from ..rules.status import FlaggedObjects, NoEmptyShapes, Rule
 from ..statistics.base import Statistic
 from ..statistics.mean_ap import FrequencyGroups
 from ..statistics.rates import SmoothedMacroRates
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Defaults:
-    """What a protocol supplies for one geometry where the options say nothing."""
-
-    thresholds: Sequence[float]
-    caps: Sequence[int]
-    area_ranges: Mapping[str, tuple[float, float]]
 
 
 class ResolvedProtocol:
@@ -34,13 +24,15 @@ class ResolvedProtocol:
             raise ValueError(f"protocol: expected one of {list(PROTOCOLS)} or a Protocol, found {given!r}.")
         protocol = self._protocol = given if isinstance(given, Protocol) else PROTOCOLS[given]
         self.name: str = protocol.name
+        self.thresholds: Sequence[float] = protocol.iou_thresholds
         self.rules = _rules(protocol)
         self.assignment = Assignment(
             last_of_equals=protocol.ties == "last", tries_next_best=protocol.matching == "next_best"
         )
         self.caps_per_class: bool = protocol.cap_per == "class"
         self.largest_area: float = protocol.largest_area
-        self.interpolation = _interpolation(protocol)
+        grid = tuple(protocol.recall_grid)
+        self.interpolation = {"points": AtPoints(grid), "trapezoid": Trapezoid(grid), "area": ExactArea()}[protocol.ap]
         self.statistics = _statistics(protocol)
         self.measurement = Measurement(
             min_similarity=0.0,  # Each plan sets its own.
@@ -49,14 +41,13 @@ class ResolvedProtocol:
             single_precision=protocol.single_precision,
         )
 
-    def defaults(self, geometry: Geometry) -> Defaults:
-        """Return the thresholds, caps and area ranges for a geometry."""
-        protocol = self._protocol
-        caps, ranges = protocol.max_detections, protocol.area_ranges if geometry.has_sizes else {}
+    def caps_and_area_ranges(self, geometry: Geometry) -> tuple[Sequence[int], Mapping[str, tuple[float, float]]]:
+        """Return what holds for a geometry where the options say nothing."""
+        caps, ranges = self._protocol.max_detections, self._protocol.area_ranges if geometry.has_sizes else {}
         if geometry.shape_kind == "keypoints":  # COCO's pose task has a cap of its own, and labels no small people.
             caps = (20,) if caps == COCO.max_detections else caps
             ranges = {name: ranges[name] for name in ("medium", "large")} if ranges == COCO.area_ranges else ranges
-        return Defaults(thresholds=protocol.iou_thresholds, caps=caps, area_ranges=ranges)
+        return caps, ranges
 
     def objection(self, geometries: Sequence[Geometry], class_agnostic: bool) -> str | None:
         """Return why the protocol cannot be used so, if it cannot."""
@@ -86,11 +77,6 @@ def _rules(protocol: Protocol) -> tuple[Rule, ...]:
         if not isinstance(rule, Rule):
             raise TypeError(f"Protocol.rules: expected instances of torchdetmetrics.extend.Rule, found {rule!r}.")
     return (*rules, *protocol.rules)
-
-
-def _interpolation(protocol: Protocol) -> Interpolation:
-    grid = tuple(protocol.recall_grid)
-    return {"points": AtPoints(grid), "trapezoid": Trapezoid(grid), "area": ExactArea()}[protocol.ap]
 
 
 def _statistics(protocol: Protocol) -> list[str | Statistic]:

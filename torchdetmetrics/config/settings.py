@@ -16,6 +16,7 @@ from ..inputs.fields import BOXES, Field
 from ..inputs.parse import InputSpec
 from ..matching.lanes import Lanes
 from ..matching.plan import KeptEdges, Plan
+from ..ops.arguments import as_class_names
 from ..ops.signatures import describe
 from ..protocols import Protocol
 from ..registries import GEOMETRIES
@@ -89,7 +90,7 @@ class Settings:
     @cached_property
     def names(self) -> dict[int, str]:
         """The names of the classes that have one, by class id."""
-        return {0: "object"} if self.class_agnostic else CHECKS["class_names"]("class_names", self.class_names or {})
+        return {0: "object"} if self.class_agnostic else as_class_names("class_names", self.class_names or {})
 
     @cached_property
     def input_spec(self) -> InputSpec:
@@ -169,13 +170,14 @@ class Settings:
         return None
 
     def _plan(self, geometry: Geometry, protocol: ResolvedProtocol) -> Plan:
-        defaults, own = protocol.defaults(geometry), geometry.own_thresholds()
-        given = own or as_thresholds("iou_thresholds", self.iou_thresholds or defaults.thresholds)
+        own = geometry.own_thresholds()
+        given = own or as_thresholds("iou_thresholds", self.iou_thresholds or protocol.thresholds)
         thresholds = sorted(given, key=geometry.min_similarity)
         in_float32 = protocol.measurement.single_precision and not own
         minima = [_min_similarity(geometry, threshold, in_float32) for threshold in thresholds]
-        caps = as_caps("max_detections", defaults.caps if self.max_detections is None else self.max_detections)
-        ranges = as_area_ranges("area_ranges", defaults.area_ranges if self.area_ranges is None else self.area_ranges)
+        caps, ranges = protocol.caps_and_area_ranges(geometry)
+        caps = as_caps("max_detections", caps if self.max_detections is None else self.max_detections)
+        ranges = as_area_ranges("area_ranges", ranges if self.area_ranges is None else self.area_ranges)
         kept_edges, lowest = KeptEdges.NONE, minima[0]
         if self.diagnostics:
             kept_edges = KeptEdges.NEAR

@@ -117,19 +117,16 @@ def compare(
     for name, point in points.items():
         results, score, iou = point.evaluation._results, point.score_threshold, point.iou_threshold
         samples[name], values[name] = resample(results, keys, resampling, score, iou), results.values(keys, score, iou)
-    estimates = {
-        name: {key: Estimate(values[name][key], *resampling.interval(samples[name][key])) for key in keys}
-        for name in points
-    }
-    differences = {
-        name: {
-            key: Estimate(
-                values[name][key] - values[first][key], *resampling.interval(samples[name][key] - samples[first][key])
-            )
-            for key in keys
-        }
-        for name in list(points)[1:]
-    }
+
+    def estimate(name: str, key: str) -> Estimate:
+        return Estimate(values[name][key], *resampling.interval(samples[name][key]))
+
+    def difference(name: str, key: str) -> Estimate:
+        interval = resampling.interval(samples[name][key] - samples[first][key])
+        return Estimate(values[name][key] - values[first][key], *interval)
+
+    estimates = {name: {key: estimate(name, key) for key in keys} for name in points}
+    differences = {name: {key: difference(name, key) for key in keys} for name in list(points)[1:]}
     return Comparison(points=points, estimates=estimates, differences=differences, confidence=resampling.confidence)
 
 

@@ -59,9 +59,8 @@ class Trapezoid(Interpolation):
     grid: tuple[float, ...]
 
     def weight_reached(self, true_positives: Tensor, objects: Tensor) -> Tensor:
-        return _reached(
-            self.grid, np.convolve(np.diff(self.grid), [0.5, 0.5]), true_positives, objects, inclusive=False
-        )
+        weights = np.convolve(np.diff(self.grid), [0.5, 0.5])
+        return _reached(self.grid, weights, true_positives, objects, inclusive=False)
 
     def total_weight(self, objects: Tensor) -> float:
         return 1.0

@@ -112,16 +112,13 @@ def _running_sums(values: Tensor, points: CurvePoints, bounds: Tensor) -> tuple[
     flat_bounds = bounds + positions(thresholds, bounds).mul_(size).unsqueeze(1)
     totals = take(work.cumsum(0, dtype=torch.int32), flat_bounds.view(-1)).view_as(flat_bounds).diff()
     restart = (flat_bounds[:, 1:] + 1).view(-1)
-    work.scatter_add_(
-        0, restart.clamp(max=thresholds * size), (totals.view(-1) * (restart <= thresholds * size)).neg_()
-    )
+    last = thresholds * size
+    work.scatter_add_(0, restart.clamp(max=last), (totals.view(-1) * (restart <= last)).neg_())
     work.cumsum_(0)
     return body, totals
 
 
 def average_precision(points: CurvePoints, thresholds: int, cells: RecallCells) -> tuple[Tensor, Tensor]:
     """Return AP and the number of true positives, each ``[thresholds, segments]``. Bit 0 is the first threshold."""
-    parts = [
-        (cells.average(envelope), true_positives) for envelope, true_positives in cells.envelopes(points, thresholds)
-    ]
-    return torch.cat([ap for ap, _ in parts]), torch.cat([true_positives for _, true_positives in parts])
+    aps, totals = zip(*((cells.average(envelope), total) for envelope, total in cells.envelopes(points, thresholds)))
+    return torch.cat(aps), torch.cat(totals)

@@ -58,7 +58,6 @@ class MatchIndex:
 
     @cached_property
     def class_ids(self) -> list[int]:
-        """Return the id of each of the K classes."""
         return self.classes.tolist()
 
     @cached_property
@@ -76,13 +75,10 @@ class MatchIndex:
     def class_index(self, key: str | int) -> int:
         """Return the index of a class that a user names by id or by name."""
         key = as_python(key)
-        class_index = (
-            self._class_indexes.get(key) if isinstance(key, (str, Real)) and not isinstance(key, bool) else None
-        )
-        if class_index is None:
+        if not isinstance(key, (str, Real)) or isinstance(key, bool) or key not in self._class_indexes:
             known = ", ".join(map(repr, self.class_keys[:10])) + (", ..." if self.class_count > 10 else "")
             raise ValueError(f"Expected the id or the name of a class ({known}), found {key!r:.80}.")
-        return class_index
+        return self._class_indexes[key]
 
     @cached_property
     def detection_image(self) -> Tensor:
@@ -186,6 +182,5 @@ class MatchIndex:
     def weighted_objects(self, area: int, weights: Tensor) -> Tensor:
         """Return the ``[V, K]`` numbers of objects in an area range when images have ``weights [I, V]``."""
         each = (take(weights, self.object_image) * self.counted[:, area : area + 1]).T
-        return each.new_zeros(len(each), self.class_count).scatter_add_(
-            1, self.object_class.expand(len(each), -1), each
-        )
+        counts = each.new_zeros(len(each), self.class_count)
+        return counts.scatter_add_(1, self.object_class.expand(len(each), -1), each)

@@ -46,9 +46,8 @@ def recall_under_caps(index: MatchIndex, weights: Tensor | None = None) -> Tenso
         true_positives = true_positives * take(weights, take(index.detection_image, rows)).T
         objects = index.weighted_objects(0, weights)
     caps = len(index.plan.caps.limits)
-    cell = torch.add(
-        take(index.detection_class, rows).long(), take(matches.detections.caps_exceeded, rows), alpha=classes
-    )
+    caps_exceeded = take(matches.detections.caps_exceeded, rows)
+    cell = torch.add(take(index.detection_class, rows).long(), caps_exceeded, alpha=classes)
     totals = true_positives.new_zeros(len(true_positives), (caps + 1) * classes)
     totals.scatter_add_(1, cell.expand_as(true_positives), true_positives)
     totals = totals.view(len(totals), caps + 1, classes).cumsum(1)[:, : max(caps, 1)].transpose(0, 1)

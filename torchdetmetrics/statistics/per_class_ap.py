@@ -27,7 +27,10 @@ class PerClassAP:
         self.rows = take(order.rows, self._places)  # [M] rows of the detections
         self.matched_lanes = matches.matched_lanes.select(matches.matched_lane_rows(self.rows))
         self.classes = take(index.detection_class, self.rows).long()
-        self._ranked_image: Tensor | None = None
+
+    @cached_property
+    def _ranked_image(self) -> Tensor:
+        return take(self.index.detection_image.int(), self.index.by_class.rows)
 
     @cached_property
     def unweighted(self) -> tuple[Tensor, Tensor]:
@@ -91,8 +94,6 @@ class PerClassAP:
         if weights is None:
             running[0, 1:].copy_(inside)
         else:
-            if self._ranked_image is None:
-                self._ranked_image = take(self.index.detection_image.int(), self.index.by_class.rows)
             torch.mul(take(weights, self._ranked_image).T, inside, out=running[:, 1:])
         # CUDA scans a flat tensor in parallel, and an outer dimension serially. Earlier rows cancel in the difference.
         running.view(-1).cumsum_(0)

@@ -53,18 +53,16 @@ class Summary:
     def values(self, keys: Mapping[str, Key], selection: Selection, weights: Tensor | None = None) -> dict[str, Tensor]:
         """Return ``[V]`` float64 or int64 values for these keys. Only the statistics that have one are computed."""
         wanted = frozenset(key.name for key in keys.values() if key.class_index is None)
-        by_class = {key.name for key in keys.values() if key.class_index is not None}
+        by_class = frozenset(key.name for key in keys.values() if key.class_index is not None)
         query, plan = Query(selection=selection, weights=weights, wanted=wanted), self._index.plan
-        shape = (1 if weights is None else weights.shape[1],)
+        weightings, classes = 1 if weights is None else weights.shape[1], self._index.class_count
         overall: dict[str, Tensor] = {}
         per_class: dict[str, Sequence[Tensor]] = {}
         for statistic in self._statistics:
             if names := wanted.intersection(statistic.keys(plan)):
-                overall |= _checked(statistic, statistic.compute(query), names, shape)
-            if names := frozenset(by_class.intersection(statistic.class_keys(plan))):
-                columns = _checked(
-                    statistic, statistic.compute_per_class(query), names, (*shape, self._index.class_count)
-                )
+                overall |= _checked(statistic, statistic.compute(query), names, (weightings,))
+            if names := by_class.intersection(statistic.class_keys(plan)):
+                columns = _checked(statistic, statistic.compute_per_class(query), names, (weightings, classes))
                 per_class |= {name: column.unbind(1) for name, column in columns.items()}
         return {
             text: overall[key.name] if key.class_index is None else per_class[key.name][key.class_index]
