@@ -59,10 +59,8 @@ def box_iou(boxes1: Any, boxes2: Any, box_format: str = "xyxy", iscrowd: Any = N
     Where ``iscrowd [G]`` is set, the intersection is divided by the area of the box from ``boxes1``.
     """
     with no_grad_no_autocast():
-        (a, a_format), (b, b_format) = (
-            _checked_boxes(boxes1, "boxes1", box_format),
-            _checked_boxes(boxes2, "boxes2", box_format),
-        )
+        a, a_format = _checked_boxes(boxes1, "boxes1", box_format)
+        b, b_format = _checked_boxes(boxes2, "boxes2", box_format)
         b, regions = move(b, a.device), None if iscrowd is None else _crowd_flags(iscrowd, len(b), a.device)
         upright = a_format in UPRIGHT_FORMATS and b_format in UPRIGHT_FORMATS
         convert = to_xywh if upright else to_corners

@@ -113,9 +113,8 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
     ) -> None:
         if (sides := (self._extract or _preds_and_targets)(outputs, batch)) is not None:
             preds, targets = sides
-            self._session.add(
-                preds, CastRecorder.unrounded(trainer, targets, batch), batch=batch, loader=dataloader_idx
-            )
+            targets = CastRecorder.unrounded(trainer, targets, batch)
+            self._session.add(preds, targets, batch=batch, loader=dataloader_idx)
 
     on_test_batch_end = on_validation_batch_end
 

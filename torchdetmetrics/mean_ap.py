@@ -173,6 +173,5 @@ def _as_one_class(accumulator: Accumulator) -> Accumulator:
     def merged(side: Instances) -> Instances:
         return side.with_columns(labels=side.columns["labels"].long().clamp(max=0))
 
-    result = Accumulator(accumulator.settings)
-    result.extend([replace(b, preds=merged(b.preds), targets=merged(b.targets)) for b in accumulator.batches])
-    return result
+    batches = [replace(b, preds=merged(b.preds), targets=merged(b.targets)) for b in accumulator.batches]
+    return Accumulator(accumulator.settings, batches)

@@ -51,8 +51,7 @@ class BaseDetectionMetric(Metric):
 
     @torch.compiler.disable
     def _forward(self, preds: Any, targets: Any) -> dict[str, Any]:
-        batch = Accumulator(self._accumulator.settings)
-        batch.extend(self._accumulator.read(preds, targets))
+        batch = Accumulator(self._accumulator.settings, self._accumulator.read(preds, targets))
         result = self._summary(batch, self.dist_sync_on_step)
         self._accumulator.extend(batch.batches)
         vars(self)["_update_count"] += 1
@@ -106,7 +105,5 @@ class BaseDetectionMetric(Metric):
         return super().__getstate__() | own
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        accumulator = Accumulator.restored(state["_accumulator"])
-        super().__setstate__(
-            state | {"_accumulator": accumulator, "process_group": group_from_stored(state["process_group"])}
-        )
+        accumulator, group = Accumulator.restored(state["_accumulator"]), group_from_stored(state["process_group"])
+        super().__setstate__(state | {"_accumulator": accumulator, "process_group": group})

@@ -70,17 +70,14 @@ def _unpadded(prepared: PreparedBatch, factors: Tensor, *, labels: bool, predict
     """Return the batch with areas in original pixels, and the boxes of the named sides stretched by ``factors``."""
     preds, targets = prepared.batch.preds, prepared.batch.targets
     scale = (factors * targets.sizes() / targets.image_column(INPUT_SIZE)).nan_to_num_(1.0, 1.0)
-    targets = _with_areas(targets, take(scale[:, 0] * scale[:, 1], prepared.object_image))
+    if (area := targets.columns.get("area")) is not None:
+        original_area = area * take(scale[:, 0] * scale[:, 1], prepared.object_image)
+        targets = targets.with_columns(**{"area": original_area, _RESIZED_AREA: area})
     if labels:
         targets = _stretched(targets, take(factors, prepared.object_image))
     if predictions and preds.row_count and preds.box_format in UPRIGHT_FORMATS:
         preds = _stretched(preds, take(factors, prepared.detection_image))
     return replace(prepared, batch=replace(prepared.batch, preds=preds, targets=targets))
-
-
-def _with_areas(targets: Instances, factor: Tensor) -> Instances:
-    area = targets.columns.get("area")
-    return targets if area is None else targets.with_columns(**{"area": area * factor, _RESIZED_AREA: area})
 
 
 def _stretched(side: Instances, factors: Tensor) -> Instances:

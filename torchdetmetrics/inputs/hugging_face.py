@@ -16,13 +16,9 @@ from .source import Source
 
 def are_processed_labels(targets: Any) -> bool:
     """Return whether these are a processor's ``labels``: one mapping per image, with a key typical of processors."""
-    return (
-        isinstance(targets, Sequence)
-        and len(targets) > 0
-        and all(
-            isinstance(target, Mapping) and ("class_labels" in target or "orig_size" in target) for target in targets
-        )
-    )
+    if not isinstance(targets, Sequence) or len(targets) == 0:
+        return False
+    return all(isinstance(each, Mapping) and ("class_labels" in each or "orig_size" in each) for each in targets)
 
 
 def is_processed_batch(batch: Any) -> bool:

@@ -47,9 +47,8 @@ class InputSpec:
 def read_batch(given_preds: Any, given_targets: Any, input_spec: InputSpec) -> Batch:
     """Check and flatten both sides, and put them on one device: an accelerator, if any input is on one."""
     preds = read_side("preds", given_preds, input_spec)
-    targets = read_side(
-        "targets", given_targets, input_spec, sized=preds.box_format is not None and is_relative(preds.box_format)
-    )
+    relative = preds.box_format is not None and is_relative(preds.box_format)
+    targets = read_side("targets", given_targets, input_spec, sized=relative)
     if len(preds) != len(targets):
         raise ValueError(
             f"Expected predictions and targets for the same images, found {len(preds)} and {len(targets)}. "
@@ -80,7 +79,6 @@ def read_side(side: str, given: Any, input_spec: InputSpec, sized: bool = False)
 
 
 def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
-    """Return the source that suits the form of the input."""
     if type(given) in (list, tuple) and set(map(type, given)) == {dict}:
         return PerImageSource(side, given, input_spec.lenient, input_spec.class_lists)
     if side == "targets" and is_processed_batch(given):
@@ -97,12 +95,10 @@ def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
 
 
 def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instances:
-    """Read all that the input spec asks for from a source."""
     side, keys = source.side, source.keys
     fields = input_spec.fields(side, keys)
     label_field = Field("class_labels") if "class_labels" in keys and "labels" not in keys else _LABELS
-    labeled = not input_spec.class_agnostic or _has_numbers(source, label_field.key)
-    if labeled:
+    if not input_spec.class_agnostic or _has_numbers(source, label_field.key):
         labels = source.labels(label_field)
     else:
         source.count_rows(fields[0].key)

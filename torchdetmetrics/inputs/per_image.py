@@ -61,9 +61,8 @@ class PerImageSource(Source):
         sample = self._samples[image]
         if sample.get(key) is None:
             # An image without annotations may lack the key, but a misspelled key must not pass for that.
-            if any(
-                length_of(value) for name, value in sample.items() if name not in (*_IMAGE_KEYS, *self._class_lists)
-            ):
+            image_keys = (*_IMAGE_KEYS, *self._class_lists)
+            if any(length_of(value) for name, value in sample.items() if name not in image_keys):
                 raise self.missing(image, key)
             return 0
         if isinstance(sample[key], Tensor):

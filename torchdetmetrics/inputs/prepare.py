@@ -44,38 +44,31 @@ def prepare(batch: Batch) -> PreparedBatch:
         if low < -1:
             row = int(side.columns["labels"].argmin())
             raise BadRow(name, row, "labels", f"expected a class id from 0 up, found {low}. Mark padding with -1.")
-    bound = max(highest, highest_object, 0) + 1
 
     unscored = scores.isnan() if has_nan else None
     if unscored is not None:
         scores = scores.masked_fill(unscored, -torch.inf)
         preds = preds.with_columns(scores=scores)
-    if not (unsorted or has_nan or min(lowest, lowest_object) < 0):
-        return PreparedBatch(
-            batch=Batch(preds=preds, targets=targets, edges=batch.edges),
-            detection_image=image,
-            object_image=object_image,
-            label_bound=bound,
-        )
-
-    rows = nonzero_rows(preds.columns["labels"] >= 0) if lowest < 0 else positions(preds.row_count, image)
-    if unsorted or has_nan:
-        rows = take(rows, stable_order(descending_keys(take(scores, rows))))
-        rows = take(rows, stable_order(take(image, rows), len(batch)))
-    object_rows = nonzero_rows(targets.columns["labels"] >= 0)
-    edges = {
-        name: edges.following(rows, preds.row_count, object_rows, targets.row_count)
-        for name, edges in batch.edges.items()
-    }
-    image, object_image = take(image, rows), take(object_image, object_rows)
-    counts, object_counts = torch.stack([tally(image, len(batch)), tally(object_image, len(batch))]).tolist()
-    kept = Batch(preds=_select(preds, rows, counts), targets=_select(targets, object_rows, object_counts), edges=edges)
+    edges = batch.edges
+    if unsorted or has_nan or min(lowest, lowest_object) < 0:
+        rows = nonzero_rows(preds.columns["labels"] >= 0) if lowest < 0 else positions(preds.row_count, image)
+        if unsorted or has_nan:
+            rows = take(rows, stable_order(descending_keys(take(scores, rows))))
+            rows = take(rows, stable_order(take(image, rows), len(batch)))
+        object_rows = nonzero_rows(targets.columns["labels"] >= 0)
+        edges = {
+            name: each.following(rows, preds.row_count, object_rows, targets.row_count) for name, each in edges.items()
+        }
+        image, object_image = take(image, rows), take(object_image, object_rows)
+        counts, object_counts = torch.stack([tally(image, len(batch)), tally(object_image, len(batch))]).tolist()
+        preds, targets = _select(preds, rows, counts), _select(targets, object_rows, object_counts)
+        unscored = None if unscored is None else take(unscored, rows)
     return PreparedBatch(
-        batch=kept,
+        batch=Batch(preds=preds, targets=targets, edges=edges),
         detection_image=image,
         object_image=object_image,
-        label_bound=bound,
-        unscored=None if unscored is None else take(unscored, rows),
+        label_bound=max(highest, highest_object, 0) + 1,
+        unscored=unscored,
     )
 
 

@@ -97,17 +97,11 @@ class Source(ABC):
 
 @cache
 def box_field(box_format: str, required: bool) -> Field:
-    """Return the field for boxes of this format."""
-    return Field(
-        "boxes",
-        ((width_of(box_format),),),
-        required,
-        f"Give one box per instance, and check box_format ({box_format!r}).",
-    )
+    fix = f"Give one box per instance, and check box_format ({box_format!r})."
+    return Field("boxes", shapes=((width_of(box_format),),), required=required, fix=fix)
 
 
 def wrong_shape(place: str, expected: str, shape: Sequence[int], field: Field) -> ValueError:
-    """Return the error for a value of the wrong shape."""
     return ValueError(f"{place}: expected shape {expected}, found {list(shape)}. {field.fix}")
 
 

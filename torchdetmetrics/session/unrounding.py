@@ -74,12 +74,10 @@ class Cast:
     def _source_of(self, values: Tensor, dtype: torch.dtype, path: Path | None, key: Any) -> Tensor | None:
         """Try the tensor that stood in the same place, then the rows under the same key, and then all rows."""
         in_place = None if path is None else self.originals.get(path)
-        if (
-            in_place is not None
-            and in_place.shape == values.shape
-            and _rounds_to(_plain(in_place).cpu(), dtype, values)
-        ):
-            return _plain(in_place).cpu()
+        if in_place is not None and in_place.shape == values.shape:
+            in_place = _plain(in_place).cpu()
+            if _rounds_to(in_place, dtype, values):
+                return in_place
         dtype = dtype if _rounds_to(values, dtype, values) else torch.float64  # Unrounded values may be originals.
         width = values.shape[-1] if values.ndim > 1 else 1
         tables = list(self._tables(width))

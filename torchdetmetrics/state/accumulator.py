@@ -29,11 +29,12 @@ from .serialization import state_from_stored, state_to_stored
 class Accumulator:
     """Batches that are never changed once stored, so that adding, merging and evaluating cannot lose any."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, batches: Sequence[Batch] = ()) -> None:
         self.settings = settings
         self.batches: list[Batch] = []
         self.device = CPU
         self._kept_mask_bytes = 0
+        self.extend(batches)
 
     def stored(self) -> dict[str, Any]:
         """Return the state as plain values and tensors, for :meth:`restored`."""
@@ -43,9 +44,7 @@ class Accumulator:
     def restored(stored: dict[str, Any]) -> Accumulator:
         """Return the accumulator whose state this or an earlier release has stored."""
         batches, settings = state_from_stored(stored)
-        accumulator = Accumulator(settings)
-        accumulator.extend(batches)
-        return accumulator
+        return Accumulator(settings, batches)
 
     def add(self, preds: Any, targets: Any) -> None:
         """Check and store the arguments of ``update()``. If that raises, the state is as it was."""
@@ -72,11 +71,9 @@ class Accumulator:
                 self._kept_mask_bytes += packed_bytes(batch.preds.masks) + packed_bytes(batch.targets.masks)
 
     def clear(self) -> None:
-        """Forget all images."""
         self.batches, self._kept_mask_bytes = [], 0
 
     def move_to(self, device: torch.device) -> None:
-        """Move the state to another device."""
         self.batches, self.device = [batch.to(device) for batch in self.batches], device
 
     def matches(self, *, sync: bool = False, group: Any = None, shard: Shard | None = None) -> list[Matches]:
@@ -89,13 +86,11 @@ class Accumulator:
         delivery = Delivery.here(list(map(len, self.batches)), shard)
         with no_grad_no_autocast(inference=True):
             batches = self.batches or [self._reduce(read_batch([], [], settings.input_spec))]
-            match = partial(match_batches, batches, settings, self.device)
             if sync and world_size(group) > 1:
-                merged, deliveries = gather_matches(
-                    partial(match, fingerprints=True), delivery, settings, group, self.device
-                )
+                match = partial(match_batches, batches, settings, self.device, fingerprints=True)
+                merged, deliveries = gather_matches(match, delivery, settings, group, self.device)
             else:
-                merged, deliveries = match(fingerprints=False), [delivery]
+                merged, deliveries = match_batches(batches, settings, self.device, fingerprints=False), [delivery]
             order = image_order(merged.padded[0], settings.plans[0].lanes, deliveries, settings.dataset_size)
             padded, original = (
                 [matches.without_fingerprints().select_images(order) for matches in frame]

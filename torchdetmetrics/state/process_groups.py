@@ -2,18 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, TypedDict
+from typing import Any
 from weakref import WeakValueDictionary
 
 import torch.distributed as dist
-
-
-class StoredGroup(TypedDict):
-    """What is pickled in place of a process group, which holds open connections."""
-
-    name: str
-    ranks: list[int]
-
 
 _stored_groups: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 
@@ -24,14 +16,14 @@ def in_distributed_run() -> bool:
 
 
 def group_to_stored(group: Any) -> Any:
-    """Return plain values that stand for a process group. Anything else, such as ``None``, is returned as it is."""
+    """Return a name and ranks in place of a process group, which holds open connections. Anything else stays."""
     if not (dist.is_available() and isinstance(group, dist.ProcessGroup)):
         return group
     if not in_distributed_run() or group is dist.group.WORLD:
         return None
-    stored = StoredGroup(name=str(group.group_name), ranks=dist.get_process_group_ranks(group))
-    _stored_groups[(stored["name"], *stored["ranks"])] = group
-    return stored
+    name, ranks = str(group.group_name), dist.get_process_group_ranks(group)
+    _stored_groups[(name, *ranks)] = group
+    return {"name": name, "ranks": ranks}
 
 
 def group_from_stored(stored: Any) -> Any:

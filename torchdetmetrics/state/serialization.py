@@ -8,7 +8,6 @@ step in ``migrations.py``. Matches travel between ranks in the same form.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -92,7 +91,7 @@ _ANGLES = {
 
 
 def _to_keys(value: Any, table: Mapping[str, str], prefix: str = "") -> dict[str, Any]:
-    return {prefix + key: attrgetter(name)(value) for key, name in table.items()}
+    return {prefix + key: getattr(value, name) for key, name in table.items()}
 
 
 def _to_fields(stored: Stored, table: Mapping[str, str], prefix: str = "") -> dict[str, Any]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -103,9 +103,8 @@ class Instances:
         """Return the image ids as int64 or as strings. This is one host sync if any are on the device."""
         runs = self.image_ids or []
         tensors = [move(run, self.device) for run in runs if isinstance(run, Tensor)]
-        fetched = iter(
-            np.split(join(tensors).cpu().numpy(), np.cumsum([len(run) for run in tensors])) if tensors else ()
-        )
+        ends = np.cumsum([len(run) for run in tensors])
+        fetched = iter(np.split(join(tensors).cpu().numpy(), ends) if tensors else ())
         parts = [next(fetched) if isinstance(run, Tensor) else np.array(run) for run in runs if len(run)]
         return np.concatenate(parts) if parts else np.zeros(0, dtype=np.int64)
 
@@ -143,14 +142,13 @@ class Instances:
             return parts[0]
         filled = [part for part in parts if any(part.counts)] or parts[:1]
         if "scores" in filled[0].columns:
-            scores, codes = ([part.columns.get(key) for part in filled] for key in ("scores", "score_precision"))
-            if precisions := joined_precisions(cast("list[Tensor]", scores), codes):
+            scores = [part.columns["scores"] for part in filled]
+            if precisions := joined_precisions(scores, [part.columns.get("score_precision") for part in filled]):
                 filled = [part.with_columns(score_precision=own) for part, own in zip(filled, precisions)]
         columns = {}
         for key, model in {key: column for part in filled for key, column in part.columns.items()}.items():
-            columns[key] = join(
-                [part.columns[key] if key in part.columns else part._absent(key, model) for part in filled]
-            )
+            pieces = [part.columns[key] if key in part.columns else part._absent(key, model) for part in filled]
+            columns[key] = join(pieces)
         ids = [part.image_ids for part in parts if part.image_ids is not None]
         sizes = None
         if any(part.image_sizes is not None for part in parts):

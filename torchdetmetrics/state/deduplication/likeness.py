@@ -38,12 +38,11 @@ class Likeness:
     """
 
     def __init__(self, matches: Matches, lanes: Lanes) -> None:
-        assert matches.images.fingerprint is not None
         self._matches, self._lanes = matches, lanes
         images = matches.images
-        fingerprints, objects, detections = (
-            torch.stack([matches.images.fingerprint, images.objects, images.detections]).cpu().numpy()
-        )
+        assert images.fingerprint is not None
+        columns = torch.stack([images.fingerprint, images.objects, images.detections])
+        fingerprints, objects, detections = columns.cpu().numpy()
         self.has_objects, self.has_detections = objects > 0, detections > 0
         self.targets = _numbered(fingerprints)
         self.ids = None if matches.ids is None else _numbered(matches.ids)
@@ -70,9 +69,8 @@ class Likeness:
         by_weight = change[:, 0] / (size[:, 0] * _WEIGHT_TOLERANCE)
         by_position = change[:, 1:].max(1) / (size[:, 1:].sum(1) * _POSITION_TOLERANCE)
         alike = (labels[a, :1] == labels[b]).any(1) & (labels[b, :1] == labels[a]).any(1)
-        alike &= np.abs(true_positives[a] - true_positives[b]) <= 2 + 0.2 * np.maximum(
-            true_positives[a], true_positives[b]
-        )
+        found_a, found_b = true_positives[a], true_positives[b]
+        alike &= np.abs(found_a - found_b) <= 2 + 0.2 * np.maximum(found_a, found_b)
         return np.where(alike, np.maximum.reduce([by_score, by_weight, by_position]), np.inf)
 
     def agreement(self, a: np.ndarray, b: np.ndarray) -> float:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 from torch.utils.data import BatchSampler, DistributedSampler
 
+_STOCK_PACKAGES = ("torch", "lightning", "pytorch_lightning", "lightning_fabric")
+
 
 class Shard(NamedTuple):
     """What a ``DistributedSampler`` gave one rank: every ``replicas``-th of ``size`` images, from ``rank`` on."""
@@ -25,12 +27,7 @@ def shard_of_loader(loader: Any) -> Shard | None:
     if batches is not None and type(batches).__iter__ is not BatchSampler.__iter__:
         return None
     stock = type(sampler).__iter__.__qualname__ in ("DistributedSampler.__iter__", "DistributedSamplerWrapper.__iter__")
-    ours = type(sampler).__iter__.__module__.split(".")[0] in (
-        "torch",
-        "lightning",
-        "pytorch_lightning",
-        "lightning_fabric",
-    )
+    ours = type(sampler).__iter__.__module__.split(".")[0] in _STOCK_PACKAGES
     dataset: Any = sampler.dataset
     return Shard(sampler.rank, sampler.num_replicas, len(dataset)) if stock and ours else None
 
