@@ -5,12 +5,12 @@ An entry is imported when it is first used, so that the command's ``--help`` can
 
 from __future__ import annotations
 
-from collections import UserDict
+from collections.abc import Iterator, MutableMapping
 from importlib import import_module
 from typing import Any
 
 
-class Registry(UserDict[str, Any]):
+class Registry(MutableMapping[str, Any]):
     """Immutable extensions by name, in the order in which they were added.
 
     Args:
@@ -18,18 +18,30 @@ class Registry(UserDict[str, Any]):
     """
 
     def __init__(self, **built_in: str) -> None:
-        super().__init__(built_in)
         self.built_in = tuple(built_in)
+        self._entries: dict[str, Any] = dict(built_in)
 
     def __getitem__(self, name: str) -> Any:
-        if isinstance(path := self.data[name], str):
+        if isinstance(path := self._entries[name], str):
             module, attribute = path.split(":")
             entry = getattr(import_module(f"torchdetmetrics.{module}"), attribute)
-            self.data[name] = entry() if isinstance(entry, type) else entry
-        return self.data[name]
+            self._entries[name] = entry() if isinstance(entry, type) else entry
+        return self._entries[name]
 
     def __contains__(self, name: object) -> bool:
-        return isinstance(name, str) and name in self.data
+        return isinstance(name, str) and name in self._entries
+
+    def __setitem__(self, name: str, entry: Any) -> None:
+        self._entries[name] = entry
+
+    def __delitem__(self, name: str) -> None:
+        del self._entries[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
 
 
 GEOMETRIES = Registry(
