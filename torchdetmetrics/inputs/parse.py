@@ -82,7 +82,9 @@ def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
     if type(given) in (list, tuple) and set(map(type, given)) == {dict}:
         return PerImageSource(side, given, input_spec.lenient, input_spec.class_lists)
     if side == "targets" and is_processed_batch(given):
-        return PerImageSource(side, with_pixel_masks(given["labels"], given))
+        return PerImageSource(
+            side, with_pixel_masks(given["labels"], given), input_spec.lenient, input_spec.class_lists
+        )
     if isinstance(given, Mapping):
         return PaddedSource(side, given)
     if not isinstance(given, Sequence) or isinstance(given, (str, bytes)):

@@ -76,8 +76,9 @@ class Session:
 
     def add(self, preds: Any, targets: Any, *, batch: Any = None, loader: int | None = None) -> None:
         """Add a batch of the n-th ``loader``, or of the only stream. The whole ``batch`` may hold pixel masks."""
-        accumulator = self._accumulators.setdefault(loader, Accumulator(self.settings))
-        accumulator.add(preds, with_pixel_masks(targets, batch))
+        if loader not in self._accumulators:
+            self._accumulators[loader] = Accumulator(self.settings)
+        self._accumulators[loader].add(preds, with_pixel_masks(targets, batch))
 
     def finish(self, purpose: Purpose, loaders: Any = None, count: int = 1) -> None:
         """End a run of ``count`` streams. This is a collective call, also for a rank that was given nothing.
