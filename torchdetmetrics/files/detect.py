@@ -2,16 +2,34 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from ..registries import FORMATS
 from .formats.base import Format, ReadOptions
 from .records import preview
 
 
-def detect(path: Path, side: Literal["targets", "preds"], options: ReadOptions) -> tuple[Format, Path]:
-    """Return the first format that recognizes a path, and what it is to read. Users' formats are asked first."""
+class Detected(NamedTuple):
+    """A format and what it is to read: a path, or a ``document`` in memory, for which the path is only a name."""
+
+    format: Format
+    path: Path
+    document: Any = None
+
+
+def detect(given: Any, side: Literal["targets", "preds"], options: ReadOptions) -> Detected:
+    """Return the first format that recognizes a path. Users' formats are asked first. Loaded data is COCO's."""
+    if not isinstance(given, (str, PathLike)):
+        document, name = getattr(given, "dataset", given), "ground truth" if side == "targets" else "predictions"
+        if not isinstance(document, (dict, list)):
+            raise TypeError(
+                f"Expected the {name} as a path, the loaded contents of a COCO file, or a COCO object such as "
+                f"pycocotools', found {type(given).__name__}. Of torchvision's CocoDetection, pass its `coco`."
+            )
+        return Detected(FORMATS["coco"], Path(f"the loaded {name}"), document)
+    path = Path(given)
     if not path.exists():
         raise ValueError(f"{path}: expected a file or a folder, found nothing there.")
     formats: list[Format] = [FORMATS[name] for name in sorted(FORMATS, key=lambda name: name in FORMATS.built_in)]
@@ -25,7 +43,7 @@ def detect(path: Path, side: Literal["targets", "preds"], options: ReadOptions) 
                 f"{located}: expected an iou_type of {' or '.join(format.shape_kinds)} for the {format.name} format, "
                 f"found one of {options.shape_kind}. Those are read from these formats: {able}."
             )
-        return format, located
+        return Detected(format, located)
     path = Format().locate(path)
     contents = preview(sorted(sub.name for sub in path.iterdir())) if path.is_dir() else "another kind of file"
     expected = "; or ".join(dict.fromkeys(format.description or f"the {format.name} format" for format in formats))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from itertools import chain
 from os import PathLike
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,7 +34,8 @@ class Files:
     """What was read. Every set of predictions covers the same images as ``targets``, in the same order.
 
     Attributes:
-        targets: The ground truth for ``update()``. ``len()`` counts images, and a slice selects some.
+        targets: The ground truth for ``update()``. ``len()`` counts images. An index, a slice or ``by_id()`` selects
+            some.
         predictions: The same for each path of predictions.
         class_names: ``{id: name}``, empty if the files name none.
         protocol: The one that the ground truth implies: LVIS's, with the file's frequency groups, or else COCO's.
@@ -58,8 +59,8 @@ class Files:
 
 
 def read(
-    truth: str | PathLike[str],
-    *predictions: str | PathLike[str],
+    truth: str | PathLike[str] | Any,
+    *predictions: str | PathLike[str] | Any,
     iou_type: str | Geometry = "bbox",
     names: class_names.Given | None = None,
     image_sizes: sizing.Given | None = None,
@@ -69,6 +70,8 @@ def read(
     truth_columns: str | None = None,
 ) -> Files:
     """Read the ground truth and any number of sets of predictions. Each format is recognized by its path.
+
+    In place of a path to a COCO file, its loaded contents or a pycocotools-style ``COCO`` object will do.
 
     Args:
         iou_type: The geometry to read: the one that the metric will have.
@@ -89,21 +92,21 @@ def read(
     if len(settings.plans) > 1 or geometry.shape_kind not in readable:
         raise ValueError(f"read(iou_type): expected one geometry of {sorted(readable)}, found {iou_type!r}.")
     options = ReadOptions(shape_kind=geometry.shape_kind, columns=columns)
-    target_format, target_path = detect(Path(truth), "targets", replace(options, columns=truth_columns))
-    sources = [detect(Path(path), "preds", options) for path in predictions]
+    target_format, target_path, loaded = detect(truth, "targets", replace(options, columns=truth_columns))
+    sources = [detect(path, "preds", options) for path in predictions]
 
     given = None if names is None else class_names.given_names(names)
     description = given  # A file of names also says whether the labels are poses.
     if not isinstance(names, (str, PathLike)):
-        formats = [target_format, *(format for format, _ in sources)]
+        formats = [target_format, *(source.format for source in sources)]
         all_have_ids = all(format.class_numbering == "id" for format in formats)
         # Exports put the list of classes up to two folders above the labels.
-        description = None if all_have_ids else class_names.names_near(target_path, 2)
+        description = None if all_have_ids or loaded is not None else class_names.names_near(target_path, 2)
     pose_width = description.pose_width if description else 0
-    options = replace(options, pose_width=pose_width, pred_paths=tuple(path for _, path in sources))
-    objects = target_format.read_targets(target_path, replace(options, columns=truth_columns))
+    options = replace(options, pose_width=pose_width, pred_paths=tuple(source.path for source in sources))
+    objects = target_format.read_targets(target_path, replace(options, columns=truth_columns, document=loaded))
     _raise_for_broken_boxes(objects, geometry.shape_kind)
-    pred_sets = [(format, format.read_preds(path, options)) for format, path in sources]
+    pred_sets = [(format, format.read_preds(path, replace(options, document=own))) for format, path, own in sources]
 
     pictures = None if target_format.lists_all_images else sizing.images_beside(target_path)
     images = ImageList(objects, target_format, sizing.image_files(pictures) if pictures else ())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Sequence
 from itertools import accumulate, chain
+from numbers import Integral
 from types import ModuleType
 from typing import Any
 
@@ -43,7 +44,8 @@ def compressed(mask: Any) -> dict[str, Any]:
     counts = mask.get("counts")
     if isinstance(counts, (str, bytes)):
         return {"size": [height, width], "counts": counts.encode() if isinstance(counts, str) else counts}
-    if not isinstance(counts, list) or min(counts, default=0) < 0 or sum(counts) != height * width:
+    whole = isinstance(counts, list) and all(isinstance(count, Integral) for count in counts)
+    if not whole or min(counts, default=0) < 0 or sum(counts) != height * width:
         raise ValueError(f"expected run lengths from 0 up that add up to {height}x{width} pixels, found others.")
     return codec().frPyObjects({"size": [height, width], "counts": counts}, height, width)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from ...geometry.base import ShapeKind
 from ...protocols import COCO, Protocol
@@ -20,12 +20,14 @@ class ReadOptions:
         columns: The names that the user gave to the columns of this side's files.
         pose_width: How many numbers follow each box, if the list of classes describes poses. Only readers get it.
         pred_paths: The files or folders of all predictions, which may say which split they are for.
+        document: What the file holds, if the user has loaded it already. The path is then only a name for messages.
     """
 
     shape_kind: ShapeKind
     columns: str | None = None
     pose_width: int = 0
     pred_paths: tuple[Path, ...] = ()
+    document: Any = None
 
 
 class Format:

@@ -41,14 +41,14 @@ class CocoJson(Format):
     recognizes_preds = recognizes_targets
 
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
-        records = read_annotations(path, options.shape_kind)
+        records = read_annotations(path, options.shape_kind, options.document)
         if declared := list(records.categories or ()):
             problem = f"expected a category_id from 'categories' ({preview(declared)}), found"
             records.raise_for(~np.isin(records.labels, declared), lambda row: f"{problem} {records.labels[row]}.")
         return records
 
     def read_preds(self, path: Path, options: ReadOptions) -> Records:
-        return read_results(path, options.shape_kind)
+        return read_results(path, options.shape_kind, options.document)
 
     def protocol(self, targets: Records) -> Protocol:
         return LVIS.replace(class_frequencies=targets.frequencies or None) if targets.class_lists else COCO
@@ -98,9 +98,9 @@ def _outline(row: Any) -> list[list[float]]:
 
 
 @collector_paused()
-def read_annotations(path: Path, kind: ShapeKind) -> Records:
+def read_annotations(path: Path, kind: ShapeKind, loaded: Any = None) -> Records:
     """Return the objects of an annotation file, whether or not it declares their categories."""
-    document, rows = decode(path, contents(path), kind)
+    document, rows = decode(path, contents(path) if loaded is None else loaded, kind)
     if isinstance(document, list) or document.images is None:
         raise ValueError(
             f"{path}: expected COCO annotations, with 'images' and 'annotations', found "
@@ -142,13 +142,9 @@ def _names(categories: list[Category], labels: np.ndarray) -> dict[int, str]:
 
 
 @collector_paused()
-def read_results(path: Path, kind: ShapeKind) -> Records:
+def read_results(path: Path, kind: ShapeKind, loaded: Any = None) -> Records:
     """Return the detections of a list of results, or of an annotation file with scores."""
-    data = contents(path)
-    try:
-        records = _results_in_pieces(path, data, kind)
-    except ValueError:  # A cut was bad, or there is a fault, whose place only the whole file can give.
-        records = _results(path, data, kind)
+    records = _results_of_file(path, kind) if loaded is None else _results(path, loaded, kind)
     unscored = np.isnan(records.columns["scores"])
     if unscored.all():
         del records.columns["scores"]
@@ -157,7 +153,15 @@ def read_results(path: Path, kind: ShapeKind) -> Records:
     return records
 
 
-def _results(path: Path, data: bytes, kind: ShapeKind) -> Records:
+def _results_of_file(path: Path, kind: ShapeKind) -> Records:
+    data = contents(path)
+    try:
+        return _results_in_pieces(path, data, kind)
+    except ValueError:  # A cut was bad, or there is a fault, whose place only the whole file can give.
+        return _results(path, data, kind)
+
+
+def _results(path: Path, data: Any, kind: ShapeKind) -> Records:
     document, rows = decode(path, data, kind)
     listed = isinstance(document, list)
     records = _records(

@@ -25,7 +25,7 @@ _BETWEEN_RECORDS = re.compile(rb"\}\s*,\s*\{")
 
 class _Rle(TypedDict):
     size: tuple[int, int]
-    counts: str | list[int]
+    counts: Any  # text, a list of run lengths or, in memory, bytes
 
 
 class _Row(Struct, gc=False):
@@ -88,9 +88,25 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _decode(path: Path, data: bytes, row: Any) -> Any:
+def _convert(path: Path, document: Any, layout: Any) -> Any:
+    """Return a loaded document as typed records. Programs often leave NumPy values or tensors in one."""
+
+    def plain(value: Any) -> Any:
+        if not hasattr(value, "tolist"):
+            raise ValueError(f"{path}: expected numbers, text, lists and dicts, found a {type(value).__name__}.")
+        return value.tolist()
+
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(document, layout, strict=False)
+    return msgspec.convert(msgspec.to_builtins(document, builtin_types=(bytes,), enc_hook=plain), layout, strict=False)
+
+
+def _decode(path: Path, data: Any, row: Any) -> Any:
+    layout = list[row] | _Document[row]
     try:
-        return msgspec.json.decode(data, type=list[row] | _Document[row], strict=False)
+        if not isinstance(data, bytes):
+            return _convert(path, data, layout)
+        return msgspec.json.decode(data, type=layout, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(f"{path}: not COCO annotations or results as they should be. {error}.") from None
     except msgspec.DecodeError as error:
@@ -109,8 +125,11 @@ def contents(path: Path) -> bytes:
     return read_bytes(path, "JSON").removeprefix(codecs.BOM_UTF8)
 
 
-def decode(path: Path, data: bytes, kind: ShapeKind) -> tuple[Any, list[Any]]:
-    """Return the document and its annotations or results. Bulky shapes are skipped where boxes are enough."""
+def decode(path: Path, data: Any, kind: ShapeKind) -> tuple[Any, list[Any]]:
+    """Return the document and its annotations or results, given its bytes or its loaded contents.
+
+    Bulky shapes are skipped where boxes are enough.
+    """
     document = None
     if kind in ("boxes", "points"):
         with suppress(ValueError):
