@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..ops.devices import CPU, move, upload, working_device
 from ..structures.box_formats import is_relative
-from ..structures.instances import INPUT_SIZE, ROUNDED, UNPADDED_SIZE, Batch, Instances
+from ..structures.instances import INPUT_SIZE, ROUNDED, UNPADDED_SIZE, Batch, Instances, OneImage
 from .fields import Field, as_numbers, as_tensor
 from .hugging_face import is_processed_batch, read_unpadded_sizes, with_pixel_masks
 from .image_fields import read_class_list, read_ids, read_sizes
@@ -46,9 +46,16 @@ class InputSpec:
 
 def read_batch(given_preds: Any, given_targets: Any, input_spec: InputSpec) -> Batch:
     """Check and flatten both sides, and put them on one device: an accelerator, if any input is on one."""
+    if given_targets is None:
+        raise TypeError("Expected targets beside the predictions, found none. Pass them, or the option ground_truth.")
     preds = read_side("preds", given_preds, input_spec)
     relative = preds.box_format is not None and is_relative(preds.box_format)
     targets = read_side("targets", given_targets, input_spec, sized=relative)
+    return paired(preds, targets, input_spec)
+
+
+def paired(preds: Instances, targets: Instances, input_spec: InputSpec) -> Batch:
+    """Return both sides of the same images on one device."""
     if len(preds) != len(targets):
         raise ValueError(
             f"Expected predictions and targets for the same images, found {len(preds)} and {len(targets)}. "
@@ -85,6 +92,7 @@ def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
         return PerImageSource(
             side, with_pixel_masks(given["labels"], given), input_spec.lenient, input_spec.class_lists
         )
+    given = [given] if isinstance(given, OneImage) else given
     if isinstance(given, Mapping):
         return PaddedSource(side, given)
     if not isinstance(given, Sequence) or isinstance(given, (str, bytes)):

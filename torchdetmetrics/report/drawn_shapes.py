@@ -20,7 +20,7 @@ from ..ops.devices import CPU, no_grad_no_autocast
 from ..state.accumulator import Accumulator
 from ..statistics.match_index import FALSE_POSITIVE, IGNORED, TRUE_POSITIVE
 from ..structures.box_formats import is_relative, to_corners
-from ..structures.instances import Batch, Instances
+from ..structures.instances import Batch, Instances, OneImage
 
 _DETECTION_ROLES = {IGNORED: "ignored", FALSE_POSITIVE: "false alarm", TRUE_POSITIVE: "hit"}
 
@@ -44,7 +44,7 @@ def matched_shapes(
     """Return the detections that reach ``score``, and the objects, of an image of ``size`` (height, width)."""
     with no_grad_no_autocast():
         preds, targets = (
-            read_side(name, side if isinstance(side, Instances) else [side], settings.input_spec).to(CPU)
+            read_side(name, side if isinstance(side, (Instances, OneImage)) else [side], settings.input_spec).to(CPU)
             for name, side in (("preds", pred), ("targets", target))
         )
         if targets.image_sizes is None:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..ops.arguments import as_list, as_python
 from ..ops.devices import move, upload
-from ..ops.indexing import owners
+from ..ops.indexing import owners, take
 from .edges import Edges
 from .rows import join
 from .score_precision import joined_precisions
@@ -32,8 +34,9 @@ UNPADDED_SIZE = "unpadded_size"  # those of the image within that, where a pixel
 class Instances:
     """Instances hold the predictions, or the targets, of I images as columns of N rows, image after image.
 
-    ``len()`` counts images, and a slice selects images. Use ``row_count`` for N, and ``column.split(counts)`` for each
-    image's rows. Never change a tensor in place, since it may be the metric's state: use :meth:`with_columns`.
+    ``len()`` counts images. An index gives one image as a dict, and a slice or a list of indexes gives instances. Use
+    ``row_count`` for N, and ``column.split(counts)`` for each image's rows. Never change a tensor in place, since it
+    may be the metric's state: use :meth:`with_columns`.
 
     In ``Geometry.reduce`` the rows are as they were given, and the label -1 marks padding. In ``Geometry.overlaps``
     padding is gone, labels are int64, and each image's detections descend by score.
@@ -66,22 +69,79 @@ class Instances:
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, images: slice) -> Instances:
-        if not isinstance(images, slice) or images.step not in (None, 1):
-            raise TypeError(f"Instances take a slice of consecutive images, such as [3:4]; found {images!r}.")
-        start, stop, _ = images.indices(len(self))
-        first = sum(self.counts[:start])
-        rows = slice(first, first + sum(self.counts[start:stop]))
+    @overload
+    def __getitem__(self, images: int) -> OneImage: ...
+
+    @overload
+    def __getitem__(self, images: slice | Sequence[int] | np.ndarray) -> Instances: ...
+
+    def __getitem__(self, images: Any) -> OneImage | Instances:
+        if isinstance(images, slice):
+            return self._select(np.array(range(len(self))[images], dtype=np.int64))
+        index = np.asarray(as_python(images))
+        if index.ndim > 1 or (index.size and index.dtype.kind not in "iu"):
+            raise TypeError(f"Expected a position, a slice or a list of positions, found {images!r:.80}. See by_id().")
+        if index.size and not -len(self) <= index.min() <= index.max() < len(self):
+            raise IndexError(f"Expected positions among {len(self)} images, found {images!r:.80}. See by_id().")
+        chosen = self._select(index.reshape(-1).astype(np.int64) % max(len(self), 1))
+        return chosen if index.ndim else OneImage.of(chosen)
+
+    def by_id(self, image_ids: Any) -> OneImage | Instances:
+        """Return the image with this id as a dict, or given several ids, the instances of those images."""
+        image_ids = as_python(image_ids)
+        if isinstance(image_ids, (int, str)):
+            return self[int(self.positions_of([image_ids])[0])]
+        return self._select(self.positions_of(as_list(image_ids)))
+
+    def positions_of(self, image_ids: Sequence[int | str]) -> np.ndarray:
+        """Return where the images with these ids are. The number 7 and the text ``"7"`` are one id."""
+        try:
+            return np.array([self._position_by_id[str(image_id)] for image_id in image_ids], dtype=np.int64)
+        except KeyError as error:
+            unknown = next(image_id for image_id in image_ids if str(image_id) == error.args[0])
+            known = ", ".join(map(repr, self._ids[:3].tolist())) + (", ..." if len(self) > 3 else "")
+            raise ValueError(
+                f"Expected the id of one of the ground truth's {len(self)} images ({known}), found {unknown!r:.80}. "
+                "Check that both are of the same split, and that this is the file's id and not the data set's index."
+            ) from None
+
+    @cached_property
+    def _ids(self) -> np.ndarray:
+        return self.host_ids()
+
+    @cached_property
+    def _position_by_id(self) -> dict[str, int]:
+        return {str(image_id): position for position, image_id in enumerate(self._ids.tolist())}
+
+    @cached_property
+    def _row_bounds(self) -> np.ndarray:
+        return np.cumsum([0, *self.counts])
+
+    def _select(self, images: np.ndarray) -> Instances:
+        """Return copies of these images, so that keeping or pickling a few does not keep all."""
+        first = self._row_bounds[images]
+        counts = self._row_bounds[images + 1] - first
+        rows: np.ndarray | slice
+        if len(images) and (np.diff(images) == 1).all():
+            rows = slice(first[0], first[-1] + counts[-1])
+        else:
+            rows = np.arange(counts.sum()) + np.repeat(first + counts - np.cumsum(counts), counts)
+
+        def chosen(column: Tensor, index: np.ndarray | slice = images) -> Tensor:
+            return column[index].clone() if isinstance(index, slice) else take(column, upload(index, column.device))
+
         ids = self.image_ids
+        if ids is not None:
+            ids = [chosen(ids[0]) if len(ids) == 1 and isinstance(ids[0], Tensor) else self._ids[images].tolist()]
         return Instances(
-            columns={key: column[rows] for key, column in self.columns.items()},
-            counts=self.counts[images],
+            columns={key: chosen(column, rows) for key, column in self.columns.items()},
+            counts=counts.tolist(),
             box_format=self.box_format,
-            masks=None if self.masks is None else self.masks[images],
-            image_ids=None if ids is None else [(ids[0] if len(ids) == 1 else self.host_ids().tolist())[images]],
-            image_sizes=None if self.image_sizes is None else self.image_sizes[images],
-            class_lists={key: lists[images] for key, lists in self.class_lists.items()},
-            image_columns={key: column[images] for key, column in self.image_columns.items()},
+            masks=None if self.masks is None else [self.masks[image] for image in images.tolist()],
+            image_ids=ids,
+            image_sizes=None if self.image_sizes is None else chosen(self.image_sizes),
+            class_lists={key: lists._select(images) for key, lists in self.class_lists.items()},
+            image_columns={key: chosen(column) for key, column in self.image_columns.items()},
             rounded=self.rounded,
         )
 
@@ -187,6 +247,22 @@ class Instances:
         if sizes is None:
             return torch.full((len(self), 2), math.nan, dtype=torch.float64, device=self.device)
         return sizes.double()
+
+
+class OneImage(dict[str, Any]):
+    """One image of :class:`Instances`, with the keys that ``update()`` takes. Passed alone, it is a batch of one."""
+
+    @staticmethod
+    def of(image: Instances) -> OneImage:
+        """Return the dict of instances that hold one image."""
+        values = {
+            "box_format": image.box_format,
+            "masks": image.masks and image.masks[0],
+            "image_id": image.image_ids and image.image_ids[0][0],
+            "image_size": None if image.sizes().isnan().any() else image.sizes()[0],
+            **{key: lists.columns["labels"] for key, lists in image.class_lists.items()},
+        }
+        return OneImage(image.columns | {key: value for key, value in values.items() if value is not None})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
