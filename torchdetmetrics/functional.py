@@ -10,7 +10,6 @@ from typing_extensions import Unpack
 
 from .analysis.checks import checked_results
 from .config.options import Options
-from .config.settings import Settings
 from .evaluation.evaluation import Evaluation
 from .geometry.base import Measurement
 from .geometry.boxes import paired_box_iou
@@ -18,18 +17,18 @@ from .geometry.masks import Masks
 from .geometry.rotated import paired_intersection, polygon_iou, signed_areas
 from .inputs.fields import as_masks, as_numbers, as_tensor
 from .ops.devices import budget, move, no_grad_no_autocast, working_device
-from .state.accumulator import Accumulator
+from .session.configure import new_accumulator
 from .structures.box_formats import FORMATS, UPRIGHT_FORMATS, own_format, to_corners, to_xywh, width_of
 from .structures.instances import Batch, Instances
 
 
-def evaluate(preds: Any, targets: Any, **options: Unpack[Options]) -> Evaluation:
+def evaluate(preds: Any, targets: Any = None, **options: Unpack[Options]) -> Evaluation:
     """Evaluate a whole data set in this process, given the inputs and options of ``DetectionMetrics``.
 
     ``evaluate(...).summary()`` is what ``compute()`` returns. No other rank takes part, so ``process_group`` and
     ``sync_on_compute`` have no effect.
     """
-    accumulator = Accumulator(Settings.of(options, "evaluate()"))
+    accumulator = new_accumulator(options, "evaluate()")
     if len(accumulator.settings.plans) > 1:
         raise ValueError("evaluate() returns one Evaluation, so expected one iou_type. Call it once for each.")
     accumulator.add(preds, targets)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
 from typing_extensions import Unpack
 
@@ -15,6 +15,7 @@ from .config.options import Options
 from .evaluation.evaluation import Evaluation
 from .exceptions import require
 from .inputs.hugging_face import is_processed_batch
+from .inputs.image_ids import is_keyed_by_id
 from .report.mlflow_keys import MlflowKeys, is_mlflow
 from .session.session import LoaderReport, Session
 from .state.process_groups import in_distributed_run
@@ -44,7 +45,8 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         prefix: Stands after ``val_`` in every key, so that several callbacks can run side by side.
         print_table: Print the per-class table on rank 0.
         log_figures: Send plots to the TensorBoard, Weights & Biases, MLflow and Comet loggers on rank 0.
-        options: Those of :class:`~torchdetmetrics.DetectionMetrics`.
+        options: Those of :class:`~torchdetmetrics.DetectionMetrics`. ``ground_truth`` may also be
+            ``{"val": ..., "test": ...}``, and a list with one for each loader.
     """
 
     def __init__(
@@ -97,21 +99,27 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         self._session.recover_thresholds(trainer.callback_metrics, "val")
 
     def on_validation_epoch_start(self, trainer: Any, pl_module: Any) -> None:
+        self._start("val", trainer)
+
+    def on_test_epoch_start(self, trainer: Any, pl_module: Any) -> None:
+        self._start("test", trainer)
+
+    def _start(self, stage: Literal["val", "test"], trainer: Any) -> None:
         if self._session.sync and trainer.world_size > 1 and not in_distributed_run():
             raise RuntimeError(
                 f"DetectionMetricsCallback gathers the {trainer.world_size} ranks through torch.distributed, but "
                 f"{type(trainer.strategy).__name__} starts no process group, so each rank would score its own shard. "
                 "Validate on one device, or pass sync_on_compute=False to log the shard of rank 0."
             )
-        self._session.start()
-        CastRecorder.install(trainer)
-
-    on_test_epoch_start = on_validation_epoch_start
+        self._session.start(stage)
+        if not self._session.has_ground_truth:
+            CastRecorder.install(trainer)
 
     def on_validation_batch_end(
         self, trainer: Any, pl_module: Any, outputs: Any, batch: Any, batch_idx: int, dataloader_idx: int | None = None
     ) -> None:
-        if (sides := (self._extract or _preds_and_targets)(outputs, batch)) is not None:
+        extract = self._extract or partial(_preds_and_targets, by_id=self._session.has_ground_truth)
+        if (sides := extract(outputs, batch)) is not None:
             preds, targets = sides
             targets = CastRecorder.unrounded(trainer, targets, batch)
             self._session.add(preds, targets, batch=batch, loader=dataloader_idx)
@@ -163,7 +171,7 @@ def _log_values(report: LoaderReport, trainer: Any, pl_module: Any) -> None:
             log(name, value, logger=False)
 
 
-def _preds_and_targets(outputs: Any, batch: Any) -> tuple[Any, Any]:
+def _preds_and_targets(outputs: Any, batch: Any, by_id: bool) -> tuple[Any, Any]:
     if outputs is None:
         raise ValueError(
             "DetectionMetricsCallback expected the step to return its predictions, or "
@@ -175,6 +183,8 @@ def _preds_and_targets(outputs: Any, batch: Any) -> tuple[Any, Any]:
     preds = outputs["preds"] if named else outputs
     if is_processed_batch(batch):
         return preds, batch["labels"]
+    if by_id and (is_keyed_by_id(preds) or isinstance(batch, Mapping)):
+        return preds, batch
     if not isinstance(batch, Sequence) or len(batch) < 2:
         raise ValueError(
             f"DetectionMetricsCallback expected the targets as the batch's second item, found a {type(batch).__name__} "

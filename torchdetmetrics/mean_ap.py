@@ -74,7 +74,7 @@ class MeanAveragePrecision(BaseDetectionMetric):
             lenient=True,
             max_kept_mask_bytes=as_integer("max_kept_mask_bytes", max_kept_mask_bytes, 0),
         )
-        super().__init__(settings, **kwargs)
+        super().__init__(Accumulator(settings), **kwargs)
         self.box_format, self.iou_type, self.backend = box_format, iou_types, backend
         self.iou_thresholds, self.rec_thresholds = thresholds, list(protocol.recall_grid)
         self.max_detection_thresholds = sorted(map(int, _or_default(max_detection_thresholds, COCO.max_detections)))

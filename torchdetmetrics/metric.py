@@ -10,10 +10,11 @@ from torch import Tensor
 
 from .adapters.metric_base import BaseDetectionMetric
 from .analysis.results import summarize
-from .config.settings import Settings
+from .config.options import Options
 from .evaluation.evaluation import Evaluation
 from .geometry import Geometry
 from .protocols import Protocol
+from .session.configure import new_accumulator
 from .state.accumulator import Accumulator
 from .statistics.base import Statistic
 
@@ -28,7 +29,11 @@ class DetectionMetrics(BaseDetectionMetric):
             coordinates; or ``"xywhr"``, ``"cxcywhr"`` (degrees), ``"cxcywha"`` (radians), ``"xyxyxyxy"``,
             ``"rel_xyxyxyxy"``. A ``tv_tensors.BoundingBoxes`` brings its own.
         target_box_format: The targets' format, if it differs from ``box_format``.
-        protocol: ``"coco"``, ``"voc07"``, ``"voc12"``, ``"lvis"``, ``"ultralytics"``, or a
+        ground_truth: The annotations of the whole data set, which are then looked up by image id: a path, the result
+            of :func:`~torchdetmetrics.files.read`, a COCO dict or a ``COCO`` object. Of the targets only ``image_id``
+            is read, and predictions are in original pixels. It supplies the default protocol and class names.
+        category_ids: With ``ground_truth``, the category id of each predicted label, if the two differ.
+        protocol: ``"coco"`` (the default), ``"voc07"``, ``"voc12"``, ``"lvis"``, ``"ultralytics"``, or a
             :class:`~torchdetmetrics.protocols.Protocol`. It supplies the defaults of the next three.
         iou_thresholds: Any number of values in [0, 1].
         max_detections: Any number of caps. AP uses the largest; ``()`` is no cap.
@@ -55,7 +60,9 @@ class DetectionMetrics(BaseDetectionMetric):
         iou_type: str | Geometry | Sequence[str | Geometry] = "bbox",
         box_format: str | None = None,
         target_box_format: str | None = None,
-        protocol: str | Protocol = "coco",
+        ground_truth: Any = None,
+        category_ids: Sequence[int] | Mapping[int, int] | None = None,
+        protocol: str | Protocol | None = None,
         iou_thresholds: float | Iterable[float] | None = None,
         max_detections: int | Iterable[int] | None = None,
         area_ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -72,10 +79,12 @@ class DetectionMetrics(BaseDetectionMetric):
         process_group: Any = None,
         sync_on_compute: bool = True,
     ) -> None:
-        settings = Settings(
+        options = Options(
             iou_type=iou_type,
             box_format=box_format,
             target_box_format=target_box_format,
+            ground_truth=ground_truth,
+            category_ids=category_ids,
             protocol=protocol,
             iou_thresholds=iou_thresholds,
             max_detections=max_detections,
@@ -91,18 +100,20 @@ class DetectionMetrics(BaseDetectionMetric):
             dataset_size=dataset_size,
             prediction_frame=prediction_frame,
         )
-        super().__init__(settings, process_group=process_group, sync_on_compute=sync_on_compute)
+        accumulator = new_accumulator(options, "DetectionMetrics")
+        super().__init__(accumulator, process_group=process_group, sync_on_compute=sync_on_compute)
 
-    def update(self, preds: Any, targets: Any) -> None:
+    def update(self, preds: Any, targets: Any = None) -> None:
         """Add a batch: each side is a list with one dict per image, a dict of padded tensors, or a reader's result.
 
+        With ``ground_truth``, the targets may be the image ids alone, or the predictions ``{image_id: prediction}``.
         Keys, shapes and dtypes are checked here, and the state is unchanged if that raises. Values are checked in
         ``compute()``, so that this call needs no host sync.
         """
         self._update(preds, targets)
 
     @torch.jit.unused
-    def forward(self, preds: Any, targets: Any) -> dict[str, Tensor]:
+    def forward(self, preds: Any, targets: Any = None) -> dict[str, Tensor]:
         """Add a batch as ``update()`` does, and return the result of this batch alone, on this rank alone."""
         return self._forward(preds, targets)
 

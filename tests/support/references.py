@@ -1,6 +1,7 @@
 """pycocotools as the oracle, fed the same dicts as the metric. Boxes are xywh."""
 
 import contextlib
+import copy
 import io
 
 import numpy as np
@@ -30,6 +31,17 @@ def annotations(samples, iou_type="bbox"):
                     record[name] = sample[key][row].item()
             records.append(record)
     return records
+
+
+def finished(path, results, iou_type):
+    """The summarized COCOeval of an annotation file and a list of results."""
+    with contextlib.redirect_stdout(io.StringIO()):
+        truth = COCO(path)
+        evaluator = COCOeval(truth, truth.loadRes(copy.deepcopy(results)), iou_type)
+        evaluator.evaluate()
+        evaluator.accumulate()
+        evaluator.summarize()
+    return evaluator
 
 
 def run_pycocotools(preds, targets, iou_type="bbox", similarity=None, **parameters):

@@ -16,7 +16,6 @@ from torchmetrics import Metric
 
 from ..analysis.checks import checked_results
 from ..analysis.results import Results
-from ..config.settings import Settings
 from ..ops.devices import working_device
 from ..state.accumulator import Accumulator
 from ..state.process_groups import group_from_stored, group_to_stored
@@ -32,9 +31,9 @@ class BaseDetectionMetric(Metric):
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
 
-    def __init__(self, settings: Settings, **base_options: Any) -> None:
+    def __init__(self, accumulator: Accumulator, **base_options: Any) -> None:
         super().__init__(**base_options)
-        self._accumulator = Accumulator(settings)
+        self._accumulator = accumulator
 
     def _summary(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
         """Return the result of ``compute()`` for these batches, and with ``sync`` for those of all ranks."""
@@ -51,7 +50,7 @@ class BaseDetectionMetric(Metric):
 
     @torch.compiler.disable
     def _forward(self, preds: Any, targets: Any) -> dict[str, Any]:
-        batch = Accumulator(self._accumulator.settings, self._accumulator.read(preds, targets))
+        batch = self._accumulator.with_batches(self._accumulator.read(preds, targets))
         result = self._summary(batch, self.dist_sync_on_step)
         self._accumulator.extend(batch.batches)
         vars(self)["_update_count"] += 1
@@ -74,7 +73,7 @@ class BaseDetectionMetric(Metric):
                 f"merge_state: expected another {type(self).__name__}, found {type(incoming_state).__name__}."
             )
         own, other = self._accumulator, incoming_state._accumulator
-        if len({each.settings.matching_signature(bound_values=True) for each in (own, other)}) > 1:
+        if len({each.signature(bound_values=True) for each in (own, other)}) > 1:
             raise ValueError("merge_state: the two metrics match under different options. Construct them alike.")
         own.extend(list(other.batches))
         self._update_count += incoming_state._update_count

@@ -17,12 +17,12 @@ from ..structures.box_formats import FORMATS
 
 
 class MatchingOptions(TypedDict, total=False):
-    """All of :class:`Options` but the score threshold, for functions that take it as an argument of their own."""
+    """Those of :class:`Options` that also apply to a drawing, which is given its targets and its score threshold."""
 
     iou_type: str | Geometry | Sequence[str | Geometry]
     box_format: str | None
     target_box_format: str | None
-    protocol: str | Protocol
+    protocol: str | Protocol | None
     iou_thresholds: float | Iterable[float] | None
     max_detections: int | Iterable[int] | None
     area_ranges: Mapping[str, tuple[float, float]] | None
@@ -43,12 +43,14 @@ class Options(MatchingOptions, total=False):
     """The keyword arguments that every interface shares. :class:`~torchdetmetrics.DetectionMetrics` documents them."""
 
     score_threshold: float | None
+    ground_truth: Any
+    category_ids: Sequence[int] | Mapping[int, int] | None
 
 
 def raise_for_unknown(options: Mapping[str, Any], caller: str) -> None:
     """Refuse a keyword argument of ``caller`` that is no option, and name the nearest one that is."""
-    known = list(Options.__annotations__)
-    for name in options.keys() - known:
+    for name in options.keys() - {*MatchingOptions.__annotations__, "score_threshold"}:
+        known = [each for each in Options.__annotations__ if each != name]
         close = difflib.get_close_matches(name, known, 1)
         fix = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(known)}."
         raise TypeError(f"{caller} has no option {name!r}. {fix}")
@@ -113,6 +115,7 @@ def _unless_none(check: Check) -> Check:
 CHECKS: dict[str, Check] = {
     "box_format": _unless_none(as_box_format),
     "target_box_format": _unless_none(as_box_format),
+    "protocol": lambda name, value: "coco" if value is None else value,
     "iou_thresholds": _unless_none(as_thresholds),
     "max_detections": _unless_none(as_caps),
     "area_ranges": _unless_none(as_area_ranges),

@@ -14,6 +14,7 @@ from ..config.settings import Settings
 from ..geometry import Geometry
 from ..geometry.mask_rle import Encoded, as_text
 from ..inputs.parse import read_side
+from ..ops.arguments import as_category_ids
 from ..ops.atomic_write import write_atomically
 from ..ops.devices import CPU, no_grad_no_autocast
 from ..structures.box_formats import is_relative, to_xywh
@@ -47,9 +48,7 @@ def write_coco_results(
     if others := [plan.geometry.name for plan in settings.plans if plan.geometry.shape_kind not in _SHAPE_KINDS]:
         raise ValueError(f"iou_type: COCO's results hold boxes, masks and keypoints, found {others[0]!r}.")
     ids = [each.item() if hasattr(each, "item") else each for each in image_ids]
-    mapping = None
-    if category_ids is not None:
-        mapping = dict(category_ids.items() if isinstance(category_ids, Mapping) else enumerate(category_ids))
+    mapping = None if category_ids is None else as_category_ids("category_ids", category_ids)
     parts, seen = [], 0
     with no_grad_no_autocast():
         for batch in _batches(preds):

@@ -104,6 +104,11 @@ class Geometry(ABC):
         """Check shapes, and boil down whatever is too large to keep. This is called in ``update()``."""
         return batch
 
+    @property
+    def reduces(self) -> bool:
+        """Return whether :meth:`reduce` does anything, and so needs the targets in ``update()``."""
+        return type(self).reduce is not Geometry.reduce
+
     @abstractmethod
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
         """Measure the pairs that can match. This is called in ``compute()``, on rows without padding."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from pathlib import PurePath
 from typing import Any
@@ -16,30 +17,34 @@ from .fields import Field, as_numbers, as_tensor, is_usable
 from .per_image import PerImageSource
 from .source import Source
 
+Ids = list[Tensor | list[int | str]]  # runs of image ids, on a device or on the host
 
-def read_ids(source: Source, lenient: bool) -> list[Tensor | list[int | str]] | None:
+
+def read_ids(source: Source, lenient: bool) -> Ids | None:
     """Return the image ids, if every image has one. With ``lenient``, an unusable id counts as none."""
     try:
-        return _ids(source) if "image_id" in source.keys else None
+        values = source.per_image("image_id") if "image_id" in source.keys else [None]
+        if not isinstance(values, Tensor) and any(value is None for value in values):
+            return None
+        return as_ids(values, lambda image: source.place(image, "image_id"))
     except (TypeError, ValueError):
         if lenient:
             return None
         raise
 
 
-def _ids(source: Source) -> list[Tensor | list[int | str]] | None:
-    """Return the ids as one run. Tensors stay on their device where possible, which saves a host sync."""
-    values = source.per_image("image_id")
+def as_ids(values: Sequence[Any] | Tensor, place: Callable[[int], str]) -> Ids:
+    """Return each image's id as one run. Tensors stay on their device where possible, which saves a host sync."""
     if isinstance(values, Tensor):
         if _are_ids(values, len(values)):
             return [values.reshape(-1).to(torch.int64, copy=True)]
-    elif any(value is None for value in values):
-        return None
+    elif set(map(type, values)) <= {int} and max(map(abs, values), default=0) < 1 << 63:
+        return [list(values)]
     elif all(isinstance(value, Tensor) and _are_ids(value, 1) for value in values):
         alike = len({(value.shape, value.device) for value in values}) == 1
         if alike:
             return [torch.stack(list(values)).view(-1).long()]
-    return [[_host_id(value, source.place(image, "image_id")) for image, value in enumerate(values)]]
+    return [[_host_id(value, place(image)) for image, value in enumerate(values)]]
 
 
 def _are_ids(values: Tensor, count: int) -> bool:

@@ -27,8 +27,8 @@ def prepare(batch: Batch) -> PreparedBatch:
     """Return the batch ready for matching. This takes one host sync if there is nothing to drop or to sort."""
     scores = batch.preds.columns["scores"]
     scores = scores if scores.is_floating_point() else scores.double()
-    preds = batch.preds.with_columns(labels=_integer_labels(batch.preds, "preds"), scores=scores)
-    targets = batch.targets.with_columns(labels=_integer_labels(batch.targets, "targets"))
+    preds = batch.preds.with_columns(labels=integer_labels(batch.preds, "preds"), scores=scores)
+    targets = batch.targets.with_columns(labels=integer_labels(batch.targets, "targets"))
     image, object_image = preds.image_of_rows(), targets.image_of_rows()
 
     zero = image.new_zeros(())
@@ -76,7 +76,8 @@ def _select(side: Instances, rows: Tensor, counts: list[int]) -> Instances:
     return replace(side, columns={key: take(column, rows) for key, column in side.columns.items()}, counts=counts)
 
 
-def _integer_labels(side: Instances, name: str) -> Tensor:
+def integer_labels(side: Instances, name: str) -> Tensor:
+    """Return the labels of the side with this name as int64, and raise for a fraction."""
     labels = side.columns["labels"]
     if labels.is_floating_point() and len(bad := nonzero_rows(labels.frac() != 0)):
         problem = f"expected whole numbers, found {float(labels[bad[0]]):.6g}. Check that these are not the scores."

@@ -55,3 +55,9 @@ def as_class_names(name: str, names: Any) -> dict[int, str]:
         if not isinstance(key, Integral) or int(key) < 0:
             raise ValueError(f"{name}: expected {{id: name}} with integer ids from 0 up, found the key {key!r}.")
     return {int(key): str(value) for key, value in pairs}
+
+
+def as_category_ids(name: str, ids: Any) -> dict[int, int]:
+    """Return a list of category ids, or a mapping from a model's labels to them, as the latter."""
+    pairs = ids.items() if isinstance(ids, Mapping) else enumerate(as_list(ids))
+    return {as_integer(name, label, 0): as_integer(name, category_id, 0) for label, category_id in pairs}

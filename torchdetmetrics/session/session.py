@@ -17,7 +17,6 @@ import torch
 from ..analysis.checks import checked_results
 from ..analysis.results import Results, geometry_prefix, summarize
 from ..config.options import Options
-from ..config.settings import Settings
 from ..exceptions import DetectionWarning
 from ..inputs.hugging_face import with_pixel_masks
 from ..state.accumulator import Accumulator
@@ -27,14 +26,18 @@ from ..state.process_groups import group_from_stored, group_to_stored
 from ..state.serialization import (
     evaluation_from_stored,
     evaluation_to_stored,
+    ground_truth_from_stored,
+    ground_truth_to_stored,
     settings_from_stored,
     settings_to_stored,
 )
+from .configure import configure
 
 # A validation chooses the score threshold, and a test takes it over. A trial, such as Lightning's sanity check, raises
 # for bad targets and leaves no trace.
 Purpose = Literal["validation", "test", "trial"]
 _CHECKPOINT_VERSION = 1
+_STAGES = ("val", "test")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,20 +67,29 @@ class Session:
     """
 
     def __init__(self, options: Options, caller: str, prefix: str = "") -> None:
-        self.settings, self.prefix = Settings.of(options, caller), prefix
+        sources = _sources_by_stage(options.get("ground_truth"))
+        distinct = {id(source): source for own in sources.values() for source in own}
+        self.settings, self._truths = configure(options, caller, list(distinct.values()))
+        self._truth_numbers = {stage: [[*distinct].index(id(each)) for each in own] for stage, own in sources.items()}
+        self.prefix, self._stage = prefix, "val"
         self.group, self.sync = options.get("process_group"), options.get("sync_on_compute", True)
         self.results: list[list[Results]] = []
         self._accumulators: dict[int | None, Accumulator] = {}
         self._thresholds: dict[str, float] = {}  # by the name of the geometry
 
-    def start(self) -> None:
+    @property
+    def has_ground_truth(self) -> bool:
+        """Return whether the targets are looked up by image id."""
+        return bool(self._truths)
+
+    def start(self, stage: Literal["val", "test"] = "val") -> None:
         """Begin a run, and forget the batches of any that was cut short."""
-        self._accumulators = {}
+        self._accumulators, self._stage = {}, stage
 
     def add(self, preds: Any, targets: Any, *, batch: Any = None, loader: int | None = None) -> None:
         """Add a batch of the n-th ``loader``, or of the only stream. The whole ``batch`` may hold pixel masks."""
         if loader not in self._accumulators:
-            self._accumulators[loader] = Accumulator(self.settings)
+            self._accumulators[loader] = self._new_accumulator(loader)
         self._accumulators[loader].add(preds, with_pixel_masks(targets, batch))
 
     def finish(self, purpose: Purpose, loaders: Any = None, count: int = 1) -> None:
@@ -134,6 +146,9 @@ class Session:
             "prefix": self.prefix,
             "process_group": group_to_stored(self.group),
             "sync_on_compute": self.sync,
+            "stage": self._stage,
+            "ground_truths": list(map(ground_truth_to_stored, self._truths)),
+            "ground_truth_numbers": self._truth_numbers,
             "checkpoint": self.state_dict(),
             "batches": {loader: each.stored() for loader, each in self._accumulators.items()},
             "results": [
@@ -149,10 +164,23 @@ class Session:
         )
         session = Session(ranks, "A stored session", stored["prefix"])
         session.settings = settings_from_stored(stored["options"])
+        session._stage, session._truth_numbers = stored["stage"], stored["ground_truth_numbers"]
+        session._truths = list(filter(None, map(ground_truth_from_stored, stored["ground_truths"])))
         session.load_state_dict(stored["checkpoint"])
         session._accumulators = {loader: Accumulator.restored(each) for loader, each in stored["batches"].items()}
         session.results = [[Results(*evaluation_from_stored(each)) for each in own] for own in stored["results"]]
         return session
+
+    def _new_accumulator(self, loader: int | None) -> Accumulator:
+        if not self._truths:
+            return Accumulator(self.settings)
+        numbers = self._truth_numbers.get(self._stage, [])
+        if len(numbers) != 1 and (loader or 0) >= len(numbers):
+            raise ValueError(
+                f"ground_truth: expected one for loader {loader or 0} of the {self._stage!r} stage, found "
+                f"{len(numbers)} for that stage. Pass {{'val': ..., 'test': ...}}, with a list for several loaders."
+            )
+        return Accumulator(self.settings, ground_truth=self._truths[numbers[(loader or 0) % len(numbers)]])
 
     def _at_validation_threshold(self, results: Results) -> Results:
         threshold = self._thresholds.get(results.plan.geometry.name)
@@ -168,10 +196,18 @@ class Session:
         results = []
         for place, stream in enumerate(streams):
             shard = shard_of_loader(loaders[place]) if len(loaders) == len(streams) else None
-            accumulator = accumulators.get(stream) or Accumulator(self.settings)
+            accumulator = accumulators.get(stream) or self._new_accumulator(stream)
             matches = accumulator.matches(sync=self.sync, group=self.group, shard=shard)
             results.append(checked_results(matches, self.settings))
         return results
+
+
+def _sources_by_stage(given: Any) -> dict[str, list[Any]]:
+    """A ground truth is one for all, or ``{"val": ..., "test": ...}``. Each is one for all loaders, or a list."""
+    if given is None:
+        return {}
+    by_stage = given if isinstance(given, Mapping) and set(given) <= {*_STAGES} else dict.fromkeys(_STAGES, given)
+    return {stage: list(own) if isinstance(own, (list, tuple)) else [own] for stage, own in by_stage.items()}
 
 
 def _loader_suffix(number: int) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,20 +17,28 @@ from ..inputs.parse import read_batch
 from ..matching.matches import Matches
 from ..ops.devices import CPU, budget, no_grad_no_autocast, slices_within
 from ..structures.instances import Batch
-from .deduplication.order import image_order
+from .deduplication.order import image_order, without_repeats
 from .deduplication.samplers import Delivery, Shard
 from .frame_choice import choose_frame
 from .gather import gather_matches
-from .local_matches import match_batches
+from .ground_truth import GroundTruth
+from .local_matches import match_batches, naming_images
 from .process_groups import in_distributed_run, usable_group, world_size
 from .serialization import state_from_stored, state_to_stored
 
 
 class Accumulator:
-    """Batches that are never changed once stored, so that adding, merging and evaluating cannot lose any."""
+    """Batches that are never changed once stored, so that adding, merging and evaluating cannot lose any.
 
-    def __init__(self, settings: Settings, batches: Sequence[Batch] = ()) -> None:
-        self.settings = settings
+    With a ``ground_truth``, a batch keeps only its images' ids until it is matched, unless a geometry needs the targets
+    in ``update()``.
+    """
+
+    def __init__(
+        self, settings: Settings, batches: Sequence[Batch] = (), ground_truth: GroundTruth | None = None
+    ) -> None:
+        self.settings, self.ground_truth = settings, ground_truth
+        self._attaches_late = not any(plan.geometry.reduces for plan in settings.plans)
         self.batches: list[Batch] = []
         self.device = CPU
         self._kept_mask_bytes = 0
@@ -38,13 +46,20 @@ class Accumulator:
 
     def stored(self) -> dict[str, Any]:
         """Return the state as plain values and tensors, for :meth:`restored`."""
-        return state_to_stored(self.batches, self.settings)
+        return state_to_stored(self.batches, self.settings, self.ground_truth)
 
     @staticmethod
     def restored(stored: dict[str, Any]) -> Accumulator:
         """Return the accumulator whose state this or an earlier release has stored."""
-        batches, settings = state_from_stored(stored)
-        return Accumulator(settings, batches)
+        return Accumulator(*state_from_stored(stored))
+
+    def with_batches(self, batches: Sequence[Batch]) -> Accumulator:
+        """Return an accumulator like this one that holds other batches."""
+        return Accumulator(self.settings, batches, self.ground_truth)
+
+    def signature(self, bound_values: bool) -> str:
+        """Return text that is equal for accumulators whose batches can be merged."""
+        return f"{self.settings.matching_signature(bound_values)} {self.ground_truth and self.ground_truth.signature}"
 
     def add(self, preds: Any, targets: Any) -> None:
         """Check and store the arguments of ``update()``. If that raises, the state is as it was."""
@@ -52,9 +67,12 @@ class Accumulator:
 
     def read(self, preds: Any, targets: Any) -> list[Batch]:
         """Return the arguments of ``update()`` as batches to store, none larger than a chunk."""
-        settings = self.settings
+        settings, truth = self.settings, self.ground_truth
         with no_grad_no_autocast(inference=True):
-            batch = read_batch(preds, targets, settings.input_spec)
+            batch = (read_batch if truth is None else truth.read)(preds, targets, settings.input_spec)
+            if truth is not None and not self._attaches_late:
+                with naming_images(batch, sum(map(len, self.batches))):
+                    batch = truth.attach(batch)
             self._check_formats(batch)
             if settings.nms_threshold is not None:
                 batch = replace(batch, preds=suppress(batch.preds, settings.nms_threshold))
@@ -86,17 +104,32 @@ class Accumulator:
         delivery = Delivery.here(list(map(len, self.batches)), shard)
         with no_grad_no_autocast(inference=True):
             batches = self.batches or [self._reduce(read_batch([], [], settings.input_spec))]
+            late = self.ground_truth if self._attaches_late else None
+            match = partial(match_batches, batches, settings, self.device, late)
             if sync and world_size(group) > 1:
-                match = partial(match_batches, batches, settings, self.device, fingerprints=True)
-                merged, deliveries = gather_matches(match, delivery, settings, group, self.device)
+                signature = self.signature(bound_values=False)
+                merged, deliveries = gather_matches(partial(match, True), delivery, signature, group, self.device)
             else:
-                merged, deliveries = match_batches(batches, settings, self.device, fingerprints=False), [delivery]
-            order = image_order(merged.padded[0], settings.plans[0].lanes, deliveries, settings.dataset_size)
+                merged, deliveries = match(False), [delivery]
+            order = self._image_order(merged.padded[0], deliveries, lambda: match(True).padded[0])
             padded, original = (
                 [matches.without_fingerprints().select_images(order) for matches in frame]
                 for frame in (merged.padded, merged.original)
             )
             return choose_frame(padded, original, settings.plans, settings.prediction_frame) if original else padded
+
+    def _image_order(
+        self, merged: Matches, deliveries: Sequence[Delivery], with_fingerprints: Callable[[], Matches]
+    ) -> np.ndarray:
+        """Return the rows of the images that count. One process takes fingerprints only if it has repeats to judge."""
+        lanes = self.settings.plans[0].lanes
+        if self.ground_truth is None or merged.ids is None:
+            return image_order(merged, lanes, deliveries, self.settings.dataset_size)
+        first = np.unique(merged.ids, return_index=True)[1]
+        if self.settings.lenient or len(first) == len(merged.ids):
+            return first
+        merged = merged if len(deliveries) > 1 else with_fingerprints()
+        return without_repeats(merged, lanes, image_order(merged, lanes, deliveries, None, judge_ids=False))
 
     def _check_formats(self, batch: Batch) -> None:
         for name, side in (("preds", batch.preds), ("targets", batch.targets)):

@@ -19,6 +19,7 @@ from ..matching.match_batch import match_batch
 from ..matching.matches import Findings, Matches
 from ..ops.devices import budget
 from ..structures.instances import Batch
+from .ground_truth import GroundTruth
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,15 +40,21 @@ class MatchesByFrame:
 
 
 def match_batches(
-    batches: Sequence[Batch], settings: Settings, device: torch.device, fingerprints: bool
+    batches: Sequence[Batch], settings: Settings, device: torch.device, truth: GroundTruth | None, fingerprints: bool
 ) -> MatchesByFrame:
-    """Return the matches of one or more batches. With ``fingerprints``, ranks can compare their images."""
+    """Return the matches of one or more batches, whose targets are yet to come from any ground ``truth``.
+
+    With ``fingerprints``, ranks can compare their images.
+    """
     chunks, first = [], 0
     for parts in _chunks(batches, budget(device).rows):
         batch = Batch.concat([part.to(device) for part in parts])
-        with _naming_images(batch, first):
+        if truth is not None:
+            with naming_images(batch, first):
+                batch = truth.attach(batch)
+        with naming_images(batch, first):
             prepared = prepare(batch)
-        with _naming_images(prepared.batch, first):
+        with naming_images(prepared.batch, first):
             chunks.append(_match_chunk(prepared, settings, fingerprints))
         first += len(batch)
     return MatchesByFrame.concat(chunks)
@@ -83,7 +90,7 @@ def _chunks(batches: Sequence[Batch], limit: int) -> Iterator[list[Batch]]:
 
 
 @contextmanager
-def _naming_images(batch: Batch, first: int) -> Iterator[None]:
+def naming_images(batch: Batch, first: int) -> Iterator[None]:
     """Say which image a bad row belongs to. ``first`` images came before this batch."""
     try:
         yield

@@ -14,12 +14,14 @@ import numpy as np
 from torch import Tensor
 
 from ..config.settings import Settings
+from ..geometry.mask_rle import as_text, compressed
 from ..geometry.units import AngleStats, UnitStats
 from ..matching.matches import Detections, Findings, Images, MatchedLanes, Matches, Objects
 from ..ops.devices import CPU, upload
 from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
 from ..structures.rows import Rows
+from .ground_truth import GroundTruth
 from .migrations import VERSION, Stored, migrated
 from .safe_loading import allow_in_torch_load
 
@@ -125,7 +127,20 @@ def settings_from_stored(stored: Stored) -> Settings:
     return Settings(**public, **_to_fields(stored, _PRIVATE_OPTIONS))
 
 
-def state_to_stored(batches: Sequence[Batch], settings: Settings) -> dict[str, Any]:
+def ground_truth_to_stored(truth: GroundTruth | None) -> dict[str, Any] | None:
+    """Return the whole ground truth, so that what is stored needs no file."""
+    if truth is None:
+        return None
+    masks = truth.targets.masks and [[as_text(compressed(mask)) for mask in image] for image in truth.targets.masks]
+    return {"targets": _side_to_stored(truth.targets) | {"masks": masks}, "category_ids": truth.category_ids}
+
+
+def ground_truth_from_stored(stored: Stored | None) -> GroundTruth | None:
+    """Return the ground truth that :func:`ground_truth_to_stored` was given."""
+    return None if stored is None else GroundTruth(_side_from_stored(stored["targets"]), stored["category_ids"])
+
+
+def state_to_stored(batches: Sequence[Batch], settings: Settings, truth: GroundTruth | None) -> dict[str, Any]:
     """Return a metric's state. Its tensors stay on their device."""
     stored = [
         (
@@ -135,11 +150,12 @@ def state_to_stored(batches: Sequence[Batch], settings: Settings) -> dict[str, A
         )
         for batch in batches
     ]
-    return {"version": VERSION, "options": settings_to_stored(settings), "batches": stored}
+    options = settings_to_stored(settings)
+    return {"version": VERSION, "options": options, "batches": stored, "ground_truth": ground_truth_to_stored(truth)}
 
 
-def state_from_stored(stored: Stored) -> tuple[list[Batch], Settings]:
-    """Return the batches and settings of a metric that this or an earlier release has stored."""
+def state_from_stored(stored: Stored) -> tuple[Settings, list[Batch], GroundTruth | None]:
+    """Return the settings, batches and ground truth of a metric that this or an earlier release has stored."""
     stored = migrated(stored, "metric")
     batches = [
         Batch(
@@ -149,7 +165,7 @@ def state_from_stored(stored: Stored) -> tuple[list[Batch], Settings]:
         )
         for preds, targets, edges in stored["batches"]
     ]
-    return batches, settings_from_stored(stored["options"])
+    return settings_from_stored(stored["options"]), batches, ground_truth_from_stored(stored.get("ground_truth"))
 
 
 def matches_to_stored(matches: Matches) -> tuple[dict[str, Tensor], dict[str, Any]]:

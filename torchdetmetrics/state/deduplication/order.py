@@ -15,12 +15,16 @@ from .padding import cut_to_size, without_padding
 from .samplers import Delivery, Shard
 
 _SAME_SEQUENCE = 0.95  # the share of images whose predictions must nearly agree, since a GPU's may vary
+_CLEARLY_DIFFERENT = 3  # times the distance within which predictions nearly agree
 
 
-def image_order(merged: Matches, lanes: Lanes, deliveries: Sequence[Delivery], dataset_size: int | None) -> np.ndarray:
+def image_order(
+    merged: Matches, lanes: Lanes, deliveries: Sequence[Delivery], dataset_size: int | None, judge_ids: bool = True
+) -> np.ndarray:
     """Return the rows of ``merged.images`` that count, by id or else by their position in the data set.
 
-    The rows lie rank after rank. Within one process every image counts.
+    The rows lie rank after rank. Within one process every image counts. Without ``judge_ids``, an id that is repeated
+    other than as padding is left to the caller.
     """
     order = np.arange(len(merged.images))
     if len(deliveries) > 1 and len(order):
@@ -30,13 +34,32 @@ def image_order(merged: Matches, lanes: Lanes, deliveries: Sequence[Delivery], d
         if _follow_samplers(shards, counts):
             order = _by_samplers(shards, counts[0])
         else:
-            order = _by_content(Likeness(merged, lanes), deliveries, counts, size)
+            order = _by_content(Likeness(merged, lanes), deliveries, counts, size, judge_ids)
         if size is not None and len(order) > size:
             warn(
                 f"The ranks saw {len(order)} images of a data set of {size}, which a sampler's padding does not "
                 "explain, so all of them count. Call reset() after each epoch, and give each target an 'image_id'."
             )
     return order if merged.ids is None else order[np.argsort(merged.ids[order], kind="stable")]
+
+
+def without_repeats(merged: Matches, lanes: Lanes, order: np.ndarray) -> np.ndarray:
+    """Return the first of each id among rows in ``order`` of their ids, which name the images of a ground truth.
+
+    Raises:
+        ValueError: An id is repeated with clearly different predictions.
+    """
+    assert merged.ids is not None
+    ids, first, number = np.unique(merged.ids[order], return_index=True, return_inverse=True)
+    repeats = np.flatnonzero(first[number] != np.arange(len(order)))
+    distances = Likeness(merged, lanes).distance(order[repeats], order[first[number[repeats]]])
+    if len(clashes := np.unique(number[repeats[distances > _CLEARLY_DIFFERENT]])):
+        raise ValueError(
+            f"With ground_truth, expected one set of predictions for each image, found clearly different ones for "
+            f"{len(clashes)} of them, such as image_id {ids[clashes[0]].item()!r}. If they are of tiles or altered "
+            "copies, merge them into one prediction in original pixels. Between epochs, call reset()."
+        )
+    return order[first]
 
 
 def _follow_samplers(shards: Sequence[Shard], counts: Sequence[int]) -> bool:
@@ -53,7 +76,9 @@ def _by_samplers(shards: Sequence[Shard], count: int) -> np.ndarray:
     return real[np.unique(position.ravel()[real], return_index=True)[1]]  # Model-parallel replicas share positions.
 
 
-def _by_content(likeness: Likeness, deliveries: Sequence[Delivery], counts: list[int], size: int | None) -> np.ndarray:
+def _by_content(
+    likeness: Likeness, deliveries: Sequence[Delivery], counts: list[int], size: int | None, judge_ids: bool
+) -> np.ndarray:
     batch_sizes, world = [delivery.batch_sizes for delivery in deliveries], len(deliveries)
     possible = dealings(batch_sizes, by_batch=any(delivery.by_batch for delivery in deliveries))
     order = None
@@ -68,8 +93,8 @@ def _by_content(likeness: Likeness, deliveries: Sequence[Delivery], counts: list
             return _of_one_rank(likeness, batch_sizes[0], world, size)
         if size is None:
             order = without_padding(likeness, possible)
-    rank = np.repeat(np.arange(world), counts)
-    return _each_id_once(likeness, possible[0].order if order is None else order, rank)
+    order = possible[0].order if order is None else order
+    return _each_id_once(likeness, order, np.repeat(np.arange(world), counts)) if judge_ids else order
 
 
 def _same_predictions(likeness: Likeness, rows: np.ndarray) -> bool:

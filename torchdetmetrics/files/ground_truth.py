@@ -1,0 +1,49 @@
+"""Turns the option ``ground_truth`` into the targets that a metric looks up by image id."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..config.settings import Settings
+from ..geometry.base import Geometry
+from ..geometry.units import is_relative_side
+from ..inputs.parse import read_side
+from ..ops.arguments import as_category_ids
+from ..state.ground_truth import GroundTruth
+from ..structures.box_formats import is_relative
+from ..structures.instances import Instances
+from .reading import Files, read
+
+
+def read_ground_truth(given: Any, geometries: Sequence[Geometry]) -> Files | Instances:
+    """Return the shapes of all these geometries, given whatever ``read()`` takes or returns."""
+    if isinstance(given, (Files, Instances)):
+        return given
+    by_kind = {geometry.shape_kind: geometry for geometry in geometries}
+    # Reading boxes also derives them from other shapes where a file has none, so those columns are merged last.
+    kinds = sorted(by_kind, key=lambda kind: (kind != "masks", kind != "keypoints"))
+    first, *others = (read(given, iou_type=by_kind[kind]) for kind in kinds)
+    for other in others:
+        targets = replace(first.targets.with_columns(**other.targets.columns), box_format=other.targets.box_format)
+        first = replace(first, targets=targets)
+    return first
+
+
+def load_ground_truth(given: Any, settings: Settings, category_ids: Any = None) -> GroundTruth:
+    """Return the ground truth as a metric with these settings reads it."""
+    loaded = read_ground_truth(given, [plan.geometry for plan in settings.plans])
+    targets = loaded.targets if isinstance(loaded, Files) else loaded
+    if targets.image_ids is None:
+        raise ValueError("ground_truth: expected images with ids, found predictions. Pass the targets of read().")
+    mapping = None if category_ids is None else as_category_ids("category_ids", category_ids)
+    checked = read_side("targets", targets.to("cpu"), settings.input_spec)
+    if is_relative_side(checked) and not is_relative(settings.input_spec.box_format) and not settings.input_spec.masks:
+        unsized = checked.sizes().isnan().any(1)[checked.image_of_rows()]
+        if unsized.any():
+            raise ValueError(
+                "ground_truth: its boxes are relative and predictions are in pixels, which needs each image's size; "
+                "found none. Pass ground_truth=read(path, image_sizes=...), or a 'rel_' box_format."
+            )
+    return GroundTruth(checked, None if settings.class_agnostic else mapping)
