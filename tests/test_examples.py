@@ -43,6 +43,12 @@ def test_torchrun(run):
     assert len(values("map", output)) == 2 and "33 images" in output
 
 
+def test_trainer_learns(run):
+    output = run("train_trainer.py", "--epochs", 2, "--images", 400)
+    first, last = values("eval_map", output)
+    assert first < last and last > 0.02 and "101 images" in output and "checkpoint-100" in output
+
+
 def test_flood_warning(run):
     output = run("flood_warning.py")
     assert "Generated" in output and "No score threshold gives" in output

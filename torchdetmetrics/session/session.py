@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
@@ -21,8 +21,9 @@ from ..exceptions import DetectionWarning
 from ..inputs.hugging_face import with_pixel_masks
 from ..state.accumulator import Accumulator
 from ..state.deduplication.samplers import shard_of_loader
+from ..state.frame_choice import choose_frame
 from ..state.migrations import check_version
-from ..state.process_groups import group_from_stored, group_to_stored
+from ..state.process_groups import group_from_stored, group_to_stored, in_distributed_run
 from ..state.serialization import (
     evaluation_from_stored,
     evaluation_to_stored,
@@ -74,7 +75,9 @@ class Session:
         self.prefix, self._stage = prefix, "val"
         self.group, self.sync = options.get("process_group"), options.get("sync_on_compute", True)
         self.results: list[list[Results]] = []
+        self._place, self._run_settings = 0, self.settings
         self._accumulators: dict[int | None, Accumulator] = {}
+        self._in_padded_frame: dict[int | None, Accumulator] = {}  # the same batches under their second reading
         self._thresholds: dict[str, float] = {}  # by the name of the geometry
 
     @property
@@ -82,15 +85,47 @@ class Session:
         """Return whether the targets are looked up by image id."""
         return bool(self._truths)
 
-    def start(self, stage: Literal["val", "test"] = "val") -> None:
-        """Begin a run, and forget the batches of any that was cut short."""
-        self._accumulators, self._stage = {}, stage
+    def map_labels(self, category_ids: Mapping[int, int] | None) -> None:
+        """Set the option ``category_ids``, for a front end that derives it from the ground truth's class names."""
+        self._truths = [replace(truth, category_ids=category_ids) for truth in self._truths]
 
-    def add(self, preds: Any, targets: Any, *, batch: Any = None, loader: int | None = None) -> None:
-        """Add a batch of the n-th ``loader``, or of the only stream. The whole ``batch`` may hold pixel masks."""
-        if loader not in self._accumulators:
-            self._accumulators[loader] = self._new_accumulator(loader)
-        self._accumulators[loader].add(preds, with_pixel_masks(targets, batch))
+    def require_process_group(self, world_size: int, launcher: str) -> None:
+        """Refuse to run on several ranks that cannot be gathered."""
+        if self.sync and world_size > 1 and not in_distributed_run():
+            raise RuntimeError(
+                f"The metrics of the {world_size} ranks are gathered through torch.distributed, but {launcher} starts "
+                "no process group, so each rank would score its own shard. Validate on one device, or pass "
+                "sync_on_compute=False to log the shard of rank 0."
+            )
+
+    def start(self, stage: Literal["val", "test"] = "val", *, place: int = 0, dataset_size: int | None = None) -> None:
+        """Begin a run, and forget the batches of any that was cut short.
+
+        Args:
+            place: The number of the run's loader, if each of several has a run of its own.
+            dataset_size: That loader's, if the front end knows it.
+        """
+        self._accumulators, self._in_padded_frame, self._stage, self._place = {}, {}, stage, place
+        known = dataset_size and self.settings.dataset_size is None
+        self._run_settings = replace(self.settings, dataset_size=dataset_size) if known else self.settings
+
+    def add(
+        self, preds: Any, targets: Any, *, batch: Any = None, loader: int | None = None, padded_preds: Any = None
+    ) -> None:
+        """Add a batch of the n-th ``loader``, or of the only stream. The whole ``batch`` may hold pixel masks.
+
+        Args:
+            padded_preds: With a ground truth, what the predictions are if the model works in the frame of the padded
+                batch. :meth:`finish` picks a reading. All batches of all ranks must have them, or none.
+        """
+        stated, targets = self.settings.prediction_frame, with_pixel_masks(targets, batch)
+        readings = [(self._accumulators, padded_preds if stated == "padded" and padded_preds is not None else preds)]
+        if stated is None and padded_preds is not None:
+            readings.append((self._in_padded_frame, padded_preds))
+        for accumulators, reading in readings:
+            if loader not in accumulators:
+                accumulators[loader] = self._new_accumulator(loader)
+            accumulators[loader].add(reading, targets)
 
     def finish(self, purpose: Purpose, loaders: Any = None, count: int = 1) -> None:
         """End a run of ``count`` streams. This is a collective call, also for a rank that was given nothing.
@@ -104,10 +139,10 @@ class Session:
                 self._evaluate(loaders, count)
             return
         self.results = self._evaluate(loaders, count)
-        if purpose == "validation":
+        if purpose == "validation" and self._place == 0:
             with_objects = (each for each in self.results[0] if len(each.matches.objects))
             self._thresholds = {each.plan.geometry.name: each.score_threshold for each in with_objects}
-        elif self.settings.score_threshold is None:
+        elif purpose == "test" and self.settings.score_threshold is None:
             self.results = [list(map(self._at_validation_threshold, own)) for own in self.results]
 
     def loader_reports(self, stage: str) -> Iterator[LoaderReport]:
@@ -123,9 +158,9 @@ class Session:
                     results=results,
                 )
 
-    def recover_thresholds(self, logged: Mapping[str, Any], stage: str) -> None:
+    def recover_thresholds(self, logged: Mapping[str, Any], stage: str, overwrite: bool = False) -> None:
         """Take any missing threshold from what a validation has logged, as one in other processes leaves only that."""
-        for name in {plan.geometry.name for plan in self.settings.plans} - set(self._thresholds):
+        for name in {plan.geometry.name for plan in self.settings.plans} - set(() if overwrite else self._thresholds):
             key = f"{stage}_{self.prefix}{geometry_prefix(name, self.settings)}score_threshold"
             if (value := logged.get(key, logged.get(key + _loader_suffix(0)))) is not None:
                 self._thresholds[name] = float(value)
@@ -164,6 +199,7 @@ class Session:
         )
         session = Session(ranks, "A stored session", stored["prefix"])
         session.settings = settings_from_stored(stored["options"])
+        session._run_settings = session.settings
         session._stage, session._truth_numbers = stored["stage"], stored["ground_truth_numbers"]
         session._truths = list(filter(None, map(ground_truth_from_stored, stored["ground_truths"])))
         session.load_state_dict(stored["checkpoint"])
@@ -173,14 +209,14 @@ class Session:
 
     def _new_accumulator(self, loader: int | None) -> Accumulator:
         if not self._truths:
-            return Accumulator(self.settings)
-        numbers = self._truth_numbers.get(self._stage, [])
-        if len(numbers) != 1 and (loader or 0) >= len(numbers):
+            return Accumulator(self._run_settings)
+        numbers, loader = self._truth_numbers.get(self._stage, []), loader or self._place
+        if len(numbers) != 1 and loader >= len(numbers):
             raise ValueError(
-                f"ground_truth: expected one for loader {loader or 0} of the {self._stage!r} stage, found "
+                f"ground_truth: expected one for loader {loader} of the {self._stage!r} stage, found "
                 f"{len(numbers)} for that stage. Pass {{'val': ..., 'test': ...}}, with a list for several loaders."
             )
-        return Accumulator(self.settings, ground_truth=self._truths[numbers[(loader or 0) % len(numbers)]])
+        return Accumulator(self.settings, ground_truth=self._truths[numbers[loader % len(numbers)]])
 
     def _at_validation_threshold(self, results: Results) -> Results:
         threshold = self._thresholds.get(results.plan.geometry.name)
@@ -188,6 +224,7 @@ class Session:
 
     def _evaluate(self, loaders: Any, count: int) -> list[list[Results]]:
         accumulators, self._accumulators = self._accumulators, {}
+        in_padded_frame, self._in_padded_frame = self._in_padded_frame, {}
         loaders = _flattened(loaders)
         # Loaders that are combined into one stream come without a number.
         streams: Sequence[int | None] = (
@@ -198,6 +235,9 @@ class Session:
             shard = shard_of_loader(loaders[place]) if len(loaders) == len(streams) else None
             accumulator = accumulators.get(stream) or self._new_accumulator(stream)
             matches = accumulator.matches(sync=self.sync, group=self.group, shard=shard)
+            if stream in in_padded_frame:
+                padded = in_padded_frame[stream].matches(sync=self.sync, group=self.group, shard=shard)
+                matches = choose_frame(padded, matches, self.settings.plans, None)
             results.append(checked_results(matches, self.settings))
         return results
 
