@@ -43,7 +43,8 @@ def test_torchrun(run):
     assert len(values("map", output)) == 2 and "33 images" in output
 
 
-def test_trainer_learns(run):
+def test_trainer_learns(run, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # Its operations are too small to share among threads.
     output = run("train_trainer.py", "--epochs", 2, "--images", 400)
     first, last = values("eval_map", output)
     assert first < last and last > 0.02 and "101 images" in output and "checkpoint-100" in output

@@ -19,6 +19,7 @@ from tests.support.trainer_models import (
     ReplayDetector,
     coco_results,
     first_images,
+    fresh_accelerate,  # noqa: F401
     names_of,
     pycocotools_numbers,
     trainer_of,
@@ -323,6 +324,18 @@ def test_training_keeps_the_best_model(few, tmp_path):
     tested = trainer.predict(trainer.eval_dataset).metrics
     assert tested["test_map"] == seen[2]
     assert tested["test_score_threshold"] == history[2]["eval_score_threshold"] != history[3]["eval_score_threshold"]
+
+
+def test_mlflow_keeps_every_key(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "runs").as_uri())
+    import mlflow
+
+    with mlflow.start_run() as run:
+        logged = evaluated(*untrained(report_to="mlflow"), per_class=True, class_names=["C++", "C#", "船"])
+        mlflow.flush_async_logging()
+    assert mlflow.get_run(run.info.run_id).data.metrics == logged and "eval_map_per_class/C 1" in logged
 
 
 def test_an_untrained_model_and_images_without_labels():

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from typing_extensions import Unpack
@@ -13,6 +15,7 @@ from .adapters.transformers_classes import category_ids_by_name, label_names
 from .adapters.transformers_outputs import Decoder, default_iou_type
 from .config.options import Options
 from .evaluation.evaluation import Evaluation
+from .report.mlflow_keys import MlflowKeys
 from .session.session import Session
 
 __all__ = ["TrainerMetrics", "add_detection_metrics"]
@@ -94,5 +97,9 @@ class TrainerMetrics:
             self._validation = run
         self.evaluations.pop(run.key_prefix, None)
         self.evaluations[run.key_prefix] = {r.plan.geometry.name: Evaluation(r) for r in self._session.results[0]}
-        reports = self._session.loader_reports(run.key_prefix)
-        return {report.prefix + key: value for report in reports for key, value in report.values.items()}
+        values = {}
+        for report in self._session.loader_reports(run.key_prefix):
+            logger = SimpleNamespace(experiment=SimpleNamespace(tracking_uri=run.mlflow_uri))
+            name = operator.add if run.mlflow_uri is None else MlflowKeys([logger], report.results).key
+            values.update({name(report.prefix, key): value for key, value in report.values.items()})
+        return values

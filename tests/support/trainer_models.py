@@ -3,12 +3,16 @@
 import contextlib
 import io
 import json
+import os
 import tempfile
 from collections import defaultdict
+from unittest import mock
 
 import numpy as np
+import pytest
 import torch
 import transformers as hf
+from accelerate.state import AcceleratorState
 from PIL import Image
 from pycocotools import mask as codec
 from pycocotools.coco import COCO
@@ -20,6 +24,15 @@ from tests.files.support import KEYS
 
 SMALL = {"shortest_edge": 64, "longest_edge": 96}
 _FOLDER = tempfile.TemporaryDirectory()
+
+
+@pytest.fixture(autouse=True)
+def fresh_accelerate():
+    """Accelerate keeps its first configuration for the whole process."""
+    AcceleratorState._reset_state(True)
+    with mock.patch.dict(os.environ):
+        yield
+    AcceleratorState._reset_state(True)
 
 
 def trainer_of(model, dataset, collate, kind=hf.Trainer, batch=4, trainer=None, **arguments):
@@ -110,6 +123,19 @@ class CocoInstances(CocoImages):
         for number, each in enumerate(objects):
             instances[codec.decode(coco.annToRLE(each)) > 0] = number
         return instances, {number: each["category_id"] for number, each in enumerate(objects)}
+
+    def as_processed(self):
+        """The COCO file of what the processor makes of each image by itself: resized, and without overlaps or crowds."""
+        images, objects = [], []
+        for index, image in enumerate(self.images):
+            batch = self.collate([self[index]])
+            masks, labels = batch["mask_labels"][0], batch["class_labels"][0].tolist()
+            images.append(image | {"height": masks.shape[1], "width": masks.shape[2]})
+            for mask, label in zip(masks, labels):
+                shape = {"segmentation": rle(mask), "area": int(mask.sum()), "iscrowd": 0}
+                objects.append({"id": len(objects) + 1, "image_id": image["id"], "category_id": label, **shape})
+        categories = [{"id": label} for label in {each["category_id"] for each in objects}]
+        return {"images": images, "annotations": objects, "categories": categories}
 
     def __getitem__(self, index):
         return super().__getitem__(index)[0], *self.instance_map(index), self.images[index]["id"]

@@ -13,7 +13,9 @@ from tests.support.samples import assert_same
 from tests.support.trainer_models import (
     SMALL,
     CocoImages,
+    CocoInstances,
     ReplayDetector,
+    ReplaySegmenter,
     first_images,
     names_of,
     pycocotools_numbers,
@@ -67,6 +69,17 @@ def case_a_stream(data):
     images = trainer.eval_dataset
     add_detection_metrics(trainer, processor)
     assert_same(trainer.evaluate(Stream()), pycocotools_numbers(without_crowds(truth), results))
+
+
+def case_coco_maskrcnn(data):
+    truth, results = _load(data / "coco_maskrcnn", "results_segm.json")
+    results = [{key: value for key, value in each.items() if key != "bbox"} for each in results]
+    images = CocoInstances(truth, hf.Mask2FormerImageProcessor(do_resize=False))
+    trainer = trainer_of(ReplaySegmenter(results, names_of(truth)), images, images.collate, batch=5)
+    add_detection_metrics(trainer, images.processor)
+    add_detection_metrics(trainer, images.processor, ground_truth=data / "coco_maskrcnn/gt.json", prefix="file_")
+    expected = pycocotools_numbers(truth, results, "segm", prefix="eval_file_")
+    assert_same(trainer.evaluate(), expected | pycocotools_numbers(images.as_processed(), results, "segm"))
 
 
 CASES = {name.removeprefix("case_"): case for name, case in dict(globals()).items() if name.startswith("case_")}

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sized
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial, update_wrapper
+from importlib import import_module
 from typing import Any, Protocol
 
 from .transformers_batches import has_targets
@@ -25,6 +26,7 @@ class Run:
     in_training: bool
     world_size: int
     dataset_size: int | None
+    mlflow_uri: str | None  # where MLflow stores the logs, if the Trainer reports to it
     best_logs: Mapping[str, Any]  # what was logged of the best model, if the Trainer loads that at the end
 
 
@@ -105,6 +107,7 @@ class TrainerHooks:
             in_training=trainer.is_in_train,
             world_size=trainer.args.world_size,
             dataset_size=size,
+            mlflow_uri=_mlflow_uri(trainer),
             best_logs={
                 k: v for logs in trainer.state.log_history[::-1] if logs["step"] == best for k, v in logs.items()
             },
@@ -139,6 +142,11 @@ class TrainerHooks:
         unread = trainer.compute_metrics is None and trainer.preprocess_logits_for_metrics is None
         # The processes hold different numbers of objects, which the Trainer's gather cannot take.
         return loss, logits, None if unread and trainer.args.world_size > 1 else labels
+
+
+def _mlflow_uri(trainer: Any) -> str | None:
+    kinds = (kind for callback in trainer.callback_handler.callbacks for kind in type(callback).__mro__)
+    return import_module("mlflow").get_tracking_uri() if any(k.__name__ == "MLflowCallback" for k in kinds) else None
 
 
 def _wrapper(around: Callable[..., Any], method: Callable[..., Any]) -> Callable[..., Any]:
