@@ -55,6 +55,7 @@ def mask_former_results(batches, original):
         )
         for image_id, classes, logits, pixel_mask in images:
             masks = upsampled(logits, pixel_mask, SIZES[image_id] if original else None)
+            logits = interpolate(logits[None], scale_factor=2, mode="bilinear")[0]
             on_image = torch.nn.functional.adaptive_max_pool2d(pixel_mask[None].float(), logits.shape[1:])[0] > 0
             pairs = [(p, q, label) for q, row in enumerate(classes.softmax(1)) for label, p in enumerate(row[:-1])]
             for probability, query, label in sorted(pairs, reverse=True)[: len(classes)]:

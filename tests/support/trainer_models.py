@@ -125,7 +125,7 @@ class CocoInstances(CocoImages):
         return instances, {number: each["category_id"] for number, each in enumerate(objects)}
 
     def as_processed(self):
-        """The COCO file of what the processor makes of each image by itself: resized, and without overlaps or crowds."""
+        """The COCO file of what the processor makes of each image by itself: resized, with no overlap or crowd."""
         images, objects = [], []
         for index, image in enumerate(self.images):
             batch = self.collate([self[index]])

@@ -10,10 +10,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import interpolate
 
 from ..config.settings import Settings
 from ..ops.arguments import as_integer
-from ..ops.devices import no_grad_no_autocast
+from ..ops.devices import budget, no_grad_no_autocast
 from .transformers_batches import unpadded_sizes
 
 Predictions = list[dict[str, Any]]
@@ -139,12 +140,22 @@ class Decoder:
         probabilities = logits.softmax(1)[:, :-1]  # The last column is "no object".
         scores, pairs = probabilities.flatten().topk(min(self._top_k or len(logits), probabilities.numel()))
         queries, labels = pairs // probabilities.shape[1], pairs % probabilities.shape[1]
-        height, width = (math.ceil(share * side - 1e-6) for share, side in zip(region[:1:-1], masks.shape[1:]))
-        shown = masks[:, :height, :width].float()
-        inside = shown > 0
-        certainty = shown.sigmoid().mul_(inside).sum((1, 2)) / inside.sum((1, 2)).clamp(min=1)
-        scores = scores * certainty[queries]
+        scores = scores * _certainties(masks, region)[queries]
         return {"mask_logits": masks[queries], "mask_region": region, "scores": scores, "labels": labels}
+
+
+def _certainties(masks: Tensor, region: tuple[float, ...]) -> Tensor:
+    """Return ``[N]`` the mean probability over the set pixels of each mask, within the region that shows the image.
+
+    Mask2Former's authors take it at full size. Twice the logits' resolution already shows most of the uncertain rim.
+    """
+    height, width = (math.ceil(2 * share * side - 1e-6) for share, side in zip(region[:1:-1], masks.shape[1:]))
+    means = []
+    for part in masks.split(max(1, budget(masks.device).pixels // (4 * masks[0].numel()))):
+        shown = interpolate(part[None].float(), scale_factor=2, mode="bilinear")[0, :, :height, :width]
+        inside = shown > 0
+        means.append(shown.sigmoid_().mul_(inside).sum((1, 2)) / inside.count_nonzero((1, 2)).clamp(min=1))
+    return torch.cat(means)
 
 
 def _beyond_padding(pred: dict[str, Any], labels: Mapping[str, Any], frame: torch.Size, size: Tensor) -> dict[str, Any]:
