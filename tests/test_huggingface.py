@@ -212,6 +212,8 @@ def test_labels_with_only_what_the_loss_needs(few):
     trainer.data_collator = collate
     logged = evaluated(trainer)
     assert logged["eval_map"] == pytest.approx(few[2]["eval_map"], abs=1e-12) and "eval_map_large" not in logged
+    trainer.data_collator = lambda samples: collate(samples) | {"image_id": [own["image_id"] for _, own in samples]}
+    assert_same(evaluated(trainer, ground_truth=few[0]), pycocotools_numbers(*few[:2]))
 
 
 def test_subclasses(few):

@@ -101,6 +101,17 @@ def test_mask_formers(name):
         assert_scored(model, images, on_labels, ground_truth=truth)
 
 
+def test_images_without_objects_or_ids_and_top_k():
+    model, processor = tiny(MASK_FORMERS[0])
+    truth = small_truth() | {"annotations": small_truth()["annotations"][4:]}
+    images = CocoInstances(truth, processor, keys=["pixel_values", "mask_labels", "class_labels"])
+    trainer = trainer_of(model, images, images.collate)
+    metrics = add_detection_metrics(trainer, processor, top_k=3, score_threshold=0)
+    logged = trainer.evaluate()
+    assert logged["eval_true_positives"] + logged["eval_false_positives"] == 3 * 7
+    assert logged["eval_true_positives"] + logged["eval_false_negatives"] == 10 and metrics.evaluation.iou_type == "segm"
+
+
 def test_eomt_whose_processor_returns_no_pixel_mask():
     class WithMask(CocoInstances):
         def collate(self, samples):

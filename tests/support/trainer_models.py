@@ -119,10 +119,10 @@ class CocoInstances(CocoImages):
         image, coco = self.images[index], COCO()
         coco.imgs = {image["id"]: image}
         objects = [each for each in self.objects[image["id"]] if not each["iscrowd"]]
-        instances = np.full((image["height"], image["width"]), 255, np.uint8)
-        for number, each in enumerate(objects):
+        instances = np.full((image["height"], image["width"]), self.processor.ignore_index, np.uint8)
+        for number, each in enumerate(objects, 1):
             instances[codec.decode(coco.annToRLE(each)) > 0] = number
-        return instances, {number: each["category_id"] for number, each in enumerate(objects)}
+        return instances, {number: each["category_id"] for number, each in enumerate(objects, 1)}
 
     def as_processed(self):
         """The COCO file of what the processor makes of each image by itself: resized, with no overlap or crowd."""
@@ -142,7 +142,7 @@ class CocoInstances(CocoImages):
 
     def collate(self, samples):
         images, maps, classes, ids = map(list, zip(*samples))
-        batch = self.processor(images, maps, classes, ignore_index=255, return_tensors="pt")
+        batch = self.processor(images, maps, classes, return_tensors="pt")
         batch["image_id"] = torch.tensor(ids)
         return {key: batch[key] for key in self.keys} if self.keys else batch
 

@@ -74,7 +74,7 @@ def case_a_stream(data):
 def case_coco_maskrcnn(data):
     truth, results = _load(data / "coco_maskrcnn", "results_segm.json")
     results = [{key: value for key, value in each.items() if key != "bbox"} for each in results]
-    images = CocoInstances(truth, hf.Mask2FormerImageProcessor(do_resize=False))
+    images = CocoInstances(truth, hf.Mask2FormerImageProcessor(do_resize=False, ignore_index=255))
     trainer = trainer_of(ReplaySegmenter(results, names_of(truth)), images, images.collate, batch=5)
     add_detection_metrics(trainer, images.processor)
     add_detection_metrics(trainer, images.processor, ground_truth=data / "coco_maskrcnn/gt.json", prefix="file_")

@@ -100,11 +100,6 @@ class Decoder:
         if all("orig_size" in each for each in labels):
             sizes = torch.stack([torch.as_tensor(each["orig_size"]) for each in labels])
             return self._post_process(logits, boxes, sizes)
-        if self._by_id and self._wants_boxes:
-            raise ValueError(
-                "With ground_truth, add_detection_metrics expected each image's 'orig_size' in its labels or in the "
-                "batch, found none. Let the collator keep it, since the boxes must be in original pixels."
-            )
         return [pred | {"box_format": "rel_xyxy"} for pred in self._post_process(logits, boxes)]
 
     def _check_head(self, columns: int) -> None:
