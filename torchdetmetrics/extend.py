@@ -13,6 +13,7 @@ from .files.records import Records, factorize
 from .geometry.base import Geometry, Measurement, Overlaps
 from .geometry.candidates import Pairing, Windows, candidate_pairs
 from .inputs.fields import Field
+from .masks.export import dense_masks
 from .matching.plan import Plan
 from .protocols import Protocol
 from .registries import FORMATS, GEOMETRIES, PROTOCOLS, STATISTICS
@@ -47,6 +48,7 @@ __all__ = [
     "TruePositives",
     "Windows",
     "candidate_pairs",
+    "dense_masks",
     "factorize",
     "not_finite",
     "raise_for_bad_targets",

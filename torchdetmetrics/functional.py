@@ -15,7 +15,9 @@ from .geometry.base import Measurement
 from .geometry.boxes import paired_box_iou
 from .geometry.masks import Masks
 from .geometry.rotated import paired_intersection, polygon_iou, signed_areas
-from .inputs.fields import as_masks, as_numbers, as_tensor
+from .inputs.fields import as_numbers, as_tensor
+from .inputs.mask_sizes import with_mask_sizes
+from .inputs.masks import as_masks
 from .ops.devices import budget, move, no_grad_no_autocast, working_device
 from .session.configure import new_accumulator
 from .structures.box_formats import FORMATS, UPRIGHT_FORMATS, own_format, to_corners, to_xywh, width_of
@@ -77,13 +79,13 @@ def box_iou(boxes1: Any, boxes2: Any, box_format: str = "xyxy", iscrowd: Any = N
 
 
 def mask_iou(masks1: Any, masks2: Any, iscrowd: Any = None, threshold: float = 0.5) -> Tensor:
-    """Return the ``[D, G]`` float64 IoU of D and G masks, in any form that the metric takes. Empty masks give 0.
+    """Return the ``[D, G]`` float64 IoU of D and G masks, in any form that the key ``masks`` takes. Empty masks give 0.
 
     Where ``iscrowd [G]`` is set, the intersection is divided by the area of the mask from ``masks1``. Pixels of float
     masks are set if they are above ``threshold``.
     """
     with no_grad_no_autocast():
-        a, b = as_masks(masks1, len(masks1), "masks1"), as_masks(masks2, len(masks2), "masks2")
+        a, b = as_masks(masks1, "masks1"), as_masks(masks2, "masks2", None)
         device = working_device(masks1.device if isinstance(masks1, Tensor) else torch.device("cpu"))
         preds, targets = (
             Instances(
@@ -94,5 +96,9 @@ def mask_iou(masks1: Any, masks2: Any, iscrowd: Any = None, threshold: float = 0
             for masks in (a, b)
         )
         batch = Batch(preds=preds, targets=targets.with_columns(iscrowd=_crowd_flags(iscrowd, len(b), device)))
-        edges = Masks(threshold).reduce(batch, Measurement(min_similarity=0.0, crowd_regions=True)).edges[Masks.name]
+        edges = (
+            Masks(threshold)
+            .reduce(with_mask_sizes(batch), Measurement(min_similarity=0.0, crowd_regions=True))
+            .edges[Masks.name]
+        )
         return edges.similarity.view(len(a), len(b))  # With a minimum similarity of 0, every pair is an edge.

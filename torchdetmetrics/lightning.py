@@ -14,7 +14,7 @@ from .adapters.lightning_casts import CastRecorder
 from .config.options import Options
 from .evaluation.evaluation import Evaluation
 from .exceptions import require
-from .inputs.hugging_face import is_processed_batch
+from .inputs.hugging_face import is_processed_batch, is_segmentation_batch
 from .inputs.image_ids import is_keyed_by_id
 from .report.mlflow_keys import MlflowKeys, is_mlflow
 from .session.session import LoaderReport, Session
@@ -183,7 +183,7 @@ def _preds_and_targets(outputs: Any, batch: Any, by_id: bool) -> tuple[Any, Any]
     preds = outputs["preds"] if named else outputs
     if is_processed_batch(batch):
         return preds, batch["labels"]
-    if by_id and (is_keyed_by_id(preds) or isinstance(batch, Mapping)):
+    if is_segmentation_batch(batch) or (by_id and (is_keyed_by_id(preds) or isinstance(batch, Mapping))):
         return preds, batch
     if not isinstance(batch, Sequence) or len(batch) < 2:
         raise ValueError(

@@ -11,9 +11,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ..geometry.base import Geometry
-from ..geometry.mask_pixels import DEFAULT_THRESHOLD
 from ..inputs.fields import BOXES, Field
 from ..inputs.parse import InputSpec
+from ..masks.dense import DEFAULT_THRESHOLD
 from ..matching.lanes import Lanes
 from ..matching.plan import KeptEdges, Plan
 from ..ops.arguments import as_class_names

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from ..geometry.base import Geometry
-from ..geometry.mask_rle import CheckedMasks
+from ..masks.polygons import encode_shapes
+from ..masks.rle import CheckedMasks
 from ..structures.box_formats import is_relative
 from ..structures.instances import Instances
-from .polygons import encode_shapes
 from .records import Records
 
 

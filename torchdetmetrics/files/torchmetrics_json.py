@@ -12,15 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..geometry.mask_packing import as_encoded
-from ..geometry.mask_rle import codec
+from ..masks.export import unpacked
+from ..masks.polygons import encode_shapes
+from ..masks.rle import codec
 from ..ops.atomic_write import write_atomically
 from ..ops.devices import CPU
 from ..registries import GEOMETRIES
 from ..structures.box_formats import is_relative, to_xywh
 from ..structures.instances import Batch, Instances
 from .formats.coco import read_annotations, read_results
-from .polygons import encode_shapes
 from .records import Records
 
 Sample = dict[str, Tensor]
@@ -69,7 +69,7 @@ def _annotations(side: Instances, first_image: int) -> list[dict[str, Any]]:
                 "tm_to_coco needs the masks of every image, but they took more than max_kept_mask_bytes, or the metric "
                 "was stored without them. Pass a larger max_kept_mask_bytes to the metric, and update it again."
             )
-        values["segmentation"] = [mask for masks in side.masks for mask in as_encoded(masks)]
+        values["segmentation"] = [mask for masks in side.masks for mask in unpacked(masks)]
     return [dict(zip(values, row)) for row, label in zip(zip(*values.values()), values["category_id"]) if label >= 0]
 
 

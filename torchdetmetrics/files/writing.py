@@ -12,8 +12,10 @@ import torch
 
 from ..config.settings import Settings
 from ..geometry import Geometry
-from ..geometry.mask_rle import Encoded, as_text
+from ..inputs.mask_sizes import sized
 from ..inputs.parse import read_side
+from ..masks.export import encoded_masks
+from ..masks.forms import size_of
 from ..ops.arguments import as_category_ids
 from ..ops.atomic_write import write_atomically
 from ..ops.devices import CPU, no_grad_no_autocast
@@ -100,5 +102,9 @@ def _records(side: Instances, ids: list[Any], mapping: dict[int, int] | None, th
         **{key: values.tolist() for key, values in numbers.items()},
     }
     if side.masks is not None:
-        columns["segmentation"] = list(map(as_text, Encoded("preds", side, threshold).flat))
+        columns["segmentation"] = []
+        for number, (masks, own) in enumerate(zip(side.masks, labels.split(side.counts))):
+            place = f"preds[{number}]"
+            masks = sized(masks, size_of(masks), place)
+            columns["segmentation"] += encoded_masks(masks, threshold, f"{place}['masks']", (own >= 0).numpy())
     return [dict(zip(columns, row)) for row, label in zip(zip(*columns.values()), labels.tolist()) if label >= 0]

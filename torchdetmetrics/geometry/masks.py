@@ -1,31 +1,29 @@
-"""Reduce instance masks to areas and edges in ``update()``, so that no pixels need stay in the state.
-
-``mask_dense.py`` measures tensors, and ``mask_rle.py`` any batch that holds a run-length encoded mask.
-"""
+"""Reduce instance masks to areas and edges in ``update()``, so that no pixels need stay in the state."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from ..inputs.fields import Field
+from ..masks.dense import DEFAULT_THRESHOLD
+from ..masks.sets import kind_of, mask_set
 from ..ops.arguments import as_number
-from ..ops.devices import upload
+from ..structures.edges import Edges
 from ..structures.instances import Batch
-from . import mask_rle
+from ..structures.rows import join
 from .base import Geometry, Measurement, Overlaps
 from .candidates import Pairing
-from .custom import with_edges
-from .mask_dense import measure_dense
-from .mask_pixels import DEFAULT_THRESHOLD
+from .mask_iou import MaskMeasure, Measured
 
 
 @dataclass(frozen=True)
 class Masks(Geometry):
-    """This is ``iou_type="segm"``: the IoU of ``masks``, as ``[N, height, width]`` or in run-length encoding.
+    """This is ``iou_type="segm"``: the IoU of ``masks``, ``mask_logits`` or an ``instance_map``.
 
     Args:
         threshold: Pixels of float masks above it are set.
@@ -44,15 +42,21 @@ class Masks(Geometry):
         return [Field("masks")]
 
     def reduce(self, batch: Batch, measurement: Measurement) -> Batch:
-        preds, targets = batch.preds.masks or [], batch.targets.masks or []
-        for image, (a, b) in enumerate(zip(preds, targets)):
-            if len(a) and len(b) and _size(a) != _size(b):
-                raise ValueError(
-                    f"preds[{image}]['masks']: expected the size of the target masks, {_size(b)}, found {_size(a)}. "
-                    "Resize predictions to the original image (Ultralytics: retina_masks=True)."
-                )
-        encoded = any(isinstance(masks, list) and masks for masks in (*preds, *targets))
-        return self._reduce_encoded(batch, measurement) if encoded else self._reduce_dense(batch, measurement)
+        parts = [self._measure(batch, images, measurement) for images in _images_of_one_kind(batch)]
+        edges = parts[0].edges
+        if len(parts) > 1:
+            rows = [(len(part.areas), len(part.object_areas)) for part in parts]
+            edges = Edges.chained([part.edges for part in parts], rows)
+        # The columns bear the geometry's name, since another one may threshold the masks otherwise.
+        targets = {f"{self.name}.area": join([part.object_areas for part in parts])}
+        if marks := [part.marks for part in parts if part.marks is not None]:
+            targets[f"{self.name}.mark"] = join(marks)
+        return replace(
+            batch,
+            preds=batch.preds.with_columns(**{f"{self.name}.area": join([part.areas for part in parts])}),
+            targets=batch.targets.with_columns(**targets),
+            edges=batch.edges | {self.name: edges},
+        )
 
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
         areas, object_areas = (side.columns[f"{self.name}.area"].double() for side in (batch.preds, batch.targets))
@@ -66,31 +70,26 @@ class Masks(Geometry):
             detection_features=areas.sqrt().unsqueeze(0),
         )
 
-    def _with_areas(self, batch: Batch, areas: Tensor, object_areas: Tensor, features: Tensor | None) -> Batch:
-        """Store areas and features under the geometry's name, since another one may threshold the masks otherwise."""
-        targets = {f"{self.name}.area": object_areas} | ({} if features is None else {f"{self.name}.mark": features})
-        preds = batch.preds.with_columns(**{f"{self.name}.area": areas})
-        return replace(batch, preds=preds, targets=batch.targets.with_columns(**targets))
-
-    def _reduce_encoded(self, batch: Batch, measurement: Measurement) -> Batch:
-        detections, objects = (
-            mask_rle.Encoded(name, side, self.threshold)
-            for name, side in (("preds", batch.preds), ("targets", batch.targets))
-        )
-        matrices = detections.iou(objects, measurement.regions(batch.targets).cpu().numpy())
-        features = upload(objects.features, batch.device) if measurement.fingerprints else None
-        batch = self._with_areas(
-            batch, upload(detections.areas, batch.device), upload(objects.areas, batch.device), features
-        )
-        return with_edges(batch, self.name, matrices, measurement)
-
-    def _reduce_dense(self, batch: Batch, measurement: Measurement) -> Batch:
-        edges, detections, objects = measure_dense(batch, self.threshold, measurement)
-        features = objects.features() if measurement.fingerprints else None
-        batch = self._with_areas(batch, detections.areas, objects.areas, features)
-        return replace(batch, edges=batch.edges | {self.name: edges})
+    def _measure(self, batch: Batch, images: slice, measurement: Measurement) -> Measured:
+        sets, rows = [], []
+        for name, side in (("preds", batch.preds), ("targets", batch.targets)):
+            places = [f"{name}[{image}]['masks']" for image in range(images.start, images.stop)]
+            sets.append(mask_set((side.masks or [])[images], places, batch.device, self.threshold))
+            bounds = [0, *accumulate(side.counts)]
+            rows.append(slice(bounds[images.start], bounds[images.stop]))
+        labels, object_labels = batch.preds.columns["labels"], batch.targets.columns["labels"]
+        columns = labels[rows[0]], object_labels[rows[1]], measurement.regions(batch.targets)[rows[1]]
+        return MaskMeasure(sets[0], sets[1], columns, measurement)()
 
 
-def _size(masks: Any) -> str:
-    height, width = masks.shape[1:] if isinstance(masks, Tensor) else mask_rle.size_of(masks[0])
-    return f"{height}x{width}"
+def _images_of_one_kind(batch: Batch) -> Iterator[slice]:
+    """Yield the runs of images in which each side has masks of one kind. Usually that is the whole batch."""
+    kinds: list[Any] = [None, None]
+    start = 0
+    for image, sides in enumerate(zip(batch.preds.masks or (), batch.targets.masks or ())):
+        own = list(map(kind_of, sides))
+        if any(a and b and a != b for a, b in zip(own, kinds)):
+            yield slice(start, image)
+            start, kinds = image, [None, None]
+        kinds = [a or b for a, b in zip(own, kinds)]
+    yield slice(start, len(batch))

@@ -99,23 +99,3 @@ def as_tensor(array: Array) -> Tensor:
         return array
     shareable = array.flags.writeable and min(array.strides, default=0) >= 0
     return torch.from_numpy(array if shareable else array.copy())
-
-
-def as_masks(value: Any, count: int, place: str) -> Tensor | list[dict[str, Any]]:
-    """Return one image's masks as ``[N, height, width]``, or as a list if they are run-length encoded or none."""
-    if isinstance(value, (list, tuple)) and value and isinstance(value[0], dict):
-        masks: Tensor | list[dict[str, Any]] = list(value)
-    else:
-        masks = as_tensor(as_numbers(value, place))
-        if masks.ndim == 4 and masks.shape[1] == 1:
-            masks = masks.squeeze(1)
-        if not masks.numel() and not count:
-            return []
-        if masks.ndim != 3 or not masks.numel():
-            raise ValueError(
-                f"{place}: expected shape [{count}, height, width] or [{count}, 1, height, width], "
-                f"found {list(masks.shape)}. Give one mask per instance, not a map of ids."
-            )
-    if len(masks) != count:
-        raise ValueError(f"{place}: expected {count} masks, found {len(masks)}. Give every key one row per instance.")
-    return masks

@@ -26,6 +26,13 @@ def is_processed_batch(batch: Any) -> bool:
     return isinstance(batch, Mapping) and are_processed_labels(batch.get("labels"))
 
 
+def is_segmentation_batch(batch: Any) -> bool:
+    """Return whether this is what MaskFormer's processors return: a list of masks and one of labels."""
+    return isinstance(batch, Mapping) and all(
+        isinstance(batch.get(key), (list, tuple)) for key in ("mask_labels", "class_labels")
+    )
+
+
 def with_pixel_masks(targets: Any, batch: Any) -> Any:
     """Return a processor's labels, each with its image's ``pixel_mask`` if the batch or one of its items holds them."""
     holders = batch if isinstance(batch, (list, tuple)) else [batch]

@@ -10,12 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..masks.forms import Logits, Outlines, tensor_of
 from ..ops.devices import CPU, move, upload, working_device
 from ..structures.box_formats import is_relative
 from ..structures.instances import INPUT_SIZE, ROUNDED, UNPADDED_SIZE, Batch, Instances, OneImage
 from .fields import Field, as_numbers, as_tensor
-from .hugging_face import is_processed_batch, read_unpadded_sizes, with_pixel_masks
+from .hugging_face import is_processed_batch, is_segmentation_batch, read_unpadded_sizes, with_pixel_masks
 from .image_fields import read_class_list, read_ids, read_sizes
+from .masks import read_masks, with_counts
 from .padded import PaddedSource
 from .per_image import PerImageSource
 from .source import Source
@@ -50,7 +52,8 @@ def read_batch(given_preds: Any, given_targets: Any, input_spec: InputSpec) -> B
         raise TypeError("Expected targets beside the predictions, found none. Pass them, or the option ground_truth.")
     preds = read_side("preds", given_preds, input_spec)
     relative = preds.box_format is not None and is_relative(preds.box_format)
-    targets = read_side("targets", given_targets, input_spec, sized=relative)
+    logits = any(isinstance(masks, (Logits, Outlines)) for masks in preds.masks or ())
+    targets = read_side("targets", given_targets, input_spec, sized=relative or logits)
     return paired(preds, targets, input_spec)
 
 
@@ -63,7 +66,9 @@ def paired(preds: Instances, targets: Instances, input_spec: InputSpec) -> Batch
         )
     tensors = [*preds.columns.values(), *targets.columns.values()]
     if input_spec.masks:
-        tensors += [masks for side in (preds, targets) for masks in side.masks or () if isinstance(masks, Tensor)]
+        tensors += [
+            each for side in (preds, targets) for masks in side.masks or () if (each := tensor_of(masks)) is not None
+        ]
     elsewhere = [tensor.device for tensor in tensors if not tensor.is_cpu]
     if not elsewhere and targets.image_sizes is None and not targets.class_lists:
         return Batch(preds=preds, targets=targets)
@@ -87,11 +92,18 @@ def read_side(side: str, given: Any, input_spec: InputSpec, sized: bool = False)
 
 def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
     if type(given) in (list, tuple) and set(map(type, given)) == {dict}:
-        return PerImageSource(side, given, input_spec.lenient, input_spec.class_lists)
+        source = PerImageSource(side, given, input_spec.lenient, input_spec.class_lists)
+        if "segments_info" not in source.keys:
+            return source
     if side == "targets" and is_processed_batch(given):
         return PerImageSource(
             side, with_pixel_masks(given["labels"], given), input_spec.lenient, input_spec.class_lists
         )
+    if is_segmentation_batch(given):
+        given = [
+            {"mask_labels": a, "class_labels": b}
+            for a, b in zip(given["mask_labels"], given["class_labels"], strict=True)
+        ]
     given = [given] if isinstance(given, OneImage) else given
     if isinstance(given, Mapping):
         return PaddedSource(side, given)
@@ -108,18 +120,22 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
     side, keys = source.side, source.keys
     fields = input_spec.fields(side, keys)
     label_field = Field("class_labels") if "class_labels" in keys and "labels" not in keys else _LABELS
+    masks = read_masks(source) if any(field.key == "masks" for field in fields) else None
     if not input_spec.class_agnostic or _has_numbers(source, label_field.key):
         labels = source.labels(label_field)
     else:
-        source.count_rows(fields[0].key)
+        if masks is None:
+            source.count_rows(fields[0].key)
+        else:
+            source.counts = list(map(len, masks))
         labels = torch.zeros(sum(source.counts), dtype=torch.int64, device=CPU)
     hugging_face = side == "targets" and "class_labels" in keys and "orig_size" in keys
 
     columns: dict[str, Tensor] = {}
-    box_format = masks = None
+    box_format = None
     for field in fields:
         if field.key == "masks":
-            masks = source.masks()
+            masks = with_counts(masks or [], source, labels)
         elif field.key == "boxes" and field.shapes is not None:
             stated = input_spec.box_format if side == "preds" else input_spec.target_box_format
             default = stated or ("rel_cxcywh" if hugging_face else input_spec.box_format)
@@ -141,7 +157,7 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
         return Instances(columns=columns, counts=source.counts, box_format=box_format, masks=masks)
 
     sizes, relative = None, box_format is not None and is_relative(box_format)
-    if sized or hugging_face or relative:
+    if sized or hugging_face or relative or any(isinstance(each, Outlines) for each in masks or ()):
         sizes = read_sizes(source, "orig_size" if "orig_size" in keys and "image_size" not in keys else "image_size")
     resized = _resized_sizes(source) if hugging_face or relative else {}
     lists = {key: read_class_list(source, key) for key in input_spec.class_lists}

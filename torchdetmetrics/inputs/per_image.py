@@ -19,7 +19,7 @@ from ..structures.score_precision import precision_code
 from .fields import Array, Field, as_numbers, as_tensor, is_usable
 from .source import Source, box_field, length_of, wrong_shape
 
-_IMAGE_KEYS = {"image_id", "image_size", "orig_size", "size", "pixel_mask", "box_format", *CLASS_LISTS}
+_IMAGE_KEYS = {"image_id", "image_size", "orig_size", "size", "pixel_mask", "mask_region", "box_format", *CLASS_LISTS}
 _EXACT = (torch.int64, torch.float32, torch.float64)  # Concatenating into these rounds no coordinate or score.
 _numel = Tensor.numel
 

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..ops.devices import HALF_PRECISIONS
 from ..structures.box_formats import FORMATS, own_format, width_of
-from .fields import Field, as_masks
+from .fields import Field
 
 _ALTERNATIVES = {"labels": " (or 'class_labels'), or pass class_agnostic=True"}
 
@@ -68,15 +68,6 @@ class Source(ABC):
         values = self.per_image(key)
         parts = [values] if isinstance(values, Tensor) else compress(values, self.counts)
         return not {getattr(part, "dtype", None) for part in parts}.isdisjoint(HALF_PRECISIONS)
-
-    def masks(self) -> list[Any]:
-        """Return each image's checked masks, without copying them."""
-        masks = []
-        for image, (value, count) in enumerate(zip(self.per_image("masks"), self.counts)):
-            if value is None and count:
-                raise self.missing(image, "masks")
-            masks.append([] if value is None else as_masks(value, count, self.place(image, "masks")))
-        return masks
 
     @abstractmethod
     def missing(self, image: int, key: str) -> ValueError:

@@ -2,26 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..structures.instances import ABSENT
+from .masks import MAP_IDS
+
 _ANNOTATION_KEYS = ("iscrowd", "area", "ignore", "difficult")  # supervision's loaders put them into ``data``.
+_COCO_KEYS = {"category_id": "labels", "bbox": "boxes", "score": "scores"}
+_COCO_KEYS |= {key: key for key in ("segmentation", "keypoints", *_ANNOTATION_KEYS)}
 
 
 def as_dict(sample: Any, place: str, rotated: bool, masks: bool) -> Mapping[str, Any]:
     """Return one image's input as a dict. ``rotated`` and ``masks`` say whether the metric reads those shapes."""
     if isinstance(sample, Mapping):
-        return sample
-    if hasattr(sample, "orig_shape") and hasattr(sample, "boxes"):
+        return _from_segments(sample, place) if {"segmentation", "segments_info"} <= sample.keys() else sample
+    if isinstance(sample, (list, tuple)) and all(
+        isinstance(each, Mapping) and "category_id" in each for each in sample
+    ):
+        converted = _from_annotations(sample)
+    elif hasattr(sample, "orig_shape") and hasattr(sample, "boxes"):
         converted = _from_ultralytics(sample, rotated)
     elif hasattr(sample, "xyxy") and hasattr(sample, "class_id"):
         converted = _from_supervision(sample, place, rotated, masks)
     else:
         raise TypeError(
-            f"{place}: expected a dict, Ultralytics Results or supervision Detections, found {type(sample).__name__}. "
+            f"{place}: expected a dict, a list of COCO annotations, Ultralytics Results or supervision Detections, "
+            f"found {type(sample).__name__}. "
             "Pass one dict per image, such as {'boxes': ..., 'labels': ...}."
         )
     return {key: value for key, value in converted.items() if value is not None}
+
+
+def _from_annotations(annotations: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Read one image's COCO annotations, as torchvision's ``CocoDetection`` gives them, or its COCO results."""
+    present = set().union(*annotations)
+    columns = {
+        key: [each.get(name, ABSENT[key] if key in _ANNOTATION_KEYS else None) for each in annotations]
+        for name, key in _COCO_KEYS.items()
+        if name in present
+    }
+    return columns | {"box_format": "xywh", "image_id": annotations[0].get("image_id") if annotations else None}
+
+
+def _from_segments(result: Mapping[str, Any], place: str) -> dict[str, Any]:
+    """Read a result of Hugging Face's ``post_process_instance_segmentation``: one map, or one mask per segment."""
+    segmentation, segments = result["segmentation"], result["segments_info"]
+    if isinstance(segmentation, list):
+        raise ValueError(
+            f"{place}['segmentation']: expected a tensor, found run lengths, which do not say the image's size. "
+            "Post-process with return_binary_maps=True in place of return_coco_annotation=True."
+        )
+    converted = {key: value for key, value in result.items() if key not in ("segmentation", "segments_info")}
+    if getattr(segmentation, "ndim", None) == 2:
+        segments = list({each["id"]: each for each in reversed(segments)}.values())[::-1]  # Fused ones share an id.
+        converted |= {"instance_map": segmentation, MAP_IDS: [each["id"] for each in segments]}
+    elif segmentation is not None:
+        converted["masks"] = segmentation
+    if all("score" in each for each in segments):
+        converted["scores"] = [each["score"] for each in segments]
+    return converted | {"labels": [each["label_id"] for each in segments]}
 
 
 def _from_ultralytics(result: Any, rotated: bool) -> dict[str, Any]:

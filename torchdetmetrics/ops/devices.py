@@ -74,6 +74,20 @@ def upload(values: Any, device: torch.device, dtype: Any = None) -> Tensor:
     return move(torch.from_numpy(np.array(values, dtype=dtype, order="C")), device)
 
 
+def hand_over(array: np.ndarray, device: torch.device) -> Tensor:
+    """Do as :func:`upload` with a new array that nothing else will use, which on a CPU is then not copied."""
+    return move(torch.from_numpy(array), device)
+
+
+def download(values: Sequence[Tensor | np.ndarray]) -> list[np.ndarray]:
+    """Return integer tensors as int64 arrays, in one host sync however many they are. Arrays are passed through."""
+    away = [value for value in values if isinstance(value, Tensor) and not value.is_cpu]
+    flat = [move((each.long() if each.is_floating_point() else each).reshape(-1), away[0].device) for each in away]
+    fetched = iter(torch.cat(flat).cpu().split(list(map(len, flat))) if away else ())
+    on_host = [next(fetched).view(value.shape) if any(value is each for each in away) else value for value in values]
+    return [value.long().numpy() if isinstance(value, Tensor) else value for value in on_host]
+
+
 @cache
 def keep_heap() -> None:
     """Stop glibc from handing each chunk's temporaries back to the system, only to fault them in again for the next.

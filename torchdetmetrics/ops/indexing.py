@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -151,3 +152,10 @@ def lookup(queries: Tensor, keys: Tensor, bound: int) -> tuple[Tensor, Tensor, T
     ends.cumsum_(0)
     first = take(ends, queries)
     return order, first, take(ends[1:], queries).sub_(first)
+
+
+def host_ranges(first: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the ranges ``first[i] .. first[i] + counts[i]`` end to end, on the host."""
+    values = np.repeat(first + counts - np.cumsum(counts), counts)
+    values += np.arange(len(values))
+    return values

@@ -12,10 +12,10 @@ import torch
 from ..analysis.checks import checked_results
 from ..analysis.confusion import missed_objects
 from ..config.settings import Settings
-from ..geometry import mask_rle
-from ..geometry.mask_pixels import Tiles
+from ..inputs.mask_sizes import with_mask_sizes
 from ..inputs.parse import read_side
 from ..inputs.prepare import prepare
+from ..masks.export import dense_masks
 from ..ops.devices import CPU, no_grad_no_autocast
 from ..state.accumulator import Accumulator
 from ..statistics.match_index import FALSE_POSITIVE, IGNORED, TRUE_POSITIVE
@@ -49,6 +49,9 @@ def matched_shapes(
         )
         if targets.image_sizes is None:
             targets = replace(targets, image_sizes=torch.tensor([size]))
+        if settings.input_spec.masks:
+            batch = with_mask_sizes(Batch(preds=preds, targets=targets))
+            preds, targets = batch.preds, batch.targets
         accumulator = Accumulator(settings)
         accumulator.add(preds, targets)
         results = checked_results(accumulator.matches(), settings)[0]
@@ -82,7 +85,11 @@ def _shapes(
     if not len(rows):
         pass
     elif geometry.shape_kind == "masks":
-        masks = _dense((side.masks or [])[0], rows, getattr(geometry, "threshold", settings.mask_threshold))
+        masks = (
+            dense_masks((side.masks or [])[0], getattr(geometry, "threshold", settings.mask_threshold))
+            .cpu()[rows]
+            .numpy()
+        )
         outline = np.stack([_span(masks.any(1)), _span(masks.any(2))], 2) * frame
     elif (given := columns.get("keypoints", columns.get("points"))) is not None:
         outline = points = given.double().view(len(rows), -1, given.shape[-1])[:, :, :2].numpy().copy()
@@ -102,14 +109,6 @@ def _shapes(
     return DrawnShapes(
         roles=roles, names=names, scores=scores, extents=extents, corners=corners, points=points, masks=masks
     )
-
-
-def _dense(masks: Any, rows: torch.Tensor, threshold: float) -> np.ndarray:
-    """Return these rows of dense or run-length encoded masks as ``[N, height, width]`` bool."""
-    if isinstance(masks, torch.Tensor):
-        return torch.cat(list(Tiles(masks, threshold, False, CPU).scan())).flatten(1, 2)[rows].bool().numpy()
-    encoded = [mask_rle.compressed(masks[row]) for row in rows.tolist()]
-    return mask_rle.codec().decode(encoded).transpose(2, 0, 1).astype(bool)
 
 
 def _span(flags: Any) -> np.ndarray:

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 
 from ..config.settings import Settings
-from ..geometry.mask_packing import packed, packed_bytes
+from ..inputs.mask_sizes import with_mask_sizes
 from ..inputs.nms import suppress
 from ..inputs.parse import read_batch
+from ..masks.export import packed, packed_bytes
 from ..matching.matches import Matches
 from ..ops.devices import CPU, budget, no_grad_no_autocast, slices_within
 from ..structures.instances import Batch
@@ -74,6 +75,8 @@ class Accumulator:
                 with naming_images(batch, sum(map(len, self.batches))):
                     batch = truth.attach(batch)
             self._check_formats(batch)
+            if settings.input_spec.masks:
+                batch = with_mask_sizes(batch)
             if settings.nms_threshold is not None:
                 batch = replace(batch, preds=suppress(batch.preds, settings.nms_threshold))
             return [self._reduce(part) for part in _split(batch)]

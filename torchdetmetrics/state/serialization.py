@@ -14,8 +14,8 @@ import numpy as np
 from torch import Tensor
 
 from ..config.settings import Settings
-from ..geometry.mask_rle import as_text, compressed
 from ..geometry.units import AngleStats, UnitStats
+from ..masks.rle import as_text, compressed
 from ..matching.matches import Detections, Findings, Images, MatchedLanes, Matches, Objects
 from ..ops.devices import CPU, upload
 from ..structures.edges import Edges

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..ops.arguments import as_list, as_python
 from ..ops.devices import move, upload
-from ..ops.indexing import owners, take
+from ..ops.indexing import host_ranges, owners, take
 from .edges import Edges
 from .rows import join
 from .score_precision import joined_precisions
@@ -46,8 +46,9 @@ class Instances:
             each ``Field`` in the dtype that it came in. If N is 0, rely on neither the dtype nor the shape of a row.
         counts: The number of rows of each image.
         box_format: The format of ``columns["boxes"]``, if they were read as boxes. It overrides the metric's.
-        masks: For each image, a ``[N, height, width]`` tensor on any device, or a list of COCO run-length encodings,
-            which may be empty. A geometry of the ``shape_kind`` ``"masks"`` can read them only in ``reduce``.
+        masks: For each image, a ``[N, height, width]`` tensor on any device, a list of COCO run-length encodings,
+            which may be empty, or another form that ``extend.dense_masks`` turns into pixels. A geometry of the
+            ``shape_kind`` ``"masks"`` can read them only in ``reduce``.
         image_ids: An int or a string for each image, in runs of host values or of tensors. See :meth:`host_ids`.
         image_sizes: ``[I, 2]`` height and width in pixels, NaN where unknown. They are read where boxes are relative.
         class_lists: LVIS's two lists of classes for each image, each as the ``labels`` of further instances.
@@ -125,7 +126,7 @@ class Instances:
         if len(images) and (np.diff(images) == 1).all():
             rows = slice(first[0], first[-1] + counts[-1])
         else:
-            rows = np.arange(counts.sum()) + np.repeat(first + counts - np.cumsum(counts), counts)
+            rows = host_ranges(first, counts)
 
         def chosen(column: Tensor, index: np.ndarray | slice = images) -> Tensor:
             return column[index].clone() if isinstance(index, slice) else take(column, upload(index, column.device))

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 
 from ...geometry.base import ShapeKind
+from ...masks.polygons import boxes_of_shapes
 from ...protocols import COCO, LVIS, Protocol
 from ...structures.instances import CLASS_LISTS
 from ..disk import with_progress
-from ..polygons import boxes_of_shapes
 from ..records import Place, Records, factorize, preview
 from .base import Format, ReadOptions
 from .coco_schema import Category, collector_paused, contents, cut_between_records, decode

@@ -1,16 +1,17 @@
-"""Polygons and run-length encodings from files, checked and then rasterized by pycocotools as the reference is."""
+"""Polygons and run-length encodings, checked and then rasterized by pycocotools as the reference is."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from ..geometry.mask_rle import MAX_PIXELS, checked_areas, codec, compressed
-from .records import Place
+from .rle import MAX_PIXELS, checked_areas, codec, compressed
+
+Place = Callable[[int], str]
 
 MAX_OUTLINE = 10_000_000  # pixels around one mask's polygons, and from the origin. pycocotools walks them all.
 

@@ -1,0 +1,150 @@
+"""Measures the IoU of two sets of masks, in the quickest of three ways that their forms allow."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..masks.base import MaskSet
+from ..masks.instance_maps import MapMasks
+from ..masks.intersections import CountedMasks, Pairs, run_intersections
+from ..masks.runs import EncodedMasks
+from ..masks.words import padded_width
+from ..ops.devices import download, hand_over
+from ..ops.indexing import take
+from ..structures.edges import Edges
+from .base import Measurement, overlap_ratio
+from .candidates import Pairing, candidate_pairs
+
+
+class Measured(NamedTuple):
+    """The edges and areas of D detections and G objects. Some edges may fall short of the least similarity."""
+
+    edges: Edges
+    areas: Tensor
+    object_areas: Tensor
+    marks: Tensor | None  # [G] numbers that change when an object moves, if the measurement asks for fingerprints
+
+
+class MaskMeasure:
+    """Measures ``detections`` against ``objects``, given both sides' labels and which objects are crowd regions."""
+
+    def __init__(
+        self, detections: MaskSet, objects: MaskSet, columns: tuple[Tensor, Tensor, Tensor], measurement: Measurement
+    ) -> None:
+        self._detections, self._objects, self._columns, self._measurement = detections, objects, columns, measurement
+        self._least, self._device = measurement.min_similarity, detections.device
+
+    def __call__(self) -> Measured:
+        detections, objects = self._detections, self._objects
+        if isinstance(detections, MapMasks) and isinstance(objects, MapMasks) and self._least > 0:
+            return self._by_histogram(detections, objects)
+        if isinstance(detections, EncodedMasks) and isinstance(objects, EncodedMasks):
+            return self._by_runs(detections, objects)
+        return self._by_pixels()
+
+    def _by_histogram(self, detections: MapMasks, objects: MapMasks) -> Measured:
+        labels, object_labels, regions = self._columns
+        detection, object, shared = detections.joint_histogram(objects)
+        areas, object_areas = detections.areas().double(), objects.areas().double()
+        iou = overlap_ratio(shared.double(), take(areas, detection), take(object_areas, object), take(regions, object))
+        kept = iou >= self._least
+        if not self._measurement.across_classes:
+            kept &= take(labels, detection).long() == take(object_labels, object).long()
+        edges = Edges(detection=detection, object=object, similarity=iou).where(kept)
+        return Measured(edges, areas, object_areas, objects.marks() if self._measurement.fingerprints else None)
+
+    def _by_runs(self, detections: EncodedMasks, objects: EncodedMasks) -> Measured:
+        labels, object_labels, regions = download(self._columns)
+        areas = detections.areas, objects.areas
+
+        def may_reach(detection: np.ndarray, object: np.ndarray) -> np.ndarray:
+            own, other = areas[0][detection], areas[1][object]
+            return self._reaches(np.minimum(own, other), own, other, regions[object])
+
+        detection, object = self._pairs(labels, object_labels, may_reach)
+        edges = self._edges(
+            detection, object, run_intersections(detections, objects, detection, object), areas, regions
+        )
+        own, other = (hand_over(each.astype(np.float64), self._device) for each in areas)
+        return Measured(edges, own, other, objects.marks() if self._measurement.fingerprints else None)
+
+    def _by_pixels(self) -> Measured:
+        """Count the pixels in each mask's extent, rule out most pairs by those counts, and intersect the rest."""
+        sets = self._detections, self._objects
+        surveys = [each.survey() for each in sets]
+        labels, object_labels, regions, *fetched = download([*self._columns, *surveys[0], *surveys[1]])
+        width = padded_width(max(int(each.sizes[:, 1].max()) for each in sets))
+        one, other = (
+            CountedMasks(masks, first, rows * (own >= 0), width, marked)
+            for masks, survey, own, marked in (
+                (sets[0], fetched[: len(surveys[0])], labels, False),
+                (sets[1], fetched[len(surveys[0]) :], object_labels, self._measurement.fingerprints),
+            )
+            for first, rows in [masks.extents(survey)]
+        )
+
+        def touch(detection: np.ndarray, object: np.ndarray) -> np.ndarray:
+            return (one.first[detection] < other.stop[object]) & (other.first[object] < one.stop[detection])
+
+        detection, object = self._pairs(labels, object_labels, touch)
+        bounds = Pairs(one, other, detection, object).upper_bounds()
+        bound, own, others, *suspicions = download(
+            [bounds, one.areas, other.areas, *sets[0].suspicions, *sets[1].suspicions]
+        )
+        if any(suspicions):
+            sets[0].refuse(labels >= 0)
+            sets[1].refuse(object_labels >= 0)
+        kept = self._reaches(bound, own[detection], others[object], regions[object])
+        detection, object = detection[kept], object[kept]
+        shared = Pairs(one, other, detection, object).intersections()
+        return Measured(
+            self._edges(detection, object, shared, (own, others), regions), one.areas, other.areas, other.marks
+        )
+
+    def _pairs(
+        self, labels: np.ndarray, object_labels: np.ndarray, promising: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the pairs that may meet, without padding: the ``promising`` ones, unless all are wanted."""
+        both = np.concatenate([labels, object_labels])
+        classes, number = np.unique(both.clip(max=0) if self._measurement.across_classes else both, return_inverse=True)
+        image = torch.from_numpy(np.concatenate([self._detections.image, self._objects.image]))
+        group, images, split = torch.from_numpy(number) + image * len(classes), len(self._objects.images), len(labels)
+        pairing = Pairing(
+            detection_group=group[:split],
+            object_group=group[split:],
+            groups=images * len(classes),
+            detection_image=image[:split],
+            object_image=image[split:],
+            images=images,
+        )
+        pairs = [np.zeros((2, 0), np.int64)]
+        for block in candidate_pairs(pairing):
+            detection, object = (rows.numpy() for rows in block)
+            kept = (labels[detection] >= 0) & (promising(detection, object) if self._least > 0 else True)
+            pairs.append(np.stack([detection[kept], object[kept]]))
+        detection, object = np.concatenate(pairs, axis=1)
+        return detection, object
+
+    def _reaches(self, shared: np.ndarray, own: np.ndarray, other: np.ndarray, regions: np.ndarray) -> np.ndarray:
+        areas = torch.from_numpy(np.array([shared, own, other], np.float64))
+        return (overlap_ratio(areas[0], areas[1], areas[2], torch.from_numpy(regions != 0)) >= self._least).numpy()
+
+    def _edges(
+        self,
+        detection: np.ndarray,
+        object: np.ndarray,
+        shared: Tensor,
+        areas: tuple[np.ndarray, np.ndarray],
+        regions: np.ndarray,
+    ) -> Edges:
+        """Dropping the edges that fall short is a host sync, and is done only if they would bloat the state."""
+        own, other = hand_over(np.array([areas[0][detection], areas[1][object]], np.float64), self._device)
+        crowds = hand_over(regions[object] != 0, self._device) if regions.any() else None
+        rows, object_rows = (hand_over(np.ascontiguousarray(each), self._device) for each in (detection, object))
+        edges = Edges(detection=rows, object=object_rows, similarity=overlap_ratio(shared, own, other, crowds))
+        return edges if len(edges) <= 2 * sum(map(len, areas)) else edges.where(edges.similarity >= self._least)

@@ -1,0 +1,99 @@
+"""``MaskSet``: one side's masks in a batch, whatever their form, as rows of pixels that are made on demand."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..ops.devices import budget, hand_over, slices_within
+from ..ops.indexing import host_ranges
+from .forms import size_of
+
+
+class Strips(NamedTuple):
+    """Stretches of whole rows of pixels, image after image. The three arrays have one entry for each."""
+
+    mask: np.ndarray
+    first: np.ndarray
+    rows: np.ndarray
+
+    def parts(self, width: int, device: torch.device) -> Iterator[Strips]:
+        """Yield the same rows in order, as many at a time as the device's budget allows."""
+        limit, strips = max(budget(device).pixels // width, 1), self
+        if self.rows.max(initial=0) > limit:
+            cuts = -(-self.rows // limit)
+            mask, first, rows = (np.repeat(column, cuts) for column in self)
+            above = host_ranges(np.zeros_like(cuts), cuts) * limit
+            strips = Strips(mask, first + above, np.minimum(rows - above, limit))
+        for part in slices_within(strips.rows, limit):
+            if strips.rows[part].any():
+                yield Strips(*(column[part] for column in strips))
+
+
+class MaskSet(ABC):
+    """The N masks of some images, all in one form. An image without masks is an empty list.
+
+    Args:
+        places: How an error names each image's masks.
+        device: Where pixels are wanted.
+
+    Attributes:
+        image: ``[N]`` the image of each mask.
+        bounds: ``[I + 1]`` where each image's masks begin.
+        sizes: ``[I, 2]`` height and width, 0 for an image without masks.
+        suspicions: 0-d flags, to be downloaded along with something else. If one is set, call :meth:`refuse`.
+    """
+
+    def __init__(self, images: Sequence[Any], places: Sequence[str], device: torch.device) -> None:
+        self.images, self.places, self.device = images, places, device
+        counts = list(map(len, images))
+        self.image, self.bounds = np.repeat(np.arange(len(images)), counts), np.cumsum([0, *counts])
+        sizes = [size_of(masks) if count else (0, 0) for masks, count in zip(images, counts)]
+        self.sizes = np.array(sizes, dtype=np.int64).reshape(-1, 2)
+        self.suspicions: list[Tensor] = []
+
+    def __len__(self) -> int:
+        return len(self.image)
+
+    @abstractmethod
+    def survey(self) -> Sequence[Tensor | np.ndarray]:
+        """Return the integers that :meth:`extents` needs, which the caller downloads along with others."""
+
+    def extents(self, survey: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """Return for each mask a first row and a number of rows, outside of which it has no pixel."""
+        first, stop = survey[0]
+        return np.minimum(first, stop), np.maximum(stop - first, 0)
+
+    @abstractmethod
+    def pixels(self, strips: Strips, width: int) -> Tensor:
+        """Return the strips' rows as new uint8 zeros and ones, padded with zeros to ``width``."""
+
+    def marks(self) -> Tensor | None:
+        """Return for each mask a number that changes when the mask moves, or ``None`` if that takes its pixels."""
+        return None
+
+    def refuse(self, real: np.ndarray) -> None:  # noqa: B027
+        """Raise for the first image whose ``real [N]`` masks, those that are no padding, hold something else."""
+
+    def rows_by_image(self, strips: Strips) -> Iterator[tuple[int, slice]]:
+        """Yield each image that has some of the strips' rows, and where they are among all of them."""
+        image = self.image[strips.mask]
+        stop = 0
+        for number, rows in enumerate(np.bincount(image - image[0], strips.rows).tolist(), int(image[0])):
+            if rows:
+                yield number, slice(stop, stop := stop + int(rows))
+
+
+def outermost(flags: Tensor) -> Tensor:
+    """Return ``[2, N]`` for uint8 ``flags [N, L]``: how far the first is from the end, and the last from the start.
+
+    Both count the flag itself, and are 0 if none is set. This is much faster on a CPU than two ``argmax``.
+    """
+    length = flags.shape[1]
+    ramp = np.arange(1, length + 1, dtype=np.int16 if length < 1 << 15 else np.int32)
+    return (flags * hand_over(np.stack([ramp[::-1], ramp])[:, None], flags.device)).amax(2)

@@ -1,0 +1,47 @@
+"""Counts and draws rows of pixels eight at a time.
+
+Eight pixels of 0 or 1 are one int64 *word*, and up to 255 words add up without a byte overflowing into the next. So one
+vectorized sum reads a row, and only the eight bytes of each total remain to be added.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+_COUNTABLE = 255 * 8  # the most pixels that one sum of words can count
+_EVEN_BYTES = 0x00FF_00FF_00FF_00FF
+_ALL_SET = 0x0101_0101_0101_0101
+
+
+def padded_width(width: int) -> int:
+    """Return the least width from this one up that :func:`word_sums` takes."""
+    return width + -width % (8 * -(-width // _COUNTABLE))
+
+
+def word_sums(pixels: Tensor) -> Tensor:
+    """Sum each row of ``pixels [R, padded width]``, uint8 zeros and ones, as words for :func:`pixel_counts`."""
+    return pixels.view(torch.int64).view(len(pixels), -(-pixels.shape[1] // _COUNTABLE), -1).sum(2)
+
+
+def pixel_counts(sums: Sequence[Tensor]) -> Tensor:
+    """Return the float64 number of set pixels in each row of all these word sums, which are used up."""
+    words = torch.cat(list(sums)) if len(sums) > 1 else sums[0]
+    pairs = (words & _EVEN_BYTES).add_(words.bitwise_right_shift_(8).bitwise_and_(_EVEN_BYTES))
+    counts = pairs.mul_(0x0001_0001_0001_0001).bitwise_right_shift_(48)  # The top 16 bits collect all four pairs.
+    return counts.squeeze(1).double() if counts.shape[1] == 1 else counts.sum(1, dtype=torch.float64)
+
+
+def drawn(position: Tensor, step: Tensor, rows: int, width: int) -> Tensor:
+    """Return uint8 ``[rows, width]`` pixels whose value changes by ``step``, 1 or -1, at each flat ``position``.
+
+    A step changes the rest of its word and all of the following ones, so a running sum over words draws the runs.
+    """
+    word = position >> 3
+    whole = step * _ALL_SET
+    rest = whole << (position & 7).mul_(8)
+    words = position.new_zeros(rows * width // 8 + 2).scatter_add_(0, word, rest)
+    words[1:].scatter_add_(0, word, whole.sub_(rest))
+    return words.cumsum_(0)[:-2].view(torch.uint8).view(rows, width)
