@@ -33,11 +33,12 @@ def annotations(samples, iou_type="bbox"):
     return records
 
 
-def finished(path, results, iou_type):
+def finished(path, results, iou_type, **parameters):
     """The summarized COCOeval of an annotation file and a list of results."""
     with contextlib.redirect_stdout(io.StringIO()):
         truth = COCO(path)
         evaluator = COCOeval(truth, truth.loadRes(copy.deepcopy(results)), iou_type)
+        vars(evaluator.params).update(parameters)
         evaluator.evaluate()
         evaluator.accumulate()
         evaluator.summarize()
