@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from .against_peers import WORKLOADS
 
-SUITES = ("against_peers", "protocols", "analyses", "from_files", "interfaces", "limits", "ranks")
+SUITES = ("against_peers", "protocols", "analyses", "from_files", "interfaces", "coco_evaluator", "limits", "ranks")
 
 
 def _cell(value):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import Any, Literal
 
@@ -11,7 +12,8 @@ import torch
 from torch import Tensor
 
 from .adapters.metric_base import BaseDetectionMetric
-from .analysis.coco_arrays import coco_grids, overlap_matrices
+from .analysis.coco_arrays import CocoArrays, overlap_matrices
+from .analysis.deferred import DeferredDict
 from .analysis.results import Results, geometry_prefix
 from .config.settings import Settings
 from .ops.arguments import as_integer, as_list
@@ -143,8 +145,10 @@ class MeanAveragePrecision(BaseDetectionMetric):
         if not len(overall.matches.images):
             return result
         if self.extended_summary:
-            result["ious"] = overlap_matrices(overall.index)
-            result |= coco_grids(overall.index, self.iou_thresholds, caps, self.rec_thresholds)
+            index = overall.index
+            result["ious"] = DeferredDict.of(partial(overlap_matrices, index))  # an entry for each image and class
+            arrays = CocoArrays(index, self.iou_thresholds, index.class_ids, self.rec_thresholds)
+            result |= arrays.whole(range(index.plan.lanes.areas), caps)
         per_class = (undefined, undefined)
         if self.class_metrics:
             per_class = class_ap(by_class), recall_under_caps(by_class.index)[-1, 0]

@@ -15,6 +15,7 @@ _CLASSES = {
     "metric": ["DetectionMetrics"],
     "mean_ap": ["MeanAveragePrecision"],
     "lightning": ["DetectionMetricsCallback"],
+    "adapters.coco_params": ["Accumulated", "Params"],
     "protocols": ["Protocol"],
     "geometry.boxes": ["Boxes"],
     "geometry.centers": ["Centers"],

@@ -14,13 +14,14 @@ from typing import Any
 import numpy as np
 
 from ...geometry.base import ShapeKind
+from ...ops.collector import collector_paused
 from ...protocols import COCO, LVIS, Protocol
 from ...structures.instances import CLASS_LISTS
 from ..disk import with_progress
 from ..polygons import boxes_of_shapes
 from ..records import Place, Records, factorize, preview
 from .base import Format, ReadOptions
-from .coco_schema import Category, collector_paused, contents, cut_between_records, decode
+from .coco_schema import Category, contents, cut_between_records, decode
 
 _NO_BOX = (math.nan,) * 4
 
@@ -171,6 +172,10 @@ def _results(path: Path, data: Any, kind: ShapeKind) -> Records:
     if kind in ("masks", "keypoints"):  # As in pycocotools, the area comes from the box if there is one.
         boxes = records.columns.pop("boxes")
         records.columns["area"] = np.nan_to_num(boxes[:, 2] * boxes[:, 3], nan=math.inf, posinf=math.inf)
+    if not listed and not isinstance(data, bytes):  # loadRes() has stated the areas, and has given masks a box.
+        stated = np.array([row.area for row in rows], dtype=np.float64)
+        if not np.isnan(stated).any():
+            records.columns["area"] = stated
 
     if not listed and document.categories:
         records.categories = _names(document.categories, records.labels)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import codecs
-import gc
 import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypedDict, TypeVar
 
@@ -74,18 +73,6 @@ class _Document(Struct, Generic[R]):
     annotations: list[R]
     images: list[_Image] | None = None
     categories: list[Category] | None = None
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Pause the garbage collector, which would keep scanning the millions of tuples that decoding makes."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _convert(path: Path, document: Any, layout: Any) -> Any:
