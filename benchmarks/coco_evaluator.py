@@ -75,8 +75,7 @@ def run(args):
     for epoch, calls in epochs.items():
         times, stats = race(calls, args.runs)
         for name, time in times.items():
-            # hotcoco widens the corners before it subtracts them, which can move a box across a threshold.
-            agree(name, stats["torchdetmetrics"], stats[name], 1e-5 if name == "hotcoco" else 1e-12)
+            agree(name, stats["torchdetmetrics"], stats[name])
             row = rows.setdefault(name, {"evaluator": name})
             row |= {f"{epoch}, ms": time, f"{epoch}, times ours": time / times["torchdetmetrics"]}
     return rows.values()

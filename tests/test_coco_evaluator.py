@@ -14,8 +14,20 @@ import torch
 from faster_coco_eval.utils.pytorch import FasterCocoEvaluator
 from torchvision.models import detection
 
-from tests.support.coco_doors import as_coco, assert_as_pycocotools, feed, finish, printed, public_set, random_set
+from tests.support.coco_doors import (
+    as_coco,
+    as_results,
+    assert_as_pycocotools,
+    assert_same_evaluation,
+    feed,
+    finish,
+    printed,
+    public_set,
+    random_set,
+    reference,
+)
 from tests.test_coco_eval import PARAMS, TYPES
+from tests.test_devices import accelerator, on  # noqa: F401
 from torchdetmetrics import DetectionWarning
 from torchdetmetrics.coco import CocoEvaluator
 
@@ -49,6 +61,25 @@ def test_params_set_after_construction(name, iou_types):
         dataset, predictions = random_set(seed, iou_types[-1])
         evaluator = feed(with_params(CocoEvaluator(as_coco(dataset), iou_types), **PARAMS[name]), predictions)
         assert_as_pycocotools(evaluator, dataset, predictions, **PARAMS[name])
+
+
+@pytest.mark.parametrize(
+    ("iou_type", "name"),
+    [("bbox", "recall grid"), ("bbox", "proposals"), ("segm", "proposals"), ("keypoints", "defaults")],
+)
+def test_on_an_accelerator(iou_type, name, accelerator):  # noqa: F811
+    (dataset, predictions), (device, context) = random_set(0, iou_type), accelerator
+    evaluator = with_params(CocoEvaluator(as_coco(dataset), [iou_type]), **PARAMS[name])
+    with context:
+        there = dict(zip(predictions, on(device, predictions.values())))
+        syncs = getattr(context, "host_syncs", [])
+        syncs.clear()
+        feed(evaluator, there)
+        assert iou_type == "segm" or not syncs
+        finish(evaluator)
+        ours = evaluator.coco_eval[iou_type]
+        assert ours._matched.index.device.type == device.type and ours.eval["precision"].size
+    assert_same_evaluation(ours, reference(dataset, as_results(predictions, iou_type), iou_type, **PARAMS[name]))
 
 
 def test_params_set_after_update():

@@ -21,7 +21,7 @@ from ..geometry.keypoints import Keypoints
 from ..inputs.parse import InputSpec, read_side
 from ..inputs.prepare import integer_labels
 from ..ops.collector import collector_paused
-from ..ops.devices import upload
+from ..ops.devices import move, upload
 from ..ops.indexing import ranks_in_runs, stable_order, take
 from ..rules.status import Chunk, Rule, Status
 from ..state.ground_truth import GroundTruth
@@ -89,7 +89,7 @@ def _as_one_class(side: Instances, categories: Sequence[int]) -> Instances:
         return replace(side, columns=columns)
     in_image = take(ranks_in_runs(image, upload(side.counts, side.device, np.int64)), order).cpu().split(side.counts)
     masks = [
-        own[rows] if isinstance(own, Tensor) else [own[row] for row in rows.tolist()]
+        take(own, move(rows, own.device)) if isinstance(own, Tensor) else [own[row] for row in rows.tolist()]
         for own, rows in zip(side.masks, in_image)
     ]
     return replace(side, columns=columns, masks=masks)
