@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import Any, Literal
 
@@ -13,7 +12,6 @@ from torch import Tensor
 
 from .adapters.metric_base import BaseDetectionMetric
 from .analysis.coco_arrays import CocoArrays, overlap_matrices
-from .analysis.deferred import DeferredDict
 from .analysis.results import Results, geometry_prefix
 from .config.settings import Settings
 from .ops.arguments import as_integer, as_list
@@ -146,7 +144,7 @@ class MeanAveragePrecision(BaseDetectionMetric):
             return result
         if self.extended_summary:
             index = overall.index
-            result["ious"] = DeferredDict.of(partial(overlap_matrices, index))  # an entry for each image and class
+            result["ious"] = overlap_matrices(index)
             arrays = CocoArrays(index, self.iou_thresholds, index.class_ids, self.rec_thresholds)
             result |= arrays.whole(range(index.plan.lanes.areas), caps)
         per_class = (undefined, undefined)

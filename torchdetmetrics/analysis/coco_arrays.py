@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from ..rules.interpolation import ExactArea
 from ..statistics.average_precision import RecallCells
 from ..statistics.match_index import MatchIndex
 from ..statistics.per_class_ap import PerClassAP
+from .deferred import DeferredDict
 
 _LONE_HIT = 1 / (1 + np.spacing(1))  # pycocotools adds this spacing to the detections, which changes only 1 / 1.
 
@@ -137,9 +139,11 @@ class _Curves:
         return table
 
 
-@collector_paused()
 def overlap_matrices(index: MatchIndex) -> dict[tuple[int, int], Tensor | list[float]]:
-    """Return, by (image position, class id), the float32 IoU of capped detections, best first, with objects."""
+    """Return, by (image position, class id), the float32 IoU of capped detections, best first, with objects.
+
+    The values go to the CPU at once. The entries, one for each image and class, are made when they are first read.
+    """
     matches, size = index.matches, index.class_count
     groups = len(matches.images) * size
     detection_group = index.detection_image * size + index.detection_class
@@ -154,12 +158,18 @@ def overlap_matrices(index: MatchIndex) -> dict[tuple[int, int], Tensor | list[f
     flat = torch.zeros(int(sizes.sum()), dtype=torch.float32, device=index.device)
     flat.index_copy_(0, take(cell, kept), take(edges.similarity, kept).float())
 
-    keys = list(product(range(len(matches.images)), index.class_ids))
-    result: dict[tuple[int, int], Tensor | list[float]] = {key: [] for key in keys}
     filled = nonzero_rows(sizes)
-    parts = flat.cpu().split(take(sizes, filled).tolist()) if len(filled) else ()
-    for group_index, part, width in zip(filled.tolist(), parts, take(columns, filled).tolist()):
-        result[keys[group_index]] = part.view(-1, width) if len(part) > 1 else part.squeeze()  # as torchmetrics does
+    layout = torch.stack([filled, take(sizes, filled), take(columns, filled)]).cpu()
+    return DeferredDict.of(partial(_by_image_and_class, len(matches.images), index.class_ids, flat.cpu(), layout))
+
+
+@collector_paused()
+def _by_image_and_class(images: int, class_ids: list[int], flat: Tensor, layout: Tensor) -> dict[tuple[int, int], Any]:
+    """Cut ``flat`` into matrices, of which ``layout [3, N]`` holds the group, the size and the width."""
+    keys, (groups, sizes, widths) = list(product(range(images), class_ids)), layout.tolist()
+    result: dict[tuple[int, int], Any] = {key: [] for key in keys}
+    for group, part, width in zip(groups, flat.split(sizes) if sizes else (), widths):
+        result[keys[group]] = part.view(-1, width) if len(part) > 1 else part.squeeze()  # as torchmetrics does
     return result
 
 
