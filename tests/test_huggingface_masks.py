@@ -97,6 +97,7 @@ def test_mask_formers(name):
     assert_scored(model, images, on_labels)
     assert_scored(model, images, pycocotools_numbers(truth, results, "segm"), ground_truth=truth)
     images.keys = ["pixel_values", "mask_labels", "class_labels"]
+    assert_scored(model, images, on_labels)
     with pytest.raises(ValueError, match="an 'image_id' for each image in the batch"):
         assert_scored(model, images, on_labels, ground_truth=truth)
 
@@ -109,7 +110,9 @@ def test_images_without_objects_or_ids_and_top_k():
     metrics = add_detection_metrics(trainer, processor, top_k=3, score_threshold=0)
     logged = trainer.evaluate()
     assert logged["eval_true_positives"] + logged["eval_false_positives"] == 3 * 7
-    assert logged["eval_true_positives"] + logged["eval_false_negatives"] == 10 and metrics.evaluation.iou_type == "segm"
+    assert (
+        logged["eval_true_positives"] + logged["eval_false_negatives"] == 10 and metrics.evaluation.iou_type == "segm"
+    )
 
 
 def test_eomt_whose_processor_returns_no_pixel_mask():

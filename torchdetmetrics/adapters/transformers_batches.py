@@ -19,6 +19,11 @@ def has_targets(batch: Mapping[str, Any]) -> bool:
     return any(batch.get(key) is not None for key in ("labels", "class_labels", "image_id"))
 
 
+def pads(processor: Any) -> bool:
+    """Return whether a processor pads its images. Those of MaskFormer's family, which have a divisor, always do."""
+    return bool(getattr(processor, "do_pad", False)) or hasattr(processor, "size_divisor")
+
+
 def padding_mask(batch: Mapping[str, Any], processor: Any) -> Tensor | None:
     """Return the batch's ``[I, height, width]`` pixel mask, or else any that the images themselves show.
 
@@ -28,7 +33,7 @@ def padding_mask(batch: Mapping[str, Any], processor: Any) -> Tensor | None:
     if batch.get("pixel_mask") is not None:
         return batch["pixel_mask"]
     normalizes = getattr(processor, "do_normalize", False) and bool(torch.as_tensor(processor.image_mean).any())
-    if not normalizes or not getattr(processor, "do_pad", False) or hasattr(processor, "unpad_image"):
+    if not normalizes or not pads(processor) or hasattr(processor, "unpad_image"):
         return None  # The last is EoMT's, which pads before it normalizes.
     shown = batch["pixel_values"].ne(0).any(1)
     rows, columns = (shown.any(axis).flip(1).cumsum(1).flip(1) > 0 for axis in (2, 1))

@@ -15,7 +15,7 @@ from torch.nn.functional import interpolate
 from ..config.settings import Settings
 from ..ops.arguments import as_integer
 from ..ops.devices import budget, no_grad_no_autocast
-from .transformers_batches import unpadded_sizes
+from .transformers_batches import pads, unpadded_sizes
 
 Predictions = list[dict[str, Any]]
 _SUPPORTED = "a model with queries, such as DETR, YOLOS, RT-DETR, D-FINE, RF-DETR, MaskFormer, Mask2Former or EoMT"
@@ -123,7 +123,7 @@ class Decoder:
         """Return the part of the model's masks that shows each image."""
         if mask is not None:
             return [(0.0, 0.0, w / mask.shape[2], h / mask.shape[1]) for h, w in unpadded_sizes(mask).tolist()]
-        if self._by_id and getattr(self.processor, "do_pad", False):
+        if self._by_id and pads(self.processor):
             raise ValueError(
                 "With ground_truth, add_detection_metrics expected a 'pixel_mask' in the batch, since the processor "
                 "pads. Let the collator add one, [images, height, width] with 1 on the image and 0 on its padding."
