@@ -69,7 +69,7 @@ class MeanAveragePrecision(BaseDetectionMetric):
             protocol=protocol,
             iou_thresholds=thresholds,
             max_detections=max_detection_thresholds,
-            diagnostics=bool(extended_summary) or average == "micro",  # keeps the overlaps between classes
+            diagnostics=average == "micro",  # keeps the overlaps between classes
             all_overlaps=bool(extended_summary),
             lenient=True,
             max_kept_mask_bytes=as_integer("max_kept_mask_bytes", max_kept_mask_bytes, 0),
@@ -109,7 +109,9 @@ class MeanAveragePrecision(BaseDetectionMetric):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._accumulator.settings = replace(self._accumulator.settings, lenient=True)  # Format 1 lacks the option.
+        # Format 1 lacks the first option, and set the second for the extended summary too.
+        options: Any = {"lenient": True, "diagnostics": self.average == "micro"}
+        self._accumulator.settings = replace(self._accumulator.settings, **options)
 
     def _summary(self, accumulator: Accumulator, sync: bool) -> dict[str, Any]:
         by_class = self._results(accumulator, sync, self.warn_on_many_detections)

@@ -151,13 +151,3 @@ def test_nothing_is_matched(interpolation):
 def test_an_envelope_stays_within_its_segment(interpolation):
     perfect, poor = (1, [Detection("T")]), (1, [Detection(match) for match in "---T"])
     check([perfect, poor, perfect, (1, []), perfect], 1, interpolation)
-
-
-@pytest.mark.parametrize("name", ["101 points", "uneven points"])
-def test_the_envelope_at_each_grid_point(name, chunking):
-    segments, interpolation = random_segments(0, 3), INTERPOLATIONS[name]
-    cells = cells_of(segments, interpolation)
-    actual = torch.cat([cells.at_grid(envelope) for envelope, _ in cells.envelopes(curve_points(segments), 3)])
-    for index in range(3):
-        curves = [whole_curve(objects, detections, index) for objects, detections in segments if objects]
-        assert actual[index].tolist() == [[best_from(curve, point) for point in interpolation.grid] for curve in curves]

@@ -50,7 +50,7 @@ class Settings:
     prediction_frame: Literal["original", "padded"] | None = None
 
     # Only MeanAveragePrecision sets these.
-    all_overlaps: bool = False  # With diagnostics, keep every pair that overlaps at all.
+    all_overlaps: bool = False  # Keep every pair of one class that overlaps at all, and with diagnostics of any two.
     lenient: bool = False  # Take all that torchmetrics takes, and boxes in 0..1 as pixels.
     max_kept_mask_bytes: int = 0  # Keep packed masks until they take this much memory.
 
@@ -179,7 +179,7 @@ class Settings:
         caps = as_caps("max_detections", caps if self.max_detections is None else self.max_detections)
         ranges = as_area_ranges("area_ranges", ranges if self.area_ranges is None else self.area_ranges)
         kept_edges, lowest = KeptEdges.NONE, minima[0]
-        if self.diagnostics:
+        if self.diagnostics or self.all_overlaps:
             kept_edges = KeptEdges.NEAR
             lowest = min(lowest, 1e-300) if self.all_overlaps else geometry.diagnostic_min_similarity(lowest)
         elif any(statistic.needs_similarities for statistic in self.all_statistics):

@@ -184,7 +184,7 @@ def _joined(blocks: Iterable[Edges], limit: int) -> Iterator[Edges]:
 
 def _within_classes(edges: Edges, prepared: PreparedBatch, plan: Plan) -> Tensor | None:
     """Return the rows of the edges that were not measured only for diagnostics. ``None`` stands for all rows."""
-    if not plan.measurement.across_classes:
+    if plan.kept_edges is not KeptEdges.NEAR:
         return None
     detection_label = take(prepared.batch.preds.columns["labels"], edges.detection)
     object_label = take(prepared.batch.targets.columns["labels"], edges.object)

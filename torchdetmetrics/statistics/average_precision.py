@@ -94,11 +94,6 @@ class RecallCells:
         sums = torch.segment_reduce((envelope * self._weight).view(-1), "sum", lengths=lengths, unsafe=True)
         return (sums.view(len(envelope), -1).flip(1) / self._total_weight).masked_fill_(self._objects == 0, torch.nan)
 
-    def at_grid(self, envelope: Tensor) -> Tensor:
-        """Return the envelope at each grid point, ``[thresholds, segments with objects, R]``. For ``AtPoints`` only."""
-        values = envelope.repeat_interleave(self._weight.long(), dim=1).flip(1)
-        return values.view(len(envelope), -1, int(self._total_weight)) if values.numel() else values.unsqueeze(2)
-
 
 def _running_sums(values: Tensor, points: CurvePoints, bounds: Tensor) -> tuple[Tensor, Tensor]:
     """Return the weighted running sums of ``values [thresholds, points]`` within each segment, and their totals."""
