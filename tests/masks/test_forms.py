@@ -15,9 +15,11 @@ from tests.support.samples import assert_same, numbers, score
 from tests.support.simulated_ranks import on_simulated_ranks
 from tests.support.stand_in_device import DEVICE, FakeAccelerator
 from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, draw_matches, evaluate, mask_iou
+from torchdetmetrics.config.settings import Settings
 from torchdetmetrics.extend import dense_masks
 from torchdetmetrics.files import write_coco_results
-from torchdetmetrics.masks.forms import Logits
+from torchdetmetrics.inputs.parse import read_side
+from torchdetmetrics.masks.forms import Logits, reordered
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*max_detections")
 
@@ -284,3 +286,13 @@ def test_every_form_is_written_kept_and_drawn(form, tmp_path, chunking):
         assert [row["segmentation"]["counts"] for row in json.loads((tmp_path / name).read_text())] == expected
     picture = torch.zeros(3, *targets[0]["masks"].shape[1:])
     assert draw_matches(picture, given[0], targets[0], iou_type="segm").axes[0].images[1:]
+
+
+@pytest.mark.parametrize("form", PRED_FORMS)
+def test_every_form_can_be_reordered(form):
+    pred = cells(1)[0][0]
+    masks, order = (
+        read_side("preds", in_forms([pred], form), Settings(iou_type="segm").input_spec).masks[0],
+        pred["scores"].argsort(),
+    )
+    assert len(order) > 2 and torch.equal(dense_masks(reordered(masks, order)), pred["masks"][order])

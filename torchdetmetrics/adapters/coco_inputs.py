@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ..config.settings import Settings
 from ..files.formats.coco import read_annotations, read_results
-from ..files.reading import _as_instances
+from ..files.reading import class_list_instances
 from ..files.side import Side
 from ..geometry.base import Measurement, Overlaps
 from ..geometry.candidates import Pairing
 from ..geometry.keypoints import Keypoints
 from ..inputs.parse import InputSpec, read_side
 from ..inputs.prepare import integer_labels
+from ..masks.forms import reordered
 from ..ops.collector import collector_paused
-from ..ops.devices import move, upload
+from ..ops.devices import upload
 from ..ops.indexing import ranks_in_runs, stable_order, take
 from ..rules.status import Chunk, Rule, Status
 from ..state.ground_truth import GroundTruth
@@ -64,9 +64,8 @@ class CocoTruth(GroundTruth):
     def attach(self, batch: Batch) -> Batch:
         batch = super().attach(batch)
         preds = batch.preds.with_columns(labels=integer_labels(batch.preds, "preds").clamp(min=-1))
-        if (
-            preds.box_format == "xywh" and preds.row_count
-        ):  # A box of negative size overlaps nothing, and keeps its area.
+        # A box of negative size overlaps nothing, and keeps its area.
+        if preds.box_format == "xywh" and preds.row_count:
             boxes = preds.columns["boxes"]
             area = preds.columns["area"] if "area" in preds.columns else boxes[:, 2].double() * boxes[:, 3]
             lowest = upload([-np.inf, -np.inf, 0, 0], preds.device, np.float32)
@@ -88,11 +87,7 @@ def _as_one_class(side: Instances, categories: Sequence[int]) -> Instances:
     if side.masks is None:
         return replace(side, columns=columns)
     in_image = take(ranks_in_runs(image, upload(side.counts, side.device, np.int64)), order).cpu().split(side.counts)
-    masks = [
-        take(own, move(rows, own.device)) if isinstance(own, Tensor) else [own[row] for row in rows.tolist()]
-        for own, rows in zip(side.masks, in_image)
-    ]
-    return replace(side, columns=columns, masks=masks)
+    return replace(side, columns=columns, masks=list(map(reordered, side.masks, in_image)))
 
 
 def dataset_of(name: str, coco: Any) -> dict[str, Any]:
@@ -134,7 +129,7 @@ def read_targets(coco: Any, settings: Settings, categories: Sequence[int], image
     targets = Side(records, records.image, records.sizes, geometry).instances(records.labels)
     if settings.input_spec.class_lists and len(targets) and not records.class_lists:
         raise ValueError("lvis_style: expected images with 'neg_category_ids', found none. Pass lvis_style=False.")
-    lists = {key: _as_instances(each) for key, each in records.class_lists.items()}
+    lists = {key: class_list_instances(each) for key, each in records.class_lists.items()}
     targets = replace(targets, image_ids=[records.images], class_lists=lists)
     return read_side("targets", targets, settings.input_spec)
 

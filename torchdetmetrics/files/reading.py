@@ -128,7 +128,7 @@ def read(
             classes.check_unknown(records, ids)
         all_preds.append(preds.instances(ids))
 
-    lists = {key: _as_instances(each) for key, each in objects.class_lists.items()}
+    lists = {key: class_list_instances(each) for key, each in objects.class_lists.items()}
     return Files(
         targets=replace(targets.instances(classes.labels), image_ids=[list(images.ids)], class_lists=lists),
         predictions=all_preds,
@@ -139,7 +139,8 @@ def read(
     )
 
 
-def _as_instances(class_lists: list[list[int]]) -> Instances:
+def class_list_instances(class_lists: list[list[int]]) -> Instances:
+    """Return each image's list of classes as the labels of instances."""
     labels = torch.tensor(list(chain.from_iterable(class_lists)), dtype=torch.int64)
     return Instances({"labels": labels}, list(map(len, class_lists)))
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from ..ops.devices import move
+from ..ops.indexing import take
 from . import rle
 
 Size = tuple[int, int]  # height and width
@@ -86,3 +89,17 @@ def tensor_of(masks: Any) -> Tensor | None:
     if isinstance(masks, (Logits, PaddedPlanes)):
         return masks.values
     return masks.runs if isinstance(masks, InstanceMap) else masks if isinstance(masks, Tensor) else None
+
+
+def reordered(masks: Any, order: Tensor) -> Any:
+    """Return all of one image's masks in another ``order``, which is on the host."""
+    if isinstance(masks, Tensor):
+        return take(masks, move(order, masks.device))
+    if isinstance(masks, (Logits, PaddedPlanes)):
+        return replace(masks, values=reordered(masks.values, order))
+    if isinstance(masks, InstanceMap):
+        places = move(torch.nn.functional.pad(order.argsort(), (1, 0), value=-1), masks.runs.device)
+        return replace(masks, runs=torch.stack([masks.runs[0], take(places, masks.runs[1] + 1)]))
+    if isinstance(masks, Outlines):
+        return Outlines(reordered(masks.shapes, order))
+    return [masks[row] for row in order.tolist()]
