@@ -77,7 +77,7 @@ _MODELS = {
     "DetrForSegmentation": (lambda: _detr(hf.DetrConfig, d_model=128), "Detr", {"size": SMALL}),
     "Mask2FormerForUniversalSegmentation": (_mask2former, "Mask2Former", {"size": SMALL, "ignore_index": 255}),
     "MaskFormerForInstanceSegmentation": (_maskformer, "MaskFormer", {"size": SMALL, "ignore_index": 255}),
-    "EomtForUniversalSegmentation": (_eomt, "Eomt", {"size": _EOMT_SIZE, "do_pad": True, "ignore_index": 0}),
+    "EomtForUniversalSegmentation": (_eomt, "Eomt", {"size": _EOMT_SIZE, "do_pad": True, "ignore_index": 255}),
 }
 DETECTORS = [name for name in _MODELS if name.endswith("Detection")]
 

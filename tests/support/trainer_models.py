@@ -119,10 +119,11 @@ class CocoInstances(CocoImages):
         image, coco = self.images[index], COCO()
         coco.imgs = {image["id"]: image}
         objects = [each for each in self.objects[image["id"]] if not each["iscrowd"]]
-        instances = np.full((image["height"], image["width"]), self.processor.ignore_index, np.uint8)
+        shift = hasattr(self.processor, "unpad_image")  # EoMT's processor subtracts 1 from each class.
+        instances = np.full((image["height"], image["width"]), 0 if shift else 255, np.uint8)
         for number, each in enumerate(objects, 1):
             instances[codec.decode(coco.annToRLE(each)) > 0] = number
-        return instances, {number: each["category_id"] for number, each in enumerate(objects, 1)}
+        return instances, {number: each["category_id"] + shift for number, each in enumerate(objects, 1)}
 
     def as_processed(self):
         """The COCO file of what the processor makes of each image by itself: resized, with no overlap or crowd."""

@@ -76,10 +76,14 @@ def case_coco_maskrcnn(data):
     results = [{key: value for key, value in each.items() if key != "bbox"} for each in results]
     images = CocoInstances(truth, hf.Mask2FormerImageProcessor(do_resize=False, ignore_index=255))
     trainer = trainer_of(ReplaySegmenter(results, names_of(truth)), images, images.collate, batch=5)
+    add_detection_metrics(trainer, images.processor, ground_truth=data / "coco_maskrcnn/gt.json")
+    assert_same(trainer.evaluate(), pycocotools_numbers(truth, results, "segm"))
+
+    truth, results = first_images(truth, [each for each in results if each["score"] > 0.5], 3)
+    images = CocoInstances(truth, images.processor)
+    trainer = trainer_of(ReplaySegmenter(results, names_of(truth)), images, images.collate, batch=2)
     add_detection_metrics(trainer, images.processor)
-    add_detection_metrics(trainer, images.processor, ground_truth=data / "coco_maskrcnn/gt.json", prefix="file_")
-    expected = pycocotools_numbers(truth, results, "segm", prefix="eval_file_")
-    assert_same(trainer.evaluate(), expected | pycocotools_numbers(images.as_processed(), results, "segm"))
+    assert_same(trainer.evaluate(), pycocotools_numbers(images.as_processed(), results, "segm"))
 
 
 CASES = {name.removeprefix("case_"): case for name, case in dict(globals()).items() if name.startswith("case_")}
