@@ -64,7 +64,10 @@ class Accumulator:
 
     def add(self, preds: Any, targets: Any) -> None:
         """Check and store the arguments of ``update()``. If that raises, the state is as it was."""
-        self.extend(self.read(preds, targets))
+        batches = self.read(preds, targets)
+        if self.settings.input_spec.masks and self.device == CPU and self.batches:
+            self.batches[-1] = _copied(self.batches[-1])
+        self.extend(batches)
 
     def read(self, preds: Any, targets: Any) -> list[Batch]:
         """Return the arguments of ``update()`` as batches to store, none larger than a chunk."""
@@ -161,6 +164,12 @@ class Accumulator:
             for side in (batch.preds, batch.targets)
         )
         return Batch(preds=preds, targets=targets, edges=batch.edges)
+
+
+def _copied(batch: Batch) -> Batch:
+    """Return a copy of a batch. Its small tensors were made among large masks, where they fragment the heap."""
+    edges = {name: each.map(torch.clone) for name, each in batch.edges.items()}
+    return Batch(preds=batch.preds.map(torch.clone), targets=batch.targets.map(torch.clone), edges=edges)
 
 
 def _split(batch: Batch) -> list[Batch]:
