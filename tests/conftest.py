@@ -10,6 +10,7 @@ from torchdetmetrics.ops import devices
 
 pytest.register_assert_rewrite("tests.support")
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
 def pytest_addoption(parser):

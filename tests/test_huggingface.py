@@ -330,7 +330,6 @@ def test_training_keeps_the_best_model(few, tmp_path):
 
 def test_mlflow_keeps_every_key(tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", (tmp_path / "runs").as_uri())
     import mlflow
 

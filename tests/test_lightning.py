@@ -160,7 +160,6 @@ def test_a_strategy_without_a_process_group_is_refused(package):
 
 def test_mlflow_gets_one_series_for_each_class(package, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     names = ["船", "лодка", "?", ".", "C++", "C#", "红 灯", "a/", "x" * 300, "AC/DC", "sea gull", "C 4"]
     boxes = [[20 * n, 0, 20 * n + 10, 10] for n in range(len(names))]
     pred = found(*((box, 0.9) for box in boxes[::2]), labels=list(range(0, len(names), 2)))

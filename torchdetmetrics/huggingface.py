@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping
-from types import SimpleNamespace
 from typing import Any
 
 from typing_extensions import Unpack
@@ -99,7 +98,6 @@ class TrainerMetrics:
         self.evaluations[run.key_prefix] = {r.plan.geometry.name: Evaluation(r) for r in self._session.results[0]}
         values = {}
         for report in self._session.loader_reports(run.key_prefix):
-            logger = SimpleNamespace(experiment=SimpleNamespace(tracking_uri=run.mlflow_uri))
-            name = operator.add if run.mlflow_uri is None else MlflowKeys([logger], report.results).key
+            name = operator.add if run.mlflow_uri is None else MlflowKeys([run.mlflow_uri], report.results).key
             values.update({name(report.prefix, key): value for key, value in report.values.items()})
         return values

@@ -18,7 +18,6 @@ from .inputs.hugging_face import is_processed_batch, is_segmentation_batch
 from .inputs.image_ids import is_keyed_by_id
 from .report.mlflow_keys import MlflowKeys, is_mlflow
 from .session.session import LoaderReport, Session
-from .state.process_groups import in_distributed_run
 
 __all__ = ["DetectionMetricsCallback"]
 
@@ -105,12 +104,7 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         self._start("test", trainer)
 
     def _start(self, stage: Literal["val", "test"], trainer: Any) -> None:
-        if self._session.sync and trainer.world_size > 1 and not in_distributed_run():
-            raise RuntimeError(
-                f"DetectionMetricsCallback gathers the {trainer.world_size} ranks through torch.distributed, but "
-                f"{type(trainer.strategy).__name__} starts no process group, so each rank would score its own shard. "
-                "Validate on one device, or pass sync_on_compute=False to log the shard of rank 0."
-            )
+        self._session.require_process_group(trainer.world_size, type(trainer.strategy).__name__)
         self._session.start(stage)
         if not self._session.has_ground_truth:
             CastRecorder.install(trainer)
@@ -160,7 +154,7 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
 
 def _log_values(report: LoaderReport, trainer: Any, pl_module: Any) -> None:
     loggers = list(filter(is_mlflow, trainer.loggers)) if trainer.is_global_zero else []
-    mlflow = MlflowKeys(loggers, report.results) if loggers else None
+    mlflow = MlflowKeys([each.experiment.tracking_uri for each in loggers], report.results) if loggers else None
     # All ranks hold the same value. The two flags together make Lightning neither reduce it nor warn.
     log = partial(pl_module.log, sync_dist=True, rank_zero_only=True, add_dataloader_idx=False)
     for key, value in report.values.items():

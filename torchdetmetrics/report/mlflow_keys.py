@@ -22,9 +22,9 @@ def is_mlflow(logger: Any) -> bool:
 class MlflowKeys:
     """Renames the keys of ``compute()`` so that MLflow keeps a separate series for each, given these classes."""
 
-    def __init__(self, loggers: Iterable[Any], results: Sequence[Results]) -> None:
+    def __init__(self, tracking_uris: Iterable[str], results: Sequence[Results]) -> None:
         # A store in a folder makes a file of each key, so it cannot hold both "val_map" and "val_map/boat".
-        addresses = (urlparse(logger.experiment.tracking_uri) for logger in loggers)
+        addresses = map(urlparse, tracking_uris)
         separator = "_per_class/" if any(a.scheme == "file" or len(a.scheme) < 2 for a in addresses) else "/"
         self._per_class: dict[str, tuple[str, str]] = {}
         for each in results:
