@@ -296,3 +296,40 @@ def test_every_form_can_be_reordered(form):
         pred["scores"].argsort(),
     )
     assert len(order) > 2 and torch.equal(dense_masks(reordered(masks, order)), pred["masks"][order])
+
+
+def test_polygons_are_drawn_at_the_size_of_their_image():
+    polygon, pixels = {"segmentation": [[SQUARE]], "labels": [0]}, {"masks": torch.ones(1, 7, 7), "labels": [0]}
+    with pytest.raises(ValueError, match="size of the target masks, 14x14, found 7x7"):
+        score([pixels], [polygon | {"image_size": (14, 14)}], iou_type="segm")
+    with pytest.raises(ValueError, match="polygons reach 12x12, found 7x7"):
+        score([pixels], [polygon], iou_type="segm")
+    wider = {"segmentation": [[[2, 2, 13, 2, 13, 12, 2, 12]]], "labels": [0]}
+    for pred in (wider, wider | {"image_size": (20, 30)}):
+        assert score([pred], [polygon], iou_type="segm")["map"] == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("pixels", [torch.ones(1, 8, 8), [np.ones((8, 8), bool)], np.ones((8, 8), int)])
+def test_pixels_are_no_segmentation(pixels):
+    with pytest.raises(TypeError, match=r"'masks'.*'instance_map'"):
+        score([{}], [{"segmentation": pixels}], iou_type="segm", class_agnostic=True)
+
+
+def test_other_keys_do_not_displace_the_usual_ones():
+    extras = {"segmentation": torch.eye(4), "segments_info": [{"id": 1, "category_id": 1}], "instance_map": "unread"}
+    side = [{"masks": torch.eye(4)[None], "labels": [0]} | extras]
+    assert score(side, side, iou_type="segm")["map"] == 1
+    large = [{"masks": (torch.nn.functional.pad(torch.ones(1, 99, 99), (0, 1, 0, 1)) * 2).tolist(), "labels": [0]}]
+    assert score([{}], large, iou_type="segm")["map_large"] == 0
+
+
+def test_padded_maps_with_scores_need_no_labels():
+    maps = torch.stack([torch.eye(4), torch.eye(4) + 2 * torch.eye(4).flip(0)])
+    result = evaluate(
+        {"instance_map": maps, "scores": torch.ones(2, 2)}, {"instance_map": maps}, iou_type="segm", class_agnostic=True
+    )
+    assert (result.value("true_positives"), result.value("false_positives")) == (3, 0)
+
+
+def test_a_threshold_below_all_of_a_dtype():
+    assert mask_iou(torch.zeros(1, 3, 5).half(), torch.ones(1, 3, 5).bool(), threshold=-1e6) == 1

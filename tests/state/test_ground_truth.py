@@ -245,3 +245,21 @@ def test_the_callback_has_one_for_each_stage_and_loader():
     assert trainer.test(Replay(), loader, verbose=False)[0]["test_map"] == pytest.approx(0.4)
     with pytest.raises(ValueError, match="loader 2 of the 'val' stage"):
         trainer.validate(Replay(), [loader] * 3, verbose=False)
+
+
+@pytest.mark.parametrize("names", [["ship", "float"], {0: "ship", 1: "float"}, {3: "ship", 7: "float"}])
+def test_class_names_follow_the_category_ids(names):
+    evaluation = evaluate({10: hit(10, 0)}, ground_truth=document(), category_ids=[3, 7], class_names=names)
+    assert (evaluation.class_ids, evaluation.class_names) == ([3, 7], ["ship", "float"])
+
+
+def test_category_ids_without_one_reading_are_refused():
+    with pytest.raises(ValueError, match="Pass a list"):
+        DetectionMetrics(ground_truth=document(), category_ids={3: 7, 7: 3}, class_names={3: "ship", 7: "float"})
+    with pytest.raises(ValueError, match="found none of them"):
+        DetectionMetrics(ground_truth=document(), category_ids=[100, 101])
+
+
+def test_keyed_predictions_may_be_lists_of_results():
+    results = {10: [{"category_id": 3, "bbox": [10, 0, 20, 20], "score": 0.9}], 40: []}
+    assert evaluate(results, ground_truth=document()).value("map") == 1

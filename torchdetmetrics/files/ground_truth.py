@@ -15,6 +15,7 @@ from ..state.ground_truth import GroundTruth
 from ..structures.box_formats import is_relative
 from ..structures.instances import Instances
 from .reading import Files, read
+from .records import preview
 
 
 def read_ground_truth(given: Any, geometries: Sequence[Geometry]) -> Files | Instances:
@@ -38,6 +39,12 @@ def load_ground_truth(given: Any, settings: Settings, category_ids: Any = None) 
     if targets.image_ids is None:
         raise ValueError("ground_truth: expected images with ids, found predictions. Pass the targets of read().")
     mapping = None if category_ids is None else as_category_ids("category_ids", category_ids)
+    known = {*targets.columns["labels"].unique().tolist(), *(loaded.class_names if isinstance(loaded, Files) else ())}
+    if mapping and known and known.isdisjoint(mapping.values()):
+        raise ValueError(
+            f"category_ids: expected ids of the ground truth ({preview(sorted(known))}), found none of them "
+            f"({preview(mapping.values())})."
+        )
     checked = read_side("targets", targets.to("cpu"), settings.input_spec)
     if is_relative_side(checked) and not is_relative(settings.input_spec.box_format) and not settings.input_spec.masks:
         unsized = checked.sizes().isnan().any(1)[checked.image_of_rows()]

@@ -16,9 +16,13 @@ from .source import length_of
 
 def is_keyed_by_id(preds: Any) -> bool:
     """Return whether predictions are ``{image_id: prediction}``, and not one dict of padded tensors."""
-    return isinstance(preds, Mapping) and not any(
-        isinstance(value, (Tensor, np.ndarray, list)) for value in preds.values()
-    )
+    return isinstance(preds, Mapping) and not any(map(_is_column, preds.values()))
+
+
+def _is_column(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return not all(isinstance(each, Mapping) for each in value)
+    return isinstance(value, (Tensor, np.ndarray))
 
 
 def preds_and_ids(preds: Any, targets: Any) -> tuple[Any, Ids]:

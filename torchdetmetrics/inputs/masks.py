@@ -44,6 +44,8 @@ def read_masks(source: Source) -> list[Any]:
             value = as_masks(
                 value, place, True if key == "segmentation" else None if source.side == "targets" else False
             )
+        if isinstance(value, (Logits, Outlines)) and source.side == "preds" and "image_size" in source.keys:
+            value = replace(value, size=as_size(as_python(source.per_image("image_size")[image])))
         masks.append(value)
     if maps:
         ids: Any = source.per_image(MAP_IDS)
@@ -89,9 +91,18 @@ def as_masks(value: Any, place: str, outlines: bool | None = False) -> Any:
         if not like_points or array.shape[-1] % 2 or ((array <= 1) | (array == 255)).all():
             return _as_planes(value, place)
         pixels = as_tensor(as_numbers(array, place)) if array.ndim == 3 else None
-    if length_of(value) is None:
-        raise TypeError(f"{place}: expected each object's polygons or RLE, found {type(value).__name__}.")
+    if length_of(value) is None or (outlines and _holds_pixels(value)):
+        raise TypeError(
+            f"{place}: expected each object's polygons or RLE, found {value!r:.40}. Pass pixels under the key 'masks', "
+            "or a map of ids under 'instance_map'."
+        )
     return Outlines([_as_polygons(each, place) for each in value], pixels)
+
+
+def _holds_pixels(value: Any) -> bool:
+    """Return whether these are arrays with rows of other than two numbers, or of booleans."""
+    arrays = [value] if hasattr(value, "shape") else [each for each in value if hasattr(each, "shape")]
+    return any("bool" in str(each.dtype) or (each.ndim > 1 and each.shape[-1] != 2 and len(each)) for each in arrays)
 
 
 def _rectangular(value: Sequence[Any]) -> np.ndarray | None:
@@ -148,7 +159,7 @@ def _as_logits(value: Any, source: Source, image: int) -> Any:
         return []
     if not values.is_floating_point():
         raise TypeError(f"{place}: expected floats, found {values.dtype}. Pass binary masks under the key 'masks'.")
-    region, size = (as_python(source.per_image(key)[image]) for key in ("mask_region", "image_size"))
+    region = as_python(source.per_image("mask_region")[image])
     try:
         left, top, right, bottom = region = tuple(map(float, WHOLE if region is None else region))
     except (TypeError, ValueError):
@@ -158,7 +169,7 @@ def _as_logits(value: Any, source: Source, image: int) -> Any:
             f"{source.place(image, 'mask_region')}: expected (x0, y0, x1, y1) in 0..1, found {region!r:.80}. "
             "Divide the image's corners in the padded input by that input's width and height."
         )
-    return Logits(values, region, as_size(size))
+    return Logits(values, region)
 
 
 def as_size(size: Any) -> Size | None:

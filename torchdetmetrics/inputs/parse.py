@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,7 +21,7 @@ from .image_fields import read_class_list, read_ids, read_sizes
 from .masks import read_masks, with_counts
 from .padded import PaddedSource
 from .per_image import PerImageSource
-from .source import Source
+from .source import Source, length_of
 from .third_party import as_dict
 
 _LABELS, _SCORES, _AREA = Field("labels"), Field("scores"), Field("area", required=False)
@@ -124,11 +125,7 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
     if not input_spec.class_agnostic or _has_numbers(source, label_field.key):
         labels = source.labels(label_field)
     else:
-        if masks is None:
-            source.count_rows(fields[0].key)
-        else:
-            source.counts = list(map(len, masks))
-        labels = torch.zeros(sum(source.counts), dtype=torch.int64, device=CPU)
+        labels = _one_class(source, fields[0].key, masks)
     hugging_face = side == "targets" and "class_labels" in keys and "orig_size" in keys
 
     columns: dict[str, Tensor] = {}
@@ -177,6 +174,18 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
     )
 
 
+def _one_class(source: Source, key: str, masks: list[Any] | None) -> Tensor:
+    """Count the rows by the shapes, and return labels of 0. A padded batch of maps has padding beyond their ids."""
+    if masks is None:
+        source.count_rows(key)
+        return torch.zeros(sum(source.counts), dtype=torch.int64, device=CPU)
+    source.counts = lengths = list(map(len, masks))
+    if isinstance(source, PaddedSource) and "scores" in source.keys:
+        source.counts = [max(*lengths, length_of(each) or 0) for each in source.per_image("scores")]
+    rows = [np.arange(count) >= length for count, length in zip(source.counts, lengths)]
+    return torch.from_numpy(np.concatenate([np.zeros(0, np.int64), *rows])).neg_()
+
+
 def _has_numbers(source: Source, key: str) -> bool:
     """Return whether labels that are to be ignored can still mark padding: every image has them, and not as names."""
     if key not in source.keys:
@@ -207,7 +216,7 @@ def _from_instances(side: str, given: Instances, input_spec: InputSpec) -> Insta
     if absent:
         raise ValueError(
             f"{side}: this iou_type and protocol need {absent[0]!r}, found {sorted(available)}. "
-            "Read the files with the iou_type that the metric has."
+            "Read the files with the iou_type that the metric has; of several, with 'segm' or 'keypoints'."
         )
     columns = {}
     for field in (*fields, *input_spec.optional[side]):

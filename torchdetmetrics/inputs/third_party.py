@@ -9,6 +9,7 @@ from ..structures.instances import ABSENT
 from .masks import MAP_IDS
 
 _ANNOTATION_KEYS = ("iscrowd", "area", "ignore", "difficult")  # supervision's loaders put them into ``data``.
+_OWN_KEYS = {"labels", "class_labels", "boxes", "masks"}  # A dict with any of them is read by those.
 _COCO_KEYS = {"category_id": "labels", "bbox": "boxes", "score": "scores"}
 _COCO_KEYS |= {key: key for key in ("segmentation", "keypoints", *_ANNOTATION_KEYS)}
 
@@ -16,7 +17,8 @@ _COCO_KEYS |= {key: key for key in ("segmentation", "keypoints", *_ANNOTATION_KE
 def as_dict(sample: Any, place: str, rotated: bool, masks: bool) -> Mapping[str, Any]:
     """Return one image's input as a dict. ``rotated`` and ``masks`` say whether the metric reads those shapes."""
     if isinstance(sample, Mapping):
-        return _from_segments(sample, place) if {"segmentation", "segments_info"} <= sample.keys() else sample
+        segmented = {"segmentation", "segments_info"} <= sample.keys() and _OWN_KEYS.isdisjoint(sample)
+        return _from_segments(sample, place) if segmented else sample
     if isinstance(sample, (list, tuple)) and all(
         isinstance(each, Mapping) and "category_id" in each for each in sample
     ):
@@ -53,6 +55,8 @@ def _from_segments(result: Mapping[str, Any], place: str) -> dict[str, Any]:
             f"{place}['segmentation']: expected a tensor, found run lengths, which do not say the image's size. "
             "Post-process with return_binary_maps=True in place of return_coco_annotation=True."
         )
+    if not all("label_id" in each for each in segments):
+        raise ValueError(f"{place}['segments_info']: expected a 'label_id' in each. Pass 'instance_map' and 'labels'.")
     converted = {key: value for key, value in result.items() if key not in ("segmentation", "segments_info")}
     if getattr(segmentation, "ndim", None) == 2:
         segments = list({each["id"]: each for each in reversed(segments)}.values())[::-1]  # Fused ones share an id.

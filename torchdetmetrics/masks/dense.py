@@ -73,7 +73,7 @@ class DenseMasks(MaskSet):
         padded = any(self.sizes[image, 1] < width for image, _ in by_image)
         values = self._model.new_empty(len(index), width)
         if padded:
-            values.fill_(min(self._threshold, 0) if self._floats else 0)
+            values.fill_(-torch.inf if self._floats and self._threshold < 0 else 0)
         for image, rows in by_image:
             gather_rows(self._planes[image], index[rows], values[rows, : self.sizes[image, 1]])
         if self._probabilities:
@@ -97,7 +97,8 @@ class DenseMasks(MaskSet):
             if self._may_hold_ids(planes) and own.all() and _has_several_ids(planes):
                 raise ValueError(
                     f"{self.places[image]}: expected one object's mask, found several ids in it. If it is a map of "
-                    "instance ids, pass it as [height, width] under the key 'instance_map'; otherwise pass mask > 0."
+                    "instance ids, pass it as [height, width] under the key 'instance_map'; otherwise pass "
+                    "mask == id."
                 )
 
     def _may_hold_ids(self, planes: Tensor) -> bool:

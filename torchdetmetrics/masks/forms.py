@@ -68,6 +68,7 @@ class Outlines:
 
     shapes: list[Any]
     as_pixels: Tensor | None = None
+    size: Size | None = None
 
     def __len__(self) -> int:
         return len(self.shapes)
@@ -80,6 +81,8 @@ def size_of(masks: Any) -> Size | None:
     if isinstance(masks, (Tensor, PaddedPlanes)):
         _, height, width = (masks if isinstance(masks, Tensor) else masks.values).shape
         return height, width
+    if isinstance(masks, Outlines) and masks.size:
+        return masks.size
     shapes = masks.shapes if isinstance(masks, Outlines) else masks
     return next((rle.size_of(shape) for shape in shapes if isinstance(shape, dict)), None)
 
@@ -101,5 +104,5 @@ def reordered(masks: Any, order: Tensor) -> Any:
         places = move(torch.nn.functional.pad(order.argsort(), (1, 0), value=-1), masks.runs.device)
         return replace(masks, runs=torch.stack([masks.runs[0], take(places, masks.runs[1] + 1)]))
     if isinstance(masks, Outlines):
-        return Outlines(reordered(masks.shapes, order))
+        return replace(masks, shapes=reordered(masks.shapes, order), as_pixels=None)
     return [masks[row] for row in order.tolist()]

@@ -54,7 +54,7 @@ def _rasterized(library: Any, polygons: Any, height: float, width: float, relati
         raise ValueError("expected a 'segmentation' to evaluate masks on, found none. For boxes, use iou_type 'bbox'.")
     if math.isnan(height + width):
         raise ValueError(
-            "drawing a polygon needs the image's size, found none. Give image_sizes "
+            "drawing a polygon needs the image's size, found none. Give read() image_sizes "
             "(--image-size WIDTHxHEIGHT, or --images FOLDER)."
         )
     if min(height, width) < 1 or height * width > MAX_PIXELS:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..exceptions import BadRow
 from ..inputs.image_ids import preds_and_ids
 from ..inputs.parse import InputSpec, paired, read_side
 from ..inputs.prepare import integer_labels
+from ..masks.rle import compressed
 from ..ops.devices import upload
 from ..ops.indexing import nonzero_rows, take
 from ..structures.instances import Batch, Instances
@@ -54,10 +56,12 @@ class GroundTruth:
 
     @cached_property
     def signature(self) -> int:
-        """Return a number that is equal for equal images, classes and boxes."""
+        """Return a number that is equal for equal images, classes and shapes."""
         checksum = zlib.crc32(repr((self.targets.host_ids().tolist(), self.targets.counts, self.category_ids)).encode())
         for _, column in sorted(self.targets.columns.items()):
             checksum = zlib.crc32(column.numpy().tobytes(), checksum)
+        for mask in chain.from_iterable(self.targets.masks or ()):
+            checksum = zlib.crc32(compressed(mask)["counts"], checksum)
         return checksum
 
     def _with_category_ids(self, preds: Instances) -> Instances:
