@@ -175,7 +175,7 @@ def test_mlflow_gets_one_series_for_each_class(package, tmp_path, monkeypatch):
     )
     assert stored["val_map_u5c0f"] == stored["val_map_u5927"] == 0.5
     assert runner.callback_metrics["val_map/船"] == 1
-    server = mock.Mock(experiment=mock.Mock(tracking_uri="sqlite:///runs.db"))
+    server = "sqlite:///runs.db"
     results = evaluate([], [], class_names=["AC", "AC/DC"])._results
     assert MlflowKeys([server], [results]).key("val_", "map/AC") == "val_map/AC 0"
     assert "val_bbox/pr_curves" in [each.path for each in logger.experiment.list_artifacts(logger.run_id, "val_bbox")]

@@ -82,7 +82,7 @@ class DenseMasks(MaskSet):
             values = (
                 values.eq_(1) if self._only_ones else values.gt_(self._threshold) if self._floats else values.ne_(0)
             )
-        return move(values.to(torch.uint8), self.device)
+        return move(values if values.dtype == torch.uint8 else values.bool().view(torch.uint8), self.device)
 
     def refuse(self, real: np.ndarray) -> None:
         for image, planes in self._planes.items():
