@@ -14,11 +14,10 @@ from ..masks.instance_maps import MapMasks
 from ..masks.intersections import CountedMasks, Pairs, run_intersections
 from ..masks.runs import EncodedMasks
 from ..masks.words import padded_width
-from ..ops.devices import download, hand_over
-from ..ops.indexing import take
+from ..ops.devices import CPU, budget, download, hand_over, slices_within
+from ..ops.indexing import host_ranges, take
 from ..structures.edges import Edges
 from .base import Measurement, overlap_ratio
-from .candidates import Pairing, candidate_pairs
 
 
 class Measured(NamedTuple):
@@ -112,21 +111,15 @@ class MaskMeasure:
         """Return the pairs that may meet, without padding: the ``promising`` ones, unless all are wanted."""
         both = np.concatenate([labels, object_labels])
         classes, number = np.unique(both.clip(max=0) if self._measurement.across_classes else both, return_inverse=True)
-        image = torch.from_numpy(np.concatenate([self._detections.image, self._objects.image]))
-        group, images, split = torch.from_numpy(number) + image * len(classes), len(self._objects.images), len(labels)
-        pairing = Pairing(
-            detection_group=group[:split],
-            object_group=group[split:],
-            groups=images * len(classes),
-            detection_image=image[:split],
-            object_image=image[split:],
-            images=images,
-        )
-        pairs = [np.zeros((2, 0), np.int64)]
-        for block in candidate_pairs(pairing):
-            detection, object = (rows.numpy() for rows in block)
-            kept = (labels[detection] >= 0) & (promising(detection, object) if self._least > 0 else True)
-            pairs.append(np.stack([detection[kept], object[kept]]))
+        group = np.concatenate([self._detections.image, self._objects.image]) * len(classes) + number
+        own, order = group[: len(labels)], np.argsort(group[len(labels) :], kind="stable")
+        first, stop = np.searchsorted(group[len(labels) :], [own, own + 1], sorter=order)
+        fan, pairs = (stop - first) * (labels >= 0), [np.zeros((2, 0), np.int64)]
+        for part in slices_within(fan, budget(CPU).pairs):
+            block = np.stack(
+                [np.repeat(np.arange(part.start, part.stop), fan[part]), order[host_ranges(first[part], fan[part])]]
+            )
+            pairs.append(block[:, promising(*block)] if self._least > 0 else block)
         detection, object = np.concatenate(pairs, axis=1)
         return detection, object
 

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from ..inputs.fields import Field
-from ..masks.dense import DEFAULT_THRESHOLD
+from ..masks.dense import DEFAULT_THRESHOLD, in_long_rows
 from ..masks.sets import kind_of, mask_set
 from ..ops.arguments import as_number
 from ..structures.edges import Edges
@@ -72,9 +72,10 @@ class Masks(Geometry):
 
     def _measure(self, batch: Batch, images: slice, measurement: Measurement) -> Measured:
         sets, rows = [], []
-        for name, side in (("preds", batch.preds), ("targets", batch.targets)):
+        masks = in_long_rows([(side.masks or [])[images] for side in (batch.preds, batch.targets)])
+        for name, side, own in zip(("preds", "targets"), (batch.preds, batch.targets), masks):
             places = [f"{name}[{image}]['masks']" for image in range(images.start, images.stop)]
-            sets.append(mask_set((side.masks or [])[images], places, batch.device, self.threshold))
+            sets.append(mask_set(own, places, batch.device, self.threshold))
             bounds = [0, *accumulate(side.counts)]
             rows.append(slice(bounds[images.start], bounds[images.stop]))
         labels, object_labels = batch.preds.columns["labels"], batch.targets.columns["labels"]

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..ops.devices import budget, hand_over, slices_within
-from ..ops.indexing import host_ranges
+from ..ops.devices import budget, hand_over
 from .forms import size_of
 
 
@@ -22,17 +22,14 @@ class Strips(NamedTuple):
     first: np.ndarray
     rows: np.ndarray
 
-    def parts(self, width: int, device: torch.device) -> Iterator[Strips]:
-        """Yield the same rows in order, as many at a time as the device's budget allows."""
-        limit, strips = max(budget(device).pixels // width, 1), self
-        if self.rows.max(initial=0) > limit:
-            cuts = -(-self.rows // limit)
-            mask, first, rows = (np.repeat(column, cuts) for column in self)
-            above = host_ranges(np.zeros_like(cuts), cuts) * limit
-            strips = Strips(mask, first + above, np.minimum(rows - above, limit))
-        for part in slices_within(strips.rows, limit):
-            if strips.rows[part].any():
-                yield Strips(*(column[part] for column in strips))
+    def parts(self, sizes: Sequence[int]) -> Iterator[Strips]:
+        """Yield the same rows in order, so many at a time."""
+        stops = np.cumsum(self.rows)
+        starts = stops - self.rows
+        for low, high in pairwise(accumulate(sizes, initial=0)):
+            own = slice(np.searchsorted(stops, low, "right"), np.searchsorted(starts, high))
+            begin, end = np.maximum(starts[own], low), np.minimum(stops[own], high)
+            yield Strips(self.mask[own], self.first[own] + begin - starts[own], end - begin)
 
 
 class MaskSet(ABC):
@@ -70,8 +67,11 @@ class MaskSet(ABC):
         return np.minimum(first, stop), np.maximum(stop - first, 0)
 
     @abstractmethod
-    def pixels(self, strips: Strips, width: int) -> Tensor:
-        """Return the strips' rows as new uint8 zeros and ones, padded with zeros to ``width``."""
+    def pixels(self, strips: Strips, width: int, sizes: Sequence[int]) -> Iterator[Tensor]:
+        """Yield the strips' rows in parts of ``sizes``, as uint8 zeros and ones, padded with zeros to ``width``.
+
+        The caller may change a part, and the next one may overwrite it.
+        """
 
     def marks(self) -> Tensor | None:
         """Return for each mask a number that changes when the mask moves, or ``None`` if that takes its pixels."""
@@ -80,13 +80,22 @@ class MaskSet(ABC):
     def refuse(self, real: np.ndarray) -> None:  # noqa: B027
         """Raise for the first image whose ``real [N]`` masks, those that are no padding, hold something else."""
 
-    def rows_by_image(self, strips: Strips) -> Iterator[tuple[int, slice]]:
-        """Yield each image that has some of the strips' rows, and where they are among all of them."""
-        image = self.image[strips.mask]
-        stop = 0
-        for number, rows in enumerate(np.bincount(image - image[0], strips.rows).tolist(), int(image[0])):
-            if rows:
-                yield number, slice(stop, stop := stop + int(rows))
+    def rows_by_image(self, strips: Strips) -> list[int]:
+        """Return how many of the strips' rows each image has."""
+        return np.bincount(self.image[strips.mask], strips.rows, len(self.images)).astype(np.int64).tolist()
+
+
+def part_sizes(rows_by_image: Sequence[int], width: int, device: torch.device) -> list[int]:
+    """Return how many rows to take at a time. Large images are cut evenly, and only small ones are joined."""
+    limit, sizes, joinable = max(budget(device).pixels // width, 1), list[int](), False
+    for rows in filter(None, rows_by_image):
+        small, cuts = rows <= limit // 8, -(-rows // limit)
+        if small and joinable and sizes[-1] + rows <= limit:
+            sizes[-1] += rows
+        else:
+            sizes += [(rows + cut) // cuts for cut in range(cuts)]
+        joinable = small
+    return sizes
 
 
 def outermost(flags: Tensor) -> Tensor:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,12 @@ from ..ops.devices import hand_over, move
 from ..ops.indexing import host_ranges
 from .base import MaskSet, Strips, outermost
 from .forms import PaddedPlanes
+from .gathering import gathers, shared_buffer
+from .words import COUNTABLE
 
 DEFAULT_THRESHOLD = 0.5
 _LOWEST_PROBABILITY = -0.5  # A bicubic or Lanczos resize of values in 0..1 does not overshoot this far.
+_VECTOR = 128  # pixels in one step of torch's reductions
 
 
 class DenseMasks(MaskSet):
@@ -38,51 +43,63 @@ class DenseMasks(MaskSet):
         )
         self._probabilities = self._floats and threshold == DEFAULT_THRESHOLD and not self._only_ones
         self._zeros_and_ones = False
-        self._first_row = (np.arange(len(self)) - self.bounds[self.image]) * self.sizes[self.image, 0]
+        self._tilings = {image: _tiling(planes) for image, planes in self._planes.items()}
 
     def survey(self) -> list[Tensor]:
-        dtype, height = self._model.dtype if self._floats else torch.uint8, int(self.sizes[:, 0].max())
-        peaks = self._model.new_zeros(len(self), height, dtype=dtype)
+        """Find the largest value of each tile. Integers are read as bytes, so that negative ones count too."""
+        dtype, most = self._model.dtype if self._floats else torch.uint8, max(n for n, _, _ in self._tilings.values())
+        peaks, bounds, work = self._model.new_zeros(len(self), most, dtype=dtype), self.bounds.tolist(), []
         for image, planes in self._planes.items():
             if self._may_hold_ids(planes):
                 self.suspicions.append(_has_several_ids(planes))
+            tiles, step, length = self._tilings[image]
+            if step != planes.shape[2] or length != step:
+                planes = planes.as_strided((len(planes), tiles, length), (planes.stride(0), step, 1))
             if planes.dtype != dtype:
                 planes = (
                     planes if planes.stride(2) == 1 else planes.clone(memory_format=torch.contiguous_format)
                 ).view(dtype)
-            torch.amax(planes, 2, out=peaks[self.bounds[image] : self.bounds[image + 1], : planes.shape[1]])
+            work.append((planes, peaks[bounds[image] : bounds[image + 1], :tiles]))
+        for planes, out in work:  # Each pass empties the caches, so that any Python between two would be slow.
+            torch.amax(planes, 2, out=out)
         if not self._floats:
             largest_byte = peaks.amax()
             return [outermost(peaks.clamp_(max=1)), largest_byte]
-        empty = peaks <= self._threshold  # A NaN hides the row's other values.
+        empty = peaks <= self._threshold  # A NaN hides the tile's other values.
         if self._probabilities:
             empty &= peaks >= _LOWEST_PROBABILITY
         return [outermost(empty.logical_not_().view(torch.uint8))]
 
     def extents(self, survey: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         self._zeros_and_ones = self._model.dtype == torch.uint8 and bool(survey[1] <= 1)
-        from_end, stop = survey[0]
+        tilings = np.array([self._tilings.get(image, (0, 0, 0)) for image in range(len(self.images))])
+        (from_end, stop), (_, step, length), (height, width) = (
+            survey[0],
+            tilings[self.image].T,
+            self.sizes[self.image].T,
+        )
+        first, stop = (tilings[:, 0].max() - from_end) * step // width, -(-((stop - 1) * step + length) // width)
         # The first row of an empty mask is read all the same, since it may show that these are logits.
-        stop = np.clip(stop, 1, self.sizes[self.image, 0])
-        first = np.where(from_end > 0, self.sizes[:, 0].max() - from_end, 0)
-        return super().extents([np.stack([first, stop])])
+        return super().extents([np.where(from_end > 0, [first, np.minimum(stop, height)], [[0], [1]])])
 
-    def pixels(self, strips: Strips, width: int) -> Tensor:
-        index = hand_over(host_ranges(self._first_row[strips.mask] + strips.first, strips.rows), self._model.device)
-        by_image = list(self.rows_by_image(strips))
-        padded = any(self.sizes[image, 1] < width for image, _ in by_image)
-        values = self._model.new_empty(len(index), width)
-        if padded:
-            values.fill_(-torch.inf if self._floats and self._threshold < 0 else 0)
-        for image, rows in by_image:
-            gather_rows(self._planes[image], index[rows], values[rows, : self.sizes[image, 1]])
-        if self._probabilities:
-            self.suspicions.append(values.amin() < _LOWEST_PROBABILITY)
-        if not self._zeros_and_ones:  # On a CPU, comparisons are vectorized only in place.
-            values = (
-                values.eq_(1) if self._only_ones else values.gt_(self._threshold) if self._floats else values.ne_(0)
-            )
-        return move(values if values.dtype == torch.uint8 else values.bool().view(torch.uint8), self.device)
+    def pixels(self, strips: Strips, width: int, sizes: Sequence[int]) -> Iterator[Tensor]:
+        image = self.image[strips.mask]
+        rows = host_ranges((strips.mask - self.bounds[image]) * self.sizes[image, 0] + strips.first, strips.rows)
+        parts = shared_buffer(self._model, sizes, width)
+        padded = any(planes.shape[2] < width for planes in self._planes.values())
+        work = gathers(self._planes, self.rows_by_image(strips), hand_over(rows, self._model.device), parts)
+        for values, calls in zip(parts, work):
+            if padded:
+                values.fill_(-torch.inf if self._floats and self._threshold < 0 else 0)
+            for call in calls:
+                call()
+            if self._probabilities:
+                self.suspicions.append(values.amin() < _LOWEST_PROBABILITY)
+            if not self._zeros_and_ones:  # On a CPU, comparisons are vectorized only in place.
+                values = (
+                    values.eq_(1) if self._only_ones else values.gt_(self._threshold) if self._floats else values.ne_(0)
+                )
+            yield move(values if values.dtype == torch.uint8 else values.bool().view(torch.uint8), self.device)
 
     def refuse(self, real: np.ndarray) -> None:
         for image, planes in self._planes.items():
@@ -109,10 +126,37 @@ def _has_several_ids(plane: Tensor) -> Tensor:
     return ((plane != 0) & (plane != plane.amax())).any()
 
 
-def gather_rows(planes: Tensor, index: Tensor, out: Tensor) -> None:
-    """Copy the rows numbered ``plane * height + row`` of ``planes [N, height, width]``, in any layout, into ``out``."""
-    count, height, width = planes.shape
-    if planes.stride(2) == 1 and (count == 1 or planes.stride(0) == height * planes.stride(1)):
-        torch.index_select(planes.view(-1, width), 0, index, out=out)
-    else:
-        out.copy_(planes[index // height, index % height])
+def _tiling(planes: Tensor) -> tuple[int, int, int]:
+    """Return how many tiles cover a mask, how far apart they begin, and their length. By default they are rows."""
+    _, height, width = planes.shape
+    return (planes.stride()[1:] == (width, 1) and _even_tiling(height * width)) or (height, width, width)
+
+
+@lru_cache(maxsize=4096)
+def _even_tiling(pixels: int) -> tuple[int, int, int] | None:
+    """A CPU reads all but whole vectors pixel by pixel. So find tiles of whole vectors that end with the mask.
+
+    They may overlap a little.
+    """
+    for overlap in range(_VECTOR * 2):
+        for length in range(8 * _VECTOR, min(pixels, 16 * _VECTOR) + 1, _VECTOR):
+            if (pixels - length) % (length - overlap) == 0:
+                return (pixels - length) // (length - overlap) + 1, length - overlap, length
+    return None
+
+
+def in_long_rows(sides: list[Sequence[Any]]) -> list[Sequence[Any]]:
+    """Return both sides' images with their pixels cut into fewer, longer rows, where all are tensors that allow it.
+
+    That changes no area and no intersection, and leaves fewer rows to plan and to count.
+    """
+    planes: list[Any] = [masks for side in sides for masks in side if not isinstance(masks, list) or masks]
+    if not all(isinstance(each, Tensor) and each.is_contiguous() and each.shape[2] % 8 == 0 for each in planes):
+        return sides
+    pixels = math.gcd(*{each.shape[1] * each.shape[2] for each in planes})
+    length = next((length for length in range(COUNTABLE, COUNTABLE // 2, -8) if pixels % length == 0), None)
+    if length is None:
+        return sides
+    return [
+        [each if isinstance(each, list) else each.view(each.shape[0], -1, length) for each in side] for side in sides
+    ]

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..ops.devices import CPU, budget, download, hand_over, slices_within, working_device
+from ..ops.devices import CPU, download, hand_over, working_device
 from ..ops.indexing import host_ranges, nonzero_rows, take
 from . import rle
-from .base import MaskSet, Strips
+from .base import MaskSet, Strips, part_sizes
 from .dense import DEFAULT_THRESHOLD
 from .forms import size_of, tensor_of
 from .sets import mask_set
@@ -30,9 +30,9 @@ def _planes(masks: Any, threshold: float, place: str, real: np.ndarray) -> Itera
     """Yield the uint8 pixels of a few whole masks at a time, and raise if the ``real`` ones hold something else."""
     own, extents, width = _surveyed(masks, threshold, place)
     height = int(own.sizes[0, 0])
-    for part in slices_within([height * width] * len(own), budget(own.device).pixels):
-        strips = Strips(extents.mask[part], extents.first[part] * 0, np.full_like(extents.rows[part], height))
-        yield own.pixels(strips, width).view(-1, height, width)[:, :, : own.sizes[0, 1]]
+    whole = Strips(extents.mask, np.zeros_like(extents.first), np.full_like(extents.rows, height))
+    for pixels in own.pixels(whole, width, [n * height for n in part_sizes([len(own)], height * width, own.device)]):
+        yield pixels.view(-1, height, width)[:, :, : own.sizes[0, 1]]
     if any(download(own.suspicions)):
         own.refuse(real)
 
@@ -41,7 +41,7 @@ def dense_masks(masks: Any, threshold: float = DEFAULT_THRESHOLD) -> Tensor:
     """Return one image's masks, in any form of ``Instances.masks``, as bool ``[N, height, width]``."""
     if not len(masks):
         return torch.zeros(0, *size_of(masks) or (0, 0), dtype=torch.bool)
-    return torch.cat(list(_planes(masks, threshold, "masks", np.zeros(len(masks), bool)))).bool()
+    return torch.cat([part.bool() for part in _planes(masks, threshold, "masks", np.zeros(len(masks), bool))])
 
 
 def encoded_masks(masks: Any, threshold: float, place: str, real: np.ndarray) -> list[dict[str, Any]]:
@@ -68,14 +68,15 @@ def packed(masks: Any, threshold: float) -> PackedMasks | list[dict[str, Any]]:
         return [rle.as_text(rle.compressed(mask)) for mask in masks]
     own, extents, padded = _surveyed(masks, threshold)
     (height, width), ends = own.sizes[0].tolist(), [torch.zeros(0, dtype=torch.int64)]
-    for strips in extents.parts(padded, own.device):
-        pixels = own.pixels(strips, padded + 8).view(-1)  # Each row ends with 0.
+    numbers = host_ranges(extents.mask * height + extents.first, extents.rows)
+    sizes = part_sizes([len(numbers)], padded, own.device)
+    for part, rows in zip(own.pixels(extents, padded + 8, sizes), hand_over(numbers, own.device).split(sizes)):
+        pixels = part.view(-1)  # Each row ends with 0.
         changes = pixels.clone()
         changes[1:] ^= pixels[:-1]
         words = nonzero_rows(changes.view(torch.int64))  # Searching eight pixels at a time is faster.
         word, byte = take(changes.view(-1, 8), words).nonzero().unbind(1)
         place = take(words, word) * 8 + byte
-        rows = hand_over(host_ranges(strips.mask * height + strips.first, strips.rows), own.device)
         ends.append((take(rows, place // (padded + 8)) * width + place % (padded + 8)).cpu())
     places, uses = torch.cat(ends).unique_consecutive(return_counts=True)
     runs = places[uses == 1].diff(prepend=places.new_zeros(1))

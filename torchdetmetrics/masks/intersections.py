@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..ops.devices import budget, hand_over, slices_within
 from ..ops.indexing import host_ranges, positions, take, tally
-from .base import MaskSet, Strips
+from .base import MaskSet, Strips, part_sizes
+from .gathering import shared_buffer
 from .runs import EncodedMasks
 from .words import pixel_counts, word_sums
+
+_KEPT_PARTS, _MOST_KEPT_PIXELS = 4, 1 << 27
 
 
 def _segment_sums(values: Tensor, lengths: np.ndarray) -> Tensor:
@@ -28,31 +33,42 @@ class CountedMasks:
     def __init__(self, masks: MaskSet, first: np.ndarray, rows: np.ndarray, width: int, marked: bool) -> None:
         self.masks, self.first, self.stop, self.width = masks, first, first + rows, width
         self._origin = np.cumsum(rows) - self.stop  # where each mask's row 0 would lie among all counted rows
-        self.marks = masks.marks() if marked else None
-        sums, hashes, pixels = [], [], None
-        for strips in Strips(np.arange(len(masks)), first, rows).parts(width, masks.device):
-            pixels = masks.pixels(strips, width)
+        strips, total = Strips(np.arange(len(masks)), first, rows), int(rows.sum())
+        # A few parts' worth of pixels are kept, so as not to make them twice.
+        keep = 0 < total * width <= min(_KEPT_PARTS * budget(masks.device).pixels, _MOST_KEPT_PIXELS)
+        sizes = [total] if keep else part_sizes(masks.rows_by_image(strips), width, masks.device)
+        self.marks, sums, moments = masks.marks() if marked else None, [], []
+        self._kept = None
+        for pixels in masks.pixels(strips, width, sizes):
             sums.append(word_sums(pixels))
+            self._kept = pixels if keep else None
             if marked and self.marks is None:
                 words = pixels.view(torch.int64)
-                hashes.append((words * positions(words.shape[1], words).mul_(2).add_(1)).sum(1))
-        self._kept = pixels if len(sums) == 1 else None  # What fits the budget at once need not be read again.
+                moments.append(torch.stack([(words * positions(words.shape[1], words)).sum(1), words.sum(1)]))
         self._counts = pixel_counts(sums) if sums else torch.zeros(0, dtype=torch.float64, device=masks.device)
         self.areas = _segment_sums(self._counts, rows) if sums else self._counts.new_zeros(len(masks))
         if marked and self.marks is None:
-            mask, row = hand_over(
-                np.stack([np.repeat(np.arange(len(masks)), rows), host_ranges(first, rows)]), masks.device
-            )
-            hashed = torch.cat([*hashes, row[:0]])
-            self.marks = tally(mask, len(masks), (hashed ^ (hashed >> 32)) * row.mul_(2).add_(0x9E37_79B1)) % (1 << 52)
+            self.marks = self._marks(torch.cat(moments, 1)) if moments else self.areas.long()
+
+    def _marks(self, moments: Tensor) -> Tensor:
+        """Weigh each word by its place in the mask, given each row's sums of words with and without their column."""
+        masks, rows = self.masks, self.stop - self.first
+        mask = np.repeat(np.arange(len(masks)), rows)
+        before = host_ranges(self.first, rows) * -(-masks.sizes[masks.image[mask], 1] // 8)
+        index, weight = hand_over(np.stack([mask, before + 1]), masks.device)
+        marks = tally(index, len(masks), weight.mul_(moments[1]).add_(moments[0]))
+        return (marks >> 12).bitwise_xor_(marks & 0xFFF)  # It must fit a float64.
 
     def counts(self, strips: Strips) -> Tensor:
         """Return the number of pixels in each row of strips that lie within the extents."""
         return take(self._counts, self._rows(strips))
 
-    def pixels(self, strips: Strips) -> Tensor:
-        """Return the pixels of such strips."""
-        return self.masks.pixels(strips, self.width) if self._kept is None else take(self._kept, self._rows(strips))
+    def pixels(self, strips: Strips, sizes: Sequence[int]) -> Iterator[Tensor]:
+        """Yield the pixels of such strips, as :meth:`MaskSet.pixels` does."""
+        if (kept := self._kept) is None:
+            return self.masks.pixels(strips, self.width, sizes)
+        parts = zip(self._rows(strips).split(list(sizes)), shared_buffer(kept, sizes, self.width))
+        return (torch.index_select(kept, 0, rows, out=part) for rows, part in parts)
 
     def _rows(self, strips: Strips) -> Tensor:
         return hand_over(host_ranges(self._origin[strips.mask] + strips.first, strips.rows), self.masks.device)
@@ -79,12 +95,13 @@ class Pairs:
 
     def intersections(self) -> Tensor:
         """Return the float64 number of pixels that each pair shares."""
-        sums = []
-        for pair, first, rows in self._strips.parts(self._sides[0][0].width, self._device):
-            a, b = (side.pixels(Strips(mask[pair], first, rows)) for side, mask in self._sides)
-            sums.append(word_sums(a.bitwise_and_(b)))
-        if not sums:
-            return torch.zeros(len(self._strips.rows), dtype=torch.float64, device=self._device)
+        _, first, rows = self._strips
+        if not rows.any():
+            return torch.zeros(len(rows), dtype=torch.float64, device=self._device)
+        one, mask = self._sides[0]
+        sizes = part_sizes(one.masks.rows_by_image(Strips(mask, first, rows)), one.width, self._device)
+        own, others = (side.pixels(Strips(mask, first, rows), sizes) for side, mask in self._sides)
+        sums = [word_sums(a.bitwise_and_(b)) for a, b in zip(own, others)]
         return _segment_sums(pixel_counts(sums), self._strips.rows)
 
 

@@ -6,7 +6,7 @@ columns that differ in sign, and nowhere else. Only those crossings are computed
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from torch import Tensor
 from ..ops.devices import hand_over, move
 from ..ops.indexing import host_ranges, nonzero_rows, take
 from .base import MaskSet, Strips, outermost
-from .dense import gather_rows
 from .forms import Logits
+from .gathering import gathers
 from .words import drawn
 
 _LARGEST = 1e30  # It stands for an infinite logit, so that sums stay finite. NaN counts as minus infinity.
@@ -65,9 +65,12 @@ class LogitMasks(MaskSet):
         reach = np.stack([down.lengths.max() - from_end - 1 + _TIE, stop]) + self.image * down.stride
         return super().extents([np.searchsorted(down.points, reach) - down.first[self.image]])
 
-    def pixels(self, strips: Strips, width: int) -> Tensor:
+    def pixels(self, strips: Strips, width: int, sizes: Sequence[int]) -> Iterator[Tensor]:
+        return (self._drawn(part, width) for part in strips.parts(sizes))
+
+    def _drawn(self, strips: Strips, width: int) -> Tensor:
         values, across, home = self._rows(strips), self._across, self._model.device
-        inside = (values > 0).view(torch.uint8)
+        inside = values.clamp(min=0).bool().view(torch.uint8)
         crossing = nonzero_rows((inside[1:] ^ inside[:-1]).view(torch.bool))
         before, after = take(values, crossing).double(), take(values[1:], crossing).double()
         step, row = (after - before).sign_(), crossing // across.stride
@@ -92,10 +95,10 @@ class LogitMasks(MaskSet):
         )
         weight, above = np.modf(points - offset)
         neighbors = np.stack([above, np.minimum(above + 1, last)], 1).astype(np.int64) + first_row[:, None]
-        index, pairs = hand_over(neighbors, home), self._model.new_zeros(len(points), 2, self._across.stride)
-        for image_number, rows in self.rows_by_image(strips):
-            planes = self._planes[image_number]
-            gather_rows(planes, index[rows].view(-1), pairs[rows].flatten(0, 1)[:, 1 : planes.shape[2] + 1])
+        pairs, counts = self._model.new_zeros(len(points), 2, self._across.stride), self.rows_by_image(strips)
+        index, inner = hand_over(neighbors.ravel(), home), pairs.flatten(0, 1)[:, 1:]
+        for gather in gathers(self._planes, [2 * count for count in counts], index, [inner])[0]:
+            gather()
         wide = pairs.dtype == torch.float64
         upper, lower = (pairs if wide else pairs.float()).nan_to_num_(-_LARGEST, _LARGEST, -_LARGEST).unbind(1)
         share = hand_over(weight.astype(np.float64 if wide else np.float32)[:, None], home)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -27,7 +27,10 @@ class RunMasks(MaskSet):
     def steps(self) -> tuple[Tensor, np.ndarray]:
         """Return ``[S, 3]`` row, column and step, mask after mask, and ``[N + 1]`` where each mask's begin."""
 
-    def pixels(self, strips: Strips, width: int) -> Tensor:
+    def pixels(self, strips: Strips, width: int, sizes: Sequence[int]) -> Iterator[Tensor]:
+        return (self._drawn(part, width) for part in strips.parts(sizes))
+
+    def _drawn(self, strips: Strips, width: int) -> Tensor:
         steps, bounds = self.steps()
         counts, stop = bounds[strips.mask + 1] - bounds[strips.mask], np.cumsum(strips.rows) * width
         start = stop - strips.rows * width

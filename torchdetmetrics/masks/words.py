@@ -11,19 +11,19 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-_COUNTABLE = 255 * 8  # the most pixels that one sum of words can count
+COUNTABLE = 255 * 8  # the most pixels that one sum of words can count
 _EVEN_BYTES = 0x00FF_00FF_00FF_00FF
 _ALL_SET = 0x0101_0101_0101_0101
 
 
 def padded_width(width: int) -> int:
     """Return the least width from this one up that :func:`word_sums` takes."""
-    return width + -width % (8 * -(-width // _COUNTABLE))
+    return width + -width % (8 * -(-width // COUNTABLE))
 
 
 def word_sums(pixels: Tensor) -> Tensor:
     """Sum each row of ``pixels [R, padded width]``, uint8 zeros and ones, as words for :func:`pixel_counts`."""
-    return pixels.view(torch.int64).view(len(pixels), -(-pixels.shape[1] // _COUNTABLE), -1).sum(2)
+    return pixels.view(torch.int64).view(len(pixels), -(-pixels.shape[1] // COUNTABLE), -1).sum(2)
 
 
 def pixel_counts(sums: Sequence[Tensor]) -> Tensor:
