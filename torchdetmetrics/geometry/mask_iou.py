@@ -14,7 +14,7 @@ from ..masks.instance_maps import MapMasks
 from ..masks.intersections import CountedMasks, Pairs, run_intersections
 from ..masks.runs import EncodedMasks
 from ..masks.words import padded_width
-from ..ops.devices import CPU, budget, download, hand_over, slices_within
+from ..ops.devices import CPU, budget, download, hand_over, move, slices_within
 from ..ops.indexing import host_ranges, take
 from ..structures.edges import Edges
 from .base import Measurement, overlap_ratio
@@ -92,10 +92,17 @@ class MaskMeasure:
 
         detection, object = self._pairs(labels, object_labels, touch)
         bounds = Pairs(one, other, detection, object).upper_bounds()
-        bound, own, others, *suspicions = download(
-            [bounds, one.areas, other.areas, *sets[0].suspicions, *sets[1].suspicions]
+        counts = torch.cat(
+            [
+                bounds,
+                one.areas,
+                other.areas,
+                *(move(flag[None], self._device) for each in sets for flag in each.suspicions),
+            ]
         )
-        if any(suspicions):
+        lengths = np.cumsum([len(detection), len(labels), len(object_labels)])
+        bound, own, others, suspicions = np.split(counts.cpu().numpy(), lengths)
+        if suspicions.any():
             sets[0].refuse(labels >= 0)
             sets[1].refuse(object_labels >= 0)
         kept = self._reaches(bound, own[detection], others[object], regions[object])
@@ -138,6 +145,6 @@ class MaskMeasure:
         """Dropping the edges that fall short is a host sync, and is done only if they would bloat the state."""
         own, other = hand_over(np.array([areas[0][detection], areas[1][object]], np.float64), self._device)
         crowds = hand_over(regions[object] != 0, self._device) if regions.any() else None
-        rows, object_rows = (hand_over(np.ascontiguousarray(each), self._device) for each in (detection, object))
+        rows, object_rows = hand_over(np.stack([detection, object]), self._device)
         edges = Edges(detection=rows, object=object_rows, similarity=overlap_ratio(shared, own, other, crowds))
         return edges if len(edges) <= 2 * sum(map(len, areas)) else edges.where(edges.similarity >= self._least)

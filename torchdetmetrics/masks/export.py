@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import CPU, download, hand_over, working_device
-from ..ops.indexing import host_ranges, nonzero_rows, take
+from ..ops.indexing import host_ranges, take
 from . import rle
 from .base import MaskSet, Strips, part_sizes
 from .dense import DEFAULT_THRESHOLD
 from .forms import size_of, tensor_of
 from .sets import mask_set
-from .words import padded_width
+from .words import nonzero_bytes, padded_width
 
 
 def _surveyed(masks: Any, threshold: float, place: str = "masks") -> tuple[MaskSet, Strips, int]:
@@ -74,9 +74,7 @@ def packed(masks: Any, threshold: float) -> PackedMasks | list[dict[str, Any]]:
         pixels = part.view(-1)  # Each row ends with 0.
         changes = pixels.clone()
         changes[1:] ^= pixels[:-1]
-        words = nonzero_rows(changes.view(torch.int64))  # Searching eight pixels at a time is faster.
-        word, byte = take(changes.view(-1, 8), words).nonzero().unbind(1)
-        place = take(words, word) * 8 + byte
+        place = nonzero_bytes(changes)
         ends.append((take(rows, place // (padded + 8)) * width + place % (padded + 8)).cpu())
     places, uses = torch.cat(ends).unique_consecutive(return_counts=True)
     runs = places[uses == 1].diff(prepend=places.new_zeros(1))

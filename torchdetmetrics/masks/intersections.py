@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..ops.devices import budget, hand_over, slices_within
 from ..ops.indexing import host_ranges, positions, take, tally
+from ..structures.rows import join
 from .base import MaskSet, Strips, part_sizes
 from .gathering import shared_buffer
 from .runs import EncodedMasks
@@ -86,12 +87,12 @@ class Pairs:
 
     def upper_bounds(self) -> Tensor:
         """Return for each pair a number that its intersection cannot exceed, from the counts of the rows alone."""
-        bounds = [torch.zeros(0, dtype=torch.float64, device=self._device)]
+        bounds = []
         for part in slices_within(self._strips.rows, budget(self._device).pairs):
             pair, first, rows = (column[part] for column in self._strips)
             a, b = (side.counts(Strips(mask[pair], first, rows)) for side, mask in self._sides)
             bounds.append(_segment_sums(torch.minimum(a, b), rows))
-        return bounds[1] if len(bounds) == 2 else torch.cat(bounds)
+        return join(bounds) if bounds else torch.zeros(0, dtype=torch.float64, device=self._device)
 
     def intersections(self) -> Tensor:
         """Return the float64 number of pixels that each pair shares."""

@@ -14,11 +14,11 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import hand_over, move
-from ..ops.indexing import host_ranges, nonzero_rows, take
+from ..ops.indexing import host_ranges, take
 from .base import MaskSet, Strips, outermost
 from .forms import Logits
 from .gathering import gathers
-from .words import drawn
+from .words import drawn, nonzero_bytes
 
 _LARGEST = 1e30  # It stands for an infinite logit, so that sums stay finite. NaN counts as minus infinity.
 _TIE = 1e-9  # in columns; a pixel that lies exactly on a crossing is 0, and so is not set
@@ -36,7 +36,7 @@ class _Axis:
 
     def __init__(self, images: Sequence[Any], axis: int) -> None:
         self.lengths = np.array([masks.values.shape[1 + axis] if len(masks) else 0 for masks in images])
-        self.stride = int(self.lengths.max()) + 2
+        self.stride = (int(self.lengths.max()) + 2 + 7) // 8 * 8
         points = [
             _sample_points(length, masks.size[axis], *masks.region[1 - axis :: 2]) if length else np.zeros(0)
             for masks, length in zip(images, self.lengths.tolist())
@@ -71,8 +71,9 @@ class LogitMasks(MaskSet):
     def _drawn(self, strips: Strips, width: int) -> Tensor:
         values, across, home = self._rows(strips), self._across, self._model.device
         inside = values.clamp(min=0).bool().view(torch.uint8)
-        crossing = nonzero_rows((inside[1:] ^ inside[:-1]).view(torch.bool))
-        before, after = take(values, crossing).double(), take(values[1:], crossing).double()
+        changes = inside.roll(-1).bitwise_xor_(inside)
+        crossing = nonzero_bytes(changes)
+        before, after = take(values.unfold(0, 2, 1), crossing).double().unbind(1)
         step, row = (after - before).sign_(), crossing // across.stride
 
         image = np.repeat(self.image[strips.mask], strips.rows)

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from ..ops.indexing import nonzero_rows, take
+
 COUNTABLE = 255 * 8  # the most pixels that one sum of words can count
-_EVEN_BYTES = 0x00FF_00FF_00FF_00FF
 _ALL_SET = 0x0101_0101_0101_0101
 
 
@@ -27,11 +28,15 @@ def word_sums(pixels: Tensor) -> Tensor:
 
 
 def pixel_counts(sums: Sequence[Tensor]) -> Tensor:
-    """Return the float64 number of set pixels in each row of all these word sums, which are used up."""
-    words = torch.cat(list(sums)) if len(sums) > 1 else sums[0]
-    pairs = (words & _EVEN_BYTES).add_(words.bitwise_right_shift_(8).bitwise_and_(_EVEN_BYTES))
-    counts = pairs.mul_(0x0001_0001_0001_0001).bitwise_right_shift_(48)  # The top 16 bits collect all four pairs.
-    return counts.squeeze(1).double() if counts.shape[1] == 1 else counts.sum(1, dtype=torch.float64)
+    """Return the float64 number of set pixels in each row of all these word sums."""
+    return (torch.cat(list(sums)) if len(sums) > 1 else sums[0]).view(torch.uint8).sum(1, dtype=torch.float64)
+
+
+def nonzero_bytes(flags: Tensor) -> Tensor:
+    """Return where uint8 flags, a multiple of eight, are not 0. If few are, searching words first is faster."""
+    words = nonzero_rows(flags.view(torch.int64))
+    word, byte = take(flags.view(torch.int64), words).view(torch.uint8).view(-1, 8).nonzero().unbind(1)
+    return torch.add(byte, take(words, word), alpha=8)
 
 
 def drawn(position: Tensor, step: Tensor, rows: int, width: int) -> Tensor:
