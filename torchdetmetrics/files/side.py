@@ -49,8 +49,8 @@ class Side:
         }
         masks = None
         if self._masks is not None:
-            encoded = self._masks[0] if rows is None else [self._masks[0][row] for row in rows.tolist()]
-            areas, ends = self._masks[1][order], np.cumsum(counts).tolist()
-            masks = [CheckedMasks(encoded[a:b], areas[a:b]) for a, b in zip([0, *ends], ends)]
+            encoded = self._masks if rows is None else [self._masks[row] for row in rows.tolist()]
+            ends, sized = np.cumsum(counts).tolist(), np.isfinite(self._sizes).all(1).tolist()
+            masks = [CheckedMasks(encoded[a:b]) if own else encoded[a:b] for a, b, own in zip([0, *ends], ends, sized)]
         box_format = self.records.box_format if "boxes" in columns else None
         return Instances(columns, counts.tolist(), box_format, masks, image_sizes=torch.from_numpy(self._sizes))

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..masks.export import unpacked
 from ..masks.polygons import encode_shapes
-from ..masks.rle import codec
+from ..masks.rle import checked_areas, codec
 from ..ops.atomic_write import write_atomically
 from ..ops.devices import CPU
 from ..registries import GEOMETRIES
@@ -111,7 +111,8 @@ def _samples(
     rows = np.split(np.argsort(image, kind="stable"), np.cumsum(np.bincount(image, minlength=len(sizes))))
     samples = [{key: column[rows[number]] for key, column in tensors.items()} for number in order]
     if "masks" in by_kind:
-        encoded = encode_shapes(records.shapes or [], sizes[image], False, records.place_of)[0]
+        encoded = encode_shapes(records.shapes or [], sizes[image], False, records.place_of)
+        checked_areas(encoded, records.place_of)  # pycocotools would crash on a damaged one.
         for sample, number in zip(samples, order):
             sample["masks"] = torch.tensor(np.array([codec().decode(encoded[row]) for row in rows[number]], np.uint8))
     return samples

@@ -30,11 +30,20 @@ class Measured(NamedTuple):
 
 
 class MaskMeasure:
-    """Measures ``detections`` against ``objects``, given both sides' labels and which objects are crowd regions."""
+    """Measures ``detections`` against ``objects``, given both sides' labels and which objects are crowd regions.
+
+    The detections that are flagged in ``stated_areas`` need no area of their own, and may get 0.
+    """
 
     def __init__(
-        self, detections: MaskSet, objects: MaskSet, columns: tuple[Tensor, Tensor, Tensor], measurement: Measurement
+        self,
+        detections: MaskSet,
+        objects: MaskSet,
+        columns: tuple[Tensor, Tensor, Tensor],
+        stated_areas: Tensor | None,
+        measurement: Measurement,
     ) -> None:
+        self._stated_areas = np.zeros(len(detections)) if stated_areas is None else stated_areas
         self._detections, self._objects, self._columns, self._measurement = detections, objects, columns, measurement
         self._least, self._device = measurement.min_similarity, detections.device
 
@@ -58,19 +67,26 @@ class MaskMeasure:
         return Measured(edges, areas, object_areas, objects.marks() if self._measurement.fingerprints else None)
 
     def _by_runs(self, detections: EncodedMasks, objects: EncodedMasks) -> Measured:
-        labels, object_labels, regions = download(self._columns)
-        areas = detections.areas, objects.areas
-
-        def may_reach(detection: np.ndarray, object: np.ndarray) -> np.ndarray:
-            own, other = areas[0][detection], areas[1][object]
-            return self._reaches(np.minimum(own, other), own, other, regions[object])
-
-        detection, object = self._pairs(labels, object_labels, may_reach)
-        edges = self._edges(
-            detection, object, run_intersections(detections, objects, detection, object), areas, regions
-        )
-        own, other = (hand_over(each.astype(np.float64), self._device) for each in areas)
-        return Measured(edges, own, other, objects.marks() if self._measurement.fingerprints else None)
+        labels, object_labels, regions, stated = download([*self._columns, self._stated_areas])
+        detection, object = self._pairs(labels, object_labels, None)
+        object_runs = objects.runs(np.arange(len(objects)))
+        areas, object_areas, object_extents = np.zeros_like(labels), object_runs.areas(), object_runs.extents()
+        needed = np.union1d(detection, np.flatnonzero(stated == 0))  # No other detection is even decoded.
+        kept, shared = np.ones(len(detection), bool), [torch.zeros(0, dtype=torch.float64, device=self._device)]
+        lengths = [len(detections.encoded[mask]["counts"]) for mask in needed.tolist()]
+        for part in slices_within(lengths, budget(self._device).cells):
+            masks = needed[part]
+            runs, pairs = detections.runs(masks), slice(*np.searchsorted(detection, [masks[0], masks[-1] + 1]))
+            areas[masks] = runs.areas()
+            own, others = np.searchsorted(masks, detection[pairs]), object[pairs]
+            (start, stop), (object_start, object_stop) = runs.extents()[:, own], object_extents[:, others]
+            sizes = areas[detection[pairs]], object_areas[others]
+            bound = np.minimum(*sizes) * ((start < object_stop) & (object_start < stop))
+            kept[pairs] = chosen = self._reaches(bound, *sizes, regions[others])
+            shared.append(run_intersections(runs, object_runs, own[chosen], others[chosen], self._device))
+        edges = self._edges(detection[kept], object[kept], torch.cat(shared), (areas, object_areas), regions)
+        own_areas, other_areas = (hand_over(each.astype(np.float64), self._device) for each in (areas, object_areas))
+        return Measured(edges, own_areas, other_areas, objects.marks() if self._measurement.fingerprints else None)
 
     def _by_pixels(self) -> Measured:
         """Count the pixels in each mask's extent, rule out most pairs by those counts, and intersect the rest."""
@@ -113,7 +129,7 @@ class MaskMeasure:
         )
 
     def _pairs(
-        self, labels: np.ndarray, object_labels: np.ndarray, promising: Callable[[np.ndarray, np.ndarray], np.ndarray]
+        self, labels: np.ndarray, object_labels: np.ndarray, promising: Callable[..., np.ndarray] | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the pairs that may meet, without padding: the ``promising`` ones, unless all are wanted."""
         both = np.concatenate([labels, object_labels])
@@ -126,7 +142,7 @@ class MaskMeasure:
             block = np.stack(
                 [np.repeat(np.arange(part.start, part.stop), fan[part]), order[host_ranges(first[part], fan[part])]]
             )
-            pairs.append(block[:, promising(*block)] if self._least > 0 else block)
+            pairs.append(block[:, promising(*block)] if promising and self._least > 0 else block)
         detection, object = np.concatenate(pairs, axis=1)
         return detection, object
 

@@ -80,7 +80,9 @@ class Masks(Geometry):
             rows.append(slice(bounds[images.start], bounds[images.stop]))
         labels, object_labels = batch.preds.columns["labels"], batch.targets.columns["labels"]
         columns = labels[rows[0]], object_labels[rows[1]], measurement.regions(batch.targets)[rows[1]]
-        return MaskMeasure(sets[0], sets[1], columns, measurement)()
+        area = batch.preds.columns.get("area")
+        stated = None if area is None else (area[rows[0]] >= 0) & (area[rows[0]] < torch.inf)
+        return MaskMeasure(sets[0], sets[1], columns, stated, measurement)()
 
 
 def _images_of_one_kind(batch: Batch) -> Iterator[slice]:

@@ -76,4 +76,4 @@ def sized(masks: Any, size: Size | None, place: str) -> Any:
     if masks.as_pixels is not None and masks.as_pixels.shape[1:] == size:
         return masks.as_pixels
     sizes = np.tile(np.array(size, np.float64), (len(masks), 1))
-    return CheckedMasks(*encode_shapes(masks.shapes, sizes, False, lambda row: f"{place}['masks'][{row}]"))
+    return CheckedMasks(encode_shapes(masks.shapes, sizes, False, lambda row: f"{place}['masks'][{row}]"))

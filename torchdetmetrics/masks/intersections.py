@@ -13,7 +13,7 @@ from ..ops.indexing import host_ranges, positions, take, tally
 from ..structures.rows import join
 from .base import MaskSet, Strips, part_sizes
 from .gathering import shared_buffer
-from .runs import EncodedMasks
+from .rle import Runs
 from .words import pixel_counts, word_sums
 
 _KEPT_PARTS, _MOST_KEPT_PIXELS = 4, 1 << 27
@@ -106,30 +106,22 @@ class Pairs:
         return _segment_sums(pixel_counts(sums), self._strips.rows)
 
 
-def run_intersections(one: EncodedMasks, other: EncodedMasks, own: np.ndarray, others: np.ndarray) -> Tensor:
-    """Return the pixels that pairs of encoded masks share, without drawing any. Only masks in a pair are decoded.
+def run_intersections(one: Runs, other: Runs, own: np.ndarray, others: np.ndarray, device: torch.device) -> Tensor:
+    """Return the float64 number of pixels that pairs of masks share, without drawing any.
 
     The pixels that one mask has within a run of the other are those that it has before the run's end, less those
     before its start.
     """
-    device, sums = one.device, [torch.zeros(0, dtype=torch.float64, device=one.device)]
-    lengths = [
-        np.array([len(side.encoded[mask]["counts"]) for mask in masks.tolist()])
-        for side, masks in ((one, own), (other, others))
-    ]
-    for part in slices_within(lengths[0] + lengths[1], budget(device).pairs):
-        (masks, mask), (other_masks, other_mask) = (
-            np.unique(each[part], return_inverse=True) for each in (own, others)
-        )
-        runs, other_runs = one.runs(masks), other.runs(other_masks)
-        ends = runs.ends + np.repeat(np.arange(len(masks)) << 32, runs.counts)[:, None]  # all masks on one line
-        counts = other_runs.counts[other_mask]
-        chosen = host_ranges((np.cumsum(other_runs.counts) - other_runs.counts)[other_mask], counts)
-        queries = hand_over(other_runs.ends[chosen] + np.repeat(mask << 32, counts)[:, None], device).view(-1)
-
-        start, stop = hand_over(np.vstack([ends, [[1 << 62] * 2]]).T.copy(), device)
-        before = (stop - start).cumsum(0).sub_(stop)
+    ends = np.full((2, len(one.ends) + 1), 1 << 62)
+    np.add(one.ends.T, np.repeat(np.arange(len(one.counts)) << 32, one.counts), out=ends[:, :-1])  # all on one line
+    start, stop = hand_over(ends, device)
+    before, sums = (stop - start).cumsum_(0).sub_(stop), []
+    first, counts = other.first()[others], other.counts[others]
+    for part in slices_within(counts, budget(device).pairs):
+        chosen = other.ends.take(host_ranges(first[part], counts[part]), axis=0).ravel()
+        chosen += np.repeat(own[part] << 32, 2 * counts[part])
+        queries = hand_over(chosen, device)
         run = torch.bucketize(queries, stop)  # the first run that has not ended before the query
-        covered = torch.maximum(queries, take(start, run)).add_(take(before, run))
-        sums.append(_segment_sums((covered[1::2] - covered[::2]).double(), counts))
-    return torch.cat(sums)
+        covered = queries.clamp_(min=take(start, run)).add_(take(before, run))
+        sums.append(_segment_sums((covered[1::2] - covered[::2]).double(), counts[part]))
+    return join(sums) if sums else torch.zeros(0, dtype=torch.float64, device=device)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,27 +15,44 @@ from .rle import MAX_PIXELS, checked_areas, codec, compressed
 Place = Callable[[int], str]
 
 MAX_OUTLINE = 10_000_000  # pixels around one mask's polygons, and from the origin. pycocotools walks them all.
+_CHECKED_EARLY = 1000
 
 
-def encode_shapes(
-    shapes: Sequence[Any], sizes: np.ndarray, relative: bool, place: Place
-) -> tuple[list[Any], np.ndarray]:
-    """Return each shape as checked RLE, and its area. ``sizes [N, 2]`` are the rows' image sizes, or NaN."""
-    masks, library = [], codec()
-    too_large = _beyond_limit(shapes, sizes.max(1, initial=1) if relative else np.ones(len(shapes)))
-    for row, (shape, (height, width)) in enumerate(zip(shapes, sizes.tolist())):
-        try:
-            if isinstance(shape, dict):
-                mask = compressed(shape)
-                if mask["size"] != [height, width] and not math.isnan(height + width):
-                    size = "x".join(map(str, mask["size"]))
-                    raise ValueError(f"expected a mask of the image's size, {height:g}x{width:g}, found {size}.")
-            else:
-                mask = _rasterized(library, shape, height, width, relative, row in too_large)
-        except ValueError as error:
-            raise ValueError(f"{place(row)}: {error}") from None
-        masks.append(mask)
-    return masks, checked_areas(masks, place)
+def encode_shapes(shapes: Sequence[Any], sizes: np.ndarray, relative: bool, place: Place) -> list[Any]:
+    """Return each shape as compressed RLE of its image's size, given as ``sizes [N, 2]`` or NaN.
+
+    Decoding is slow, and a mask that meets no object may never need it. So only the first encodings are checked now,
+    which shows a faulty writer early and by the file's record, and every other one when it is decoded.
+    """
+    masks, given = list(shapes), [row for row, shape in enumerate(shapes) if isinstance(shape, dict)]
+    outlines = np.setdiff1d(np.arange(len(masks)), given, assume_unique=True).tolist()
+    scales = sizes[outlines].max(1, initial=1) if relative else np.ones(len(outlines))
+    too_large = {outlines[number] for number in _beyond_limit([shapes[row] for row in outlines], scales)}
+    row = 0
+    try:
+        for row, (height, width) in zip(outlines, sizes[outlines].tolist()):
+            masks[row] = _rasterized(shapes[row], height, width, relative, row in too_large)
+        for row in _irregular(masks, given, sizes):
+            masks[row], (height, width) = compressed(shapes[row]), sizes[row]
+            if masks[row]["size"] != [height, width] and not math.isnan(height + width):
+                size = "x".join(map(str, masks[row]["size"]))
+                raise ValueError(f"expected a mask of the image's size, {height:g}x{width:g}, found {size}.")
+    except ValueError as error:
+        raise ValueError(f"{place(row)}: {error}") from None
+    checked_areas([masks[row] for row in given[:_CHECKED_EARLY]], lambda number: place(given[number]))
+    return masks
+
+
+def _irregular(masks: Sequence[Any], rows: list[int], sizes: np.ndarray) -> list[int]:
+    """Return those rows of encodings that are not plainly compressed, and of their image's size."""
+    own = [masks[row] for row in rows]
+    try:
+        stated = np.fromiter(chain.from_iterable(map(itemgetter("size"), own)), np.int64).reshape(len(own), 2)
+        regular = np.array([type(mask["counts"]) in (str, bytes) for mask in own], bool)
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return rows
+    regular &= (stated == sizes[rows]).all(1) & (stated.min(1) > 0) & (sizes[rows].prod(1) <= MAX_PIXELS)
+    return [rows[number] for number in np.flatnonzero(~regular).tolist()]
 
 
 def _beyond_limit(shapes: Sequence[Any], scales: np.ndarray) -> set[int]:
@@ -49,7 +67,7 @@ def _beyond_limit(shapes: Sequence[Any], scales: np.ndarray) -> set[int]:
         return set(np.array(rows)[~(extent * scales[rows] <= MAX_OUTLINE)].tolist())
 
 
-def _rasterized(library: Any, polygons: Any, height: float, width: float, relative: bool, too_large: bool) -> Any:
+def _rasterized(polygons: Any, height: float, width: float, relative: bool, too_large: bool) -> Any:
     if not polygons:
         raise ValueError("expected a 'segmentation' to evaluate masks on, found none. For boxes, use iou_type 'bbox'.")
     if math.isnan(height + width):
@@ -67,6 +85,7 @@ def _rasterized(library: Any, polygons: Any, height: float, width: float, relati
     polygons = [polygon for polygon in polygons if len(polygon) > 4] or [[0.0] * 6]
     if relative:
         polygons = [(np.reshape(polygon, (-1, 2)) * (width, height)).ravel().tolist() for polygon in polygons]
+    library = codec()
     parts = library.frPyObjects(polygons, int(height), int(width))
     return parts[0] if len(parts) == 1 else library.merge(parts)
 
@@ -77,9 +96,8 @@ def boxes_of_shapes(shapes: Sequence[Any], place: Place) -> tuple[np.ndarray, np
     encoded = [row for row, shape in enumerate(shapes) if isinstance(shape, dict)]
     if encoded:
         unknown = np.full((len(encoded), 2), math.nan)
-        masks, areas[encoded] = encode_shapes(
-            [shapes[row] for row in encoded], unknown, False, lambda n: place(encoded[n])
-        )
+        masks = encode_shapes([shapes[row] for row in encoded], unknown, False, lambda n: place(encoded[n]))
+        areas[encoded] = checked_areas(masks, lambda n: place(encoded[n]))  # pycocotools would crash on a damaged one.
         boxes[encoded] = codec().toBbox(masks)
     for row, shape in enumerate(shapes):
         if not isinstance(shape, dict):

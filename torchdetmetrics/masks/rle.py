@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from numbers import Integral
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ MAX_PIXELS = 1 << 30  # 32,768 x 32,768; pycocotools counts in 32 bits
 _CHARACTERS = 1 << 17  # decoded at once
 
 
+@cache
 def codec() -> ModuleType:
     """Return ``pycocotools.mask``, which is an optional dependency."""
     return require("pycocotools.mask", "rle", "Drawing polygons or run-length encoding masks")
@@ -31,13 +33,13 @@ def size_of(mask: Any) -> tuple[int, int]:
 
 
 def compressed(mask: Any) -> dict[str, Any]:
-    """Return either form of RLE as the one with ``counts`` in bytes."""
+    """Return either form of RLE as the one with ``counts`` in text or bytes."""
     height, width = size_of(mask)
     if min(height, width) < 1 or height * width > MAX_PIXELS:
         raise ValueError(f"expected a mask of 1 to {MAX_PIXELS:,} pixels, found {height}x{width}.")
     counts = mask.get("counts")
     if isinstance(counts, (str, bytes)):
-        return {"size": [height, width], "counts": counts.encode() if isinstance(counts, str) else counts}
+        return {"size": [height, width], "counts": counts}
     whole = isinstance(counts, list) and all(isinstance(count, Integral) for count in counts)
     if not whole or min(counts, default=0) < 0 or sum(counts) != height * width:
         raise ValueError(f"expected run lengths from 0 up that add up to {height}x{width} pixels, found others.")
@@ -46,21 +48,19 @@ def compressed(mask: Any) -> dict[str, Any]:
 
 def as_text(mask: dict[str, Any]) -> dict[str, Any]:
     """Return a compressed mask as JSON holds it."""
-    return {"size": list(map(int, mask["size"])), "counts": mask["counts"].decode()}
+    return {"size": list(map(int, mask["size"])), "counts": counts_of(mask).decode()}
 
 
 class CheckedMasks(list):
-    """This list holds one image's compressed masks, with their ``areas``, from a reader that has checked them."""
-
-    def __init__(self, masks: Sequence[dict[str, Any]], areas: np.ndarray) -> None:
-        super().__init__(masks)
-        self.areas = areas
+    """This list holds one image's masks, which a reader has found to be of one size and to have ``counts`` as text."""
 
 
 def of_one_image(masks: Sequence[Any], place: str) -> list[dict[str, Any]]:
     """Return one image's masks compressed, and raise unless they have one size."""
+    if isinstance(masks, CheckedMasks):
+        return masks
     try:
-        result = masks if isinstance(masks, CheckedMasks) else list(map(compressed, masks))
+        result = list(map(compressed, masks))
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
     if other := [mask["size"] for mask in result if mask["size"] != result[0]["size"]]:
@@ -68,6 +68,12 @@ def of_one_image(masks: Sequence[Any], place: str) -> list[dict[str, Any]]:
             f"{place}: expected the masks of an image to have one size, found {result[0]['size']} and {other[0]}."
         )
     return result
+
+
+def counts_of(mask: dict[str, Any]) -> bytes:
+    """Return the ``counts`` of a compressed mask, which may be text or bytes."""
+    counts = mask["counts"]
+    return counts.encode() if isinstance(counts, str) else counts
 
 
 class Runs(NamedTuple):
@@ -78,14 +84,26 @@ class Runs(NamedTuple):
 
     def areas(self) -> np.ndarray:
         """Return the number of each mask's pixels."""
-        covered = np.append(0, np.cumsum(self.ends[:, 1] - self.ends[:, 0]))
-        return np.diff(covered[np.append(0, np.cumsum(self.counts))])
+        areas, filled = np.zeros_like(self.counts), np.flatnonzero(self.counts)
+        areas[filled] = np.add.reduceat(self.ends[:, 1] - self.ends[:, 0], self.first()[filled])
+        return areas
+
+    def extents(self) -> np.ndarray:
+        """Return ``[2, N]``: where each mask's first run begins, and where its last has ended."""
+        extents, filled = np.zeros((2, len(self.counts)), np.int64), np.flatnonzero(self.counts)
+        first = self.first()[filled]
+        extents[:, filled] = self.ends[first, 0], self.ends[first + self.counts[filled] - 1, 1]
+        return extents
+
+    def first(self) -> np.ndarray:
+        """Return where each mask's runs begin."""
+        return np.cumsum(self.counts) - self.counts
 
 
 def decode(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) -> Runs:
     """Return the runs of compressed masks, and raise for a damaged one, which ``place`` names given its index."""
-    parts = [Runs(np.zeros((0, 2), np.int64), np.zeros(0, np.int64)), *_decoded_parts(masks, place)]
-    return Runs(*map(np.concatenate, zip(*parts)))
+    parts = list(_decoded_parts(masks, place)) or [Runs(np.zeros((0, 2), np.int64), np.zeros(0, np.int64))]
+    return parts[0] if len(parts) == 1 else Runs(*map(np.concatenate, zip(*parts)))
 
 
 def checked_areas(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) -> np.ndarray:
@@ -94,7 +112,7 @@ def checked_areas(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) 
 
 
 def _decoded_parts(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) -> Iterator[Runs]:
-    texts = [mask["counts"] for mask in masks]
+    texts = list(map(counts_of, masks))
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     pixels = np.array([mask["size"][0] * mask["size"][1] for mask in masks], np.int64)
     for part in slices_within(lengths, _CHARACTERS):
@@ -130,6 +148,8 @@ def _decode(text: bytes, lengths: np.ndarray, pixels: np.ndarray) -> tuple[Runs 
         numbers[number] = numbers[number] * 32 + (codes[digit] & 31)
         going = more[digit - 1]
         digit, number = digit[going] - 1, number[going]
+        if not len(digit):
+            break
     valid[np.searchsorted(text_ends, digit, side="right")] = False
 
     # Two interleaved running sums undo the differences. Each string's own begin at its second and third number.

@@ -53,19 +53,12 @@ class EncodedMasks(RunMasks):
         self.encoded = list(chain.from_iterable(map(rle.of_one_image, images, places)))
         super().__init__(images, places, device)
 
-    @cached_property
-    def areas(self) -> np.ndarray:
-        """Return the number of each mask's pixels, and raise for a damaged one."""
-        if all(isinstance(masks, rle.CheckedMasks) for masks in self.images if len(masks)):
-            return np.concatenate([np.zeros(0, np.int64), *(masks.areas for masks in self.images if len(masks))])
-        return rle.checked_areas(self.encoded, self._place)
-
     def runs(self, masks: np.ndarray) -> rle.Runs:
         """Return the runs of some masks, down each column in turn."""
         return rle.decode([self.encoded[mask] for mask in masks.tolist()], lambda n: self._place(int(masks[n])))
 
     def marks(self) -> Tensor:
-        return upload([zlib.crc32(mask["counts"]) for mask in self.encoded], self.device, np.int64)
+        return upload([zlib.crc32(rle.counts_of(mask)) for mask in self.encoded], self.device, np.int64)
 
     def survey(self) -> list[np.ndarray]:
         steps, bounds = self._host_steps

@@ -17,7 +17,7 @@ from ..exceptions import BadRow
 from ..inputs.image_ids import preds_and_ids
 from ..inputs.parse import InputSpec, paired, read_side
 from ..inputs.prepare import integer_labels
-from ..masks.rle import compressed
+from ..masks.rle import counts_of
 from ..ops.devices import upload
 from ..ops.indexing import nonzero_rows, take
 from ..structures.instances import Batch, Instances
@@ -61,7 +61,7 @@ class GroundTruth:
         for _, column in sorted(self.targets.columns.items()):
             checksum = zlib.crc32(column.numpy().tobytes(), checksum)
         for mask in chain.from_iterable(self.targets.masks or ()):
-            checksum = zlib.crc32(compressed(mask)["counts"], checksum)
+            checksum = zlib.crc32(counts_of(mask), checksum)
         return checksum
 
     def _with_category_ids(self, preds: Instances) -> Instances:
