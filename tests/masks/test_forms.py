@@ -333,3 +333,22 @@ def test_padded_maps_with_scores_need_no_labels():
 
 def test_a_threshold_below_all_of_a_dtype():
     assert mask_iou(torch.zeros(1, 3, 5).half(), torch.ones(1, 3, 5).bool(), threshold=-1e6) == 1
+
+
+@pytest.mark.parametrize("shape", [(427, 640), (375, 500), (61, 127), (480, 640)])
+@pytest.mark.parametrize("dtype", [torch.bool, torch.float16, torch.int64])
+def test_no_pixel_escapes_the_tiles(shape, dtype):
+    generator, pixels = torch.Generator().manual_seed(0), shape[0] * shape[1]
+    places = torch.cat([torch.tensor([0, pixels - 1, 1023, 1024]), torch.randint(pixels, (20,), generator=generator)])
+    masks = torch.nn.functional.one_hot(places, pixels).view(-1, *shape).to(dtype)
+    for other in (masks, encoded(masks)):
+        assert torch.equal(mask_iou(masks, other), (places[:, None] == places).double())
+
+
+def test_a_damaged_encoding_is_refused_wherever_it_matters():
+    good = encoded(torch.eye(8)[None])
+    for counts in ("zzzz", "\xe9" + good[0]["counts"].decode(), b"\xff", ""):
+        side = {"masks": [{"size": [8, 8], "counts": counts}], "labels": [0]}
+        for pred in (side | {"area": [1]}, side | {"labels": [1]}):
+            with pytest.raises(ValueError, match=r"preds\[0\].*damaged"):
+                score([pred], [{"masks": good, "labels": [0]}], iou_type="segm")

@@ -71,10 +71,12 @@ class MaskMeasure:
         detection, object = self._pairs(labels, object_labels, None)
         object_runs = objects.runs(np.arange(len(objects)))
         areas, object_areas, object_extents = np.zeros_like(labels), object_runs.areas(), object_runs.extents()
-        needed = np.union1d(detection, np.flatnonzero(stated == 0))  # No other detection is even decoded.
+        needed = np.flatnonzero(
+            (stated == 0) | (np.bincount(detection, minlength=len(labels)) > 0)
+        )  # Only they are decoded.
         kept, shared = np.ones(len(detection), bool), [torch.zeros(0, dtype=torch.float64, device=self._device)]
-        lengths = [len(detections.encoded[mask]["counts"]) for mask in needed.tolist()]
-        for part in slices_within(lengths, budget(self._device).cells):
+        widths = detections.sizes[detections.image[needed], 1]  # A mask has about as many runs, or fewer.
+        for part in slices_within(widths, budget(self._device).pairs):
             masks = needed[part]
             runs, pairs = detections.runs(masks), slice(*np.searchsorted(detection, [masks[0], masks[-1] + 1]))
             areas[masks] = runs.areas()

@@ -14,6 +14,7 @@ from . import rle
 
 Size = tuple[int, int]  # height and width
 WHOLE = (0.0, 0.0, 1.0, 1.0)
+BACKGROUND = 1 << 40  # in place of the number of a mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ class InstanceMap:
     """A map of ``count`` instances, as the runs of equal pixels in each of its rows.
 
     Attributes:
-        runs: ``[2, R]``: where each run begins in the flattened map, and the number of its mask, or -1 for none.
+        runs: ``[2, R]``: where each run begins in the flattened map, and the number of its mask, or ``BACKGROUND``.
     """
 
     runs: Tensor
@@ -101,8 +102,8 @@ def reordered(masks: Any, order: Tensor) -> Any:
     if isinstance(masks, (Logits, PaddedPlanes)):
         return replace(masks, values=reordered(masks.values, order))
     if isinstance(masks, InstanceMap):
-        places = move(torch.nn.functional.pad(order.argsort(), (1, 0), value=-1), masks.runs.device)
-        return replace(masks, runs=torch.stack([masks.runs[0], take(places, masks.runs[1] + 1)]))
+        places = move(torch.nn.functional.pad(order.argsort(), (0, 1), value=BACKGROUND), masks.runs.device)
+        return replace(masks, runs=torch.stack([masks.runs[0], take(places, masks.runs[1].clamp(max=len(order)))]))
     if isinstance(masks, Outlines):
         return replace(masks, shapes=reordered(masks.shapes, order), as_pixels=None)
     return [masks[row] for row in order.tolist()]

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import budget, download, hand_over, move, slices_within
-from ..ops.indexing import nonzero_rows, positions, stable_sort, take, tally
+from ..ops.indexing import nonzero_rows, stable_sort, take, tally
 from ..structures.rows import join
-from .forms import InstanceMap
+from .forms import BACKGROUND, InstanceMap
 from .runs import RunMasks
 
 
@@ -57,14 +57,14 @@ def _read_together(
 
 
 def _mask_numbers(ids: np.ndarray, listed: Sequence[int] | None, place: str) -> tuple[np.ndarray, int]:
-    """Return the number of the mask of each of a map's ascending ``ids``, or -1, and how many masks it has."""
+    """Return the mask that each of a map's ascending ``ids`` stands for, and how many masks the map has."""
     if listed is not None:
         numbers = {each: number for number, each in enumerate(listed)}
-        return np.array([numbers.get(each, -1) for each in ids.tolist()], np.int64), len(listed)
+        return np.array([numbers.get(each, BACKGROUND) for each in ids.tolist()], np.int64), len(listed)
     if len(bad := ids[~((ids >= 0) & (ids == np.floor(ids)))]):
         fix = "If the background is -1 and ids begin at 0, add 1." if bad[0] < 0 else "Resize it with mode='nearest'."
         raise ValueError(f"{place}: expected 0 for the background and whole ids above it, found {bad[0]:g}. {fix}")
-    return np.cumsum(ids > 0) - 1, int((ids > 0).sum())
+    return np.where(ids > 0, np.cumsum(ids > 0) - 1, BACKGROUND), int((ids > 0).sum())
 
 
 class MapMasks(RunMasks):
@@ -73,18 +73,16 @@ class MapMasks(RunMasks):
     def __init__(self, images: Sequence[Any], places: Sequence[str], device: torch.device) -> None:
         super().__init__(images, places, device)
         filled = np.flatnonzero(np.diff(self.bounds))
-        closing = np.stack([self.sizes[filled].prod(1), np.full(len(filled), -1)])
-        closers = hand_over(closing, device).split(1, 1)
+        # A run of background precedes the first image, and follows each.
+        gaps = np.stack([np.append(0, self.sizes[filled].prod(1)), np.full(len(filled) + 1, BACKGROUND)])
+        opening, *closers = hand_over(gaps, device).split(1, 1)
         parts = [part for n, closer in zip(filled.tolist(), closers) for part in (move(images[n].runs, device), closer)]
-        self._local, mask = torch.cat(parts, 1)
+        self._local, mask = torch.cat([opening, *parts], 1)
         frames = np.stack([filled << 40, self.bounds[filled], self.sizes[filled, 1]])
-        counts = [images[image].runs.shape[1] + 1 for image in filled.tolist()]
-        origin, first_mask, self._width = hand_over(np.repeat(frames, counts, axis=1), device)
-        self._start = origin.add_(self._local)
-        self._mask = torch.where(
-            mask < 0, len(self), first_mask.add_(mask)
-        )  # The background is a mask after all others.
-        self._lengths = self._start.diff(append=self._start[-1:])
+        counts = [images[image].runs.shape[1] + 1 + (image == filled[0]) for image in filled.tolist()]
+        self._origin, first_mask, self._width = hand_over(np.repeat(frames, counts, axis=1), device)
+        self._mask = first_mask.add_(mask).clamp_(max=len(self))  # The background is a mask after all others.
+        self._lengths = self._local.diff(append=self._local[-1:])  # It means nothing for the background.
 
     def areas(self) -> Tensor:
         """Return the number of each mask's pixels."""
@@ -95,31 +93,33 @@ class MapMasks(RunMasks):
 
     def joint_histogram(self, other: MapMasks) -> tuple[Tensor, Tensor, Tensor]:
         """Return the pairs of a mask here and one there that share pixels, in order, and how many they share."""
-        start = stable_sort(torch.cat([self._start, other._start]))[0]
-        start, lengths = start[:-1], start.diff()
-        # Before its first run, a side has the background of its last.
-        own, others = (
-            take(each._mask.roll(1), torch.bucketize(start, each._start[:-1], right=True)) for each in (self, other)
-        )
+        start, order = stable_sort(torch.cat([each._origin[1:] + each._local[1:] for each in (self, other)]))
+        own_run = (order[:-1] < len(self._local) - 1).cumsum(0)  # how many of this side's runs have begun
+        own = take(self._mask, own_run)
+        others, lengths = take(other._mask, torch.arange(1, len(order), device=self.device).sub_(own_run)), start.diff()
         both = nonzero_rows((own < len(self)) & (others < len(other)) & (lengths > 0))
         pairs, pair = take(others.add_(own, alpha=len(other)), both).unique(return_inverse=True)
         return pairs // len(other), pairs % len(other), tally(pair, len(pairs), take(lengths, both))
 
     def survey(self) -> list[Tensor]:
         steps, bounds = self._steps
-        return [bounds, take(steps[:, 0], bounds), take(steps[:, 0], (bounds[1:] - 1).clamp_(min=0))]
+        rows = steps[::2, 0]
+        return [bounds, take(rows, bounds), take(rows.roll(1), bounds)]
 
     def extents(self, survey: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        self._host_bounds, first, last = survey
-        filled = np.diff(self._host_bounds) > 0
-        return first[:-1] * filled, (last + 1 - first[:-1]) * filled
+        bounds, first, last = survey
+        self._step_bounds, filled = 2 * bounds, np.diff(bounds) > 0
+        return first[:-1] * filled, (last[1:] + 1 - first[:-1]) * filled
 
     def steps(self) -> tuple[Tensor, np.ndarray]:
-        return self._steps[0], self._host_bounds
+        return self._steps[0], self._step_bounds
 
     @cached_property
     def _steps(self) -> tuple[Tensor, Tensor]:
-        row, column, up = self._local // self._width, self._local % self._width, torch.ones_like(self._local)
+        """Return the two steps of each run, mask after mask, and where each mask's runs begin."""
+        row, column = self._local // self._width, self._local % self._width
         masks, order = stable_sort(self._mask)
-        steps = take(torch.stack([row, column, up, row, column + self._lengths, -up], 1), order).view(-1, 3)
-        return steps, torch.searchsorted(masks, positions(len(self) + 1, masks)).mul_(2)
+        numbers = hand_over(np.append([1, -1], np.arange(len(self) + 1)), self.device)
+        up, down = numbers[:2, None].expand(2, len(row))
+        steps = take(torch.stack([row, column, up, row, column + self._lengths, down], 1), order).view(-1, 3)
+        return steps, torch.searchsorted(masks, numbers[2:])

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
+from ..ops.collector import collector_paused
 from .rle import MAX_PIXELS, checked_areas, codec, compressed
 
 Place = Callable[[int], str]
@@ -18,6 +19,7 @@ MAX_OUTLINE = 10_000_000  # pixels around one mask's polygons, and from the orig
 _CHECKED_EARLY = 1000
 
 
+@collector_paused()
 def encode_shapes(shapes: Sequence[Any], sizes: np.ndarray, relative: bool, place: Place) -> list[Any]:
     """Return each shape as compressed RLE of its image's size, given as ``sizes [N, 2]`` or NaN.
 
@@ -48,7 +50,7 @@ def _irregular(masks: Sequence[Any], rows: list[int], sizes: np.ndarray) -> list
     own = [masks[row] for row in rows]
     try:
         stated = np.fromiter(chain.from_iterable(map(itemgetter("size"), own)), np.int64).reshape(len(own), 2)
-        regular = np.array([type(mask["counts"]) in (str, bytes) for mask in own], bool)
+        regular = np.fromiter(map(isinstance, map(itemgetter("counts"), own), repeat((str, bytes))), bool, len(own))
     except (KeyError, TypeError, ValueError, OverflowError):
         return rows
     regular &= (stated == sizes[rows]).all(1) & (stated.min(1) > 0) & (sizes[rows].prod(1) <= MAX_PIXELS)

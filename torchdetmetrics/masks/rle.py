@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from numbers import Integral
@@ -100,29 +101,38 @@ class Runs(NamedTuple):
         return np.cumsum(self.counts) - self.counts
 
 
-def decode(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) -> Runs:
-    """Return the runs of compressed masks, and raise for a damaged one, which ``place`` names given its index."""
-    parts = list(_decoded_parts(masks, place)) or [Runs(np.zeros((0, 2), np.int64), np.zeros(0, np.int64))]
+def decode(texts: Sequence[str | bytes], pixels: np.ndarray, place: Callable[[int], str]) -> Runs:
+    """Return the runs of masks of so many ``pixels``, and raise for a damaged one, which ``place`` names."""
+    parts = list(_decoded_parts(texts, pixels, place)) or [Runs(np.zeros((0, 2), np.int64), np.zeros(0, np.int64))]
     return parts[0] if len(parts) == 1 else Runs(*map(np.concatenate, zip(*parts)))
 
 
 def checked_areas(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) -> np.ndarray:
     """Return the areas of compressed masks, and raise as :func:`decode` does."""
-    return np.concatenate([np.zeros(0, np.int64), *(runs.areas() for runs in _decoded_parts(masks, place))])
-
-
-def _decoded_parts(masks: Sequence[dict[str, Any]], place: Callable[[int], str]) -> Iterator[Runs]:
-    texts = list(map(counts_of, masks))
-    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     pixels = np.array([mask["size"][0] * mask["size"][1] for mask in masks], np.int64)
+    parts = _decoded_parts([mask["counts"] for mask in masks], pixels, place)
+    return np.concatenate([np.zeros(0, np.int64), *(runs.areas() for runs in parts)])
+
+
+def _decoded_parts(texts: Sequence[Any], pixels: np.ndarray, place: Callable[[int], str]) -> Iterator[Runs]:
+    lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     for part in slices_within(lengths, _CHARACTERS):
-        runs, valid = _decode(b"".join(texts[part]), lengths[part], pixels[part])
+        runs, valid = _decode(_joined(texts[part]), lengths[part], pixels[part])
         if runs is None:
             raise ValueError(
                 f"{place(part.start + int(np.argmin(valid)))}: expected run lengths that add up to the mask's size, "
                 "found a damaged 'counts' string or a wrong 'size'. Encode the mask again."
             )
         yield runs
+
+
+def _joined(texts: Sequence[Any]) -> bytes:
+    """Return one byte for each character. One that is not ASCII becomes a byte that no encoding holds."""
+    try:
+        joined = "".join(texts)
+    except TypeError:
+        joined = "".join(text if isinstance(text, str) else text.decode("latin-1") for text in texts)
+    return (joined if joined.isascii() else re.sub(r"[^\0-\x7f]", "!", joined)).encode()
 
 
 def _decode(text: bytes, lengths: np.ndarray, pixels: np.ndarray) -> tuple[Runs | None, np.ndarray]:

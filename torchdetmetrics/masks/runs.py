@@ -43,22 +43,22 @@ class RunMasks(MaskSet):
 
 
 class EncodedMasks(RunMasks):
-    """Lists of RLE in either form.
-
-    Attributes:
-        encoded: Each mask, compressed.
-    """
+    """Lists of RLE in either form."""
 
     def __init__(self, images: Sequence[Any], places: Sequence[str], device: torch.device) -> None:
-        self.encoded = list(chain.from_iterable(map(rle.of_one_image, images, places)))
+        self._encoded = list(chain.from_iterable(map(rle.of_one_image, images, places)))
         super().__init__(images, places, device)
 
     def runs(self, masks: np.ndarray) -> rle.Runs:
         """Return the runs of some masks, down each column in turn."""
-        return rle.decode([self.encoded[mask] for mask in masks.tolist()], lambda n: self._place(int(masks[n])))
+        texts, pixels = (
+            [self._encoded[mask]["counts"] for mask in masks.tolist()],
+            self.sizes[self.image[masks]].prod(1),
+        )
+        return rle.decode(texts, pixels, lambda number: self.places[self.image[masks[number]]])
 
     def marks(self) -> Tensor:
-        return upload([zlib.crc32(rle.counts_of(mask)) for mask in self.encoded], self.device, np.int64)
+        return upload([zlib.crc32(rle.counts_of(mask)) for mask in self._encoded], self.device, np.int64)
 
     def survey(self) -> list[np.ndarray]:
         steps, bounds = self._host_steps
@@ -69,9 +69,6 @@ class EncodedMasks(RunMasks):
 
     def steps(self) -> tuple[Tensor, np.ndarray]:
         return self._device_steps, self._host_steps[1]
-
-    def _place(self, mask: int) -> str:
-        return self.places[self.image[mask]]
 
     @cached_property
     def _device_steps(self) -> Tensor:
