@@ -86,11 +86,9 @@ class DenseMasks(MaskSet):
         image = self.image[strips.mask]
         rows = host_ranges((strips.mask - self.bounds[image]) * self.sizes[image, 0] + strips.first, strips.rows)
         parts = shared_buffer(self._model, sizes, width)
-        padded = any(planes.shape[2] < width for planes in self._planes.values())
-        work = gathers(self._planes, self.rows_by_image(strips), hand_over(rows, self._model.device), parts)
+        blank = -math.inf if self._floats and self._threshold < 0 else 0
+        work = gathers(self._planes, self.rows_by_image(strips), hand_over(rows, self._model.device), parts, blank)
         for values, calls in zip(parts, work):
-            if padded:
-                values.fill_(-torch.inf if self._floats and self._threshold < 0 else 0)
             for call in calls:
                 call()
             if self._probabilities:

@@ -23,16 +23,17 @@ def shared_buffer(model: Tensor, sizes: Sequence[int], width: int) -> list[Tenso
 
 
 def gathers(
-    planes: Mapping[int, Tensor], counts: Sequence[int], index: Tensor, parts: Sequence[Tensor]
+    planes: Mapping[int, Tensor], counts: Sequence[int], index: Tensor, parts: Sequence[Tensor], blank: float
 ) -> list[list[Gather]]:
     """Return the calls that fill each of the ``parts``. Planning all first keeps Python out of the cold caches.
 
     Args:
-        planes: ``[N, height, width]`` in any layout, by image. They may be narrower than the parts.
+        planes: ``[N, height, width]`` in any layout, by image. Beyond their width, the parts get ``blank``.
         counts: How many rows each image gives.
         index: All those rows, each numbered ``plane * height + row`` within its image.
     """
     work: list[list[Gather]] = []
+    narrowest: list[int] = []
     done = filled = room = 0
     for image, count in enumerate(counts):
         if not count:
@@ -46,10 +47,14 @@ def gathers(
                 part = parts[len(work)]
                 filled, room = 0, part.shape[0]
                 work.append([])
+                narrowest.append(width)
             size = min(stop - done, room - filled)
             out = part if part.shape == (size, width) else part[filled : filled + size, :width]
             work[-1].append(partial(gather, index[done : done + size], out=out))
-            done, filled = done + size, filled + size
+            done, filled, narrowest[-1] = done + size, filled + size, min(narrowest[-1], width)
+    for calls, part, width in zip(work, parts, narrowest):
+        if width < part.shape[1]:
+            calls.insert(0, partial(part[:, width:].fill_, blank))
     return work
 
 

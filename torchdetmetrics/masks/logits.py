@@ -96,9 +96,10 @@ class LogitMasks(MaskSet):
         )
         weight, above = np.modf(points - offset)
         neighbors = np.stack([above, np.minimum(above + 1, last)], 1).astype(np.int64) + first_row[:, None]
-        pairs, counts = self._model.new_zeros(len(points), 2, self._across.stride), self.rows_by_image(strips)
+        pairs, counts = self._model.new_empty(len(points), 2, self._across.stride), self.rows_by_image(strips)
         index, inner = hand_over(neighbors.ravel(), home), pairs.flatten(0, 1)[:, 1:]
-        for gather in gathers(self._planes, [2 * count for count in counts], index, [inner])[0]:
+        pairs[:, :, 0].zero_()
+        for gather in gathers(self._planes, [2 * count for count in counts], index, [inner], 0)[0]:
             gather()
         wide = pairs.dtype == torch.float64
         upper, lower = (pairs if wide else pairs.float()).nan_to_num_(-_LARGEST, _LARGEST, -_LARGEST).unbind(1)
