@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -11,7 +11,12 @@ from torch import Tensor
 
 from ..ops.arguments import as_integer, as_number
 from ..ops.devices import budget, upload
+from ..statistics.per_class_ap import PerClassAP
+from ..statistics.weighted_ap import WeightedAP
 from .results import Results, Score
+
+_VECTOR = 8  # Sums over rows of weights are fastest with a multiple of this many resamples.
+_CELLS_PER_PASS = 6  # Budgets of cells for the matches times the resamples. AP needs only a part of the matches.
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,16 @@ class Resampling:
         return low, high
 
 
+class _ResampledAP(PerClassAP):
+    """Hands weighted images to :class:`WeightedAP`."""
+
+    def ap_and_recall(self, areas: Sequence[int], weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        if weights is None:
+            return super().ap_and_recall(areas)
+        ap, recall = zip(*(self.index.cached(WeightedAP, area).ap_and_recall(weights) for area in areas))
+        return torch.stack(ap, 1), torch.stack(recall, 1)
+
+
 def resample(
     results: Results, keys: Sequence[str], resampling: Resampling, score: Score = None, iou: float | None = None
 ) -> dict[str, np.ndarray]:
@@ -53,10 +68,12 @@ def resample(
     for text, key in wanted.items():
         if not key.statistic.has_interval:
             raise ValueError(f"{text} is held fixed in a bootstrap, so it has no interval.")
-    selection = results.selection(score, iou)
-    size = max(len(matches.detections), len(matches.objects), len(matches.images), results.index.class_count, 1)
+    selection = replace(results.selection(score, iou), per_class_ap=_ResampledAP(results.index))
+    curves = results.index.class_count * len(results.plan.thresholds)
+    size = max(len(selection.detections.rows), len(results.index.matched_rows), len(matches.objects), curves)
+    per_pass = _CELLS_PER_PASS * budget(device).cells // max(size, len(matches.images), 1)
     parts: list[Tensor] = []
-    for draws in resampling.weights(len(matches.images), max(budget(device).cells // size, 1)):
+    for draws in resampling.weights(len(matches.images), per_pass // _VECTOR * _VECTOR or max(per_pass, 1)):
         values = results.summary.values(wanted, selection, upload(draws, device, np.int32))
         parts.append(torch.stack([value.double() for value in values.values()]))
     return dict(zip(wanted, torch.cat(parts, 1).cpu().numpy()))
