@@ -299,3 +299,10 @@ def test_the_table_of_differences():
     evaluation = evaluate([found((A, 0.9), (B, 0.3), (C, 0.2))], [truth(A, B)])
     table = compare({"high": evaluation.at(0.5), "low": evaluation.at(0.1)}, "recall", resamples=5).difference_table()
     assert [list(row.values()) for row in table.to_dicts()] == [["low", 1, 1, -1, 0.5, 0.5, 0.5]]
+
+
+def test_confusions_among_very_many_classes_need_no_matrix():
+    preds, targets = [found((A, 0.9), (B, 0.8), labels=[199_999, 5])], [truth(A, B, labels=[7, 5])]
+    evaluation = evaluate(preds, targets, diagnostics=True, class_names=[f"c{n}" for n in range(200_000)])
+    assert evaluation.confusions(0).to_dicts() == [{"true class": "c7", "taken for": "c199999", "count": 1}]
+    assert evaluation.plot_confusion_matrix(0).axes[0].images[0].get_array().shape == (4, 4)

@@ -12,7 +12,7 @@ from torch import Tensor
 from ..analysis import curves
 from ..analysis.bootstrap import Resampling, resample
 from ..analysis.breakdown import class_table, image_table
-from ..analysis.confusion import confusion_matrix, confusion_table
+from ..analysis.confusion import confusions
 from ..analysis.curves import Calibration, Curve, ScoreCurves
 from ..analysis.operating_point import OperatingPoint, operating_point
 from ..analysis.results import ClassKey, Results, Score
@@ -169,11 +169,11 @@ class Evaluation(ShownAsTable):
         Its diagonal holds the true positives, each row adds up to the class's objects, and each column to its kept
         detections. It needs ``diagnostics=True``.
         """
-        return confusion_matrix(self._results, score, iou)
+        return confusions(self._results, score, iou).matrix()
 
     def confusions(self, score: Score = None, iou: float | None = None) -> Table:
         """Return the pairs of classes that are confused, the most frequent first. It needs ``diagnostics=True``."""
-        return confusion_table(self.confusion_matrix(score, iou), self._results.index.class_keys)
+        return confusions(self._results, score, iou).table()
 
     def errors(self, iou: float | None = None) -> Errors:
         """Return TIDE's six kinds of error, and the AP that each costs. It needs ``diagnostics=True``."""
@@ -197,7 +197,7 @@ class Evaluation(ShownAsTable):
 
     def plot_confusion_matrix(self, score: Score = None, iou: float | None = None) -> Figure:
         """Plot the confusion matrix, or with many classes that of the most confused ones."""
-        return _plots().confusion_matrix(self.confusion_matrix(score, iou), self.class_names)
+        return _plots().confusion_matrix(confusions(self._results, score, iou))
 
     def plot_errors(self, iou: float | None = None) -> Figure:
         """Plot the AP that each kind of error costs."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..analysis import curves
 from ..analysis.breakdown import class_table, image_table
-from ..analysis.confusion import confusion_matrix, confusion_table
+from ..analysis.confusion import confusions
 from ..analysis.results import Results
 from ..analysis.table import Table
 from ..analysis.tide import errors
@@ -25,9 +25,9 @@ def overview(results: Results) -> tuple[dict[str, Picture], dict[str, Table]]:
     if curves.scores_are_probabilities(results.index):
         figures["calibration"] = plots.calibration(curves.calibration(results.index))
     if results.settings.diagnostics:
-        matrix, by_kind, keys = confusion_matrix(results), errors(results.index), results.index.class_keys
-        figures["confusion_matrix"] = plots.confusion_matrix(matrix, list(map(str, keys)))
+        confused, by_kind = confusions(results), errors(results.index)
+        figures["confusion_matrix"] = plots.confusion_matrix(confused)
         figures["errors"] = plots.errors(by_kind)
-        tables |= {"confusions": confusion_table(matrix, keys), "errors": by_kind.table()}
+        tables |= {"confusions": confused.table(), "errors": by_kind.table()}
     figures["worst_images"] = plots.per_image(tables["worst"])
     return figures, tables

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from ..analysis import curves
 from ..analysis.breakdown import class_table
+from ..analysis.confusion import Confusions
 from ..analysis.curves import Calibration, Curve
 from ..analysis.results import Results
 from ..analysis.table import Table
@@ -133,22 +133,22 @@ def per_image(table: Table) -> Picture:
     return figure
 
 
-def confusion_matrix(matrix: Tensor, names: Sequence[str]) -> Picture:
+def confusion_matrix(cells: Confusions) -> Picture:
     """Plot a confusion matrix. Of many classes the most confused are shown, and the rest are merged."""
-    counts = matrix.numpy()
-    shown: Any = np.flatnonzero((counts.sum(0) + counts.sum(1))[:-1])
-    title, labels = "Confusion matrix", [label(names[class_index], 20) for class_index in shown]
-    groups = [[class_index] for class_index in shown]
+    size, title = len(cells.class_keys), "Confusion matrix"
+
+    def by_class(counts: np.ndarray) -> np.ndarray:
+        return (np.bincount(cells.true, counts, size + 1) + np.bincount(cells.predicted, counts, size + 1))[:size]
+
+    shown, merged = np.flatnonzero(by_class(cells.count)), []
     if len(shown) > _MOST_CONFUSED:
-        between = counts[:-1, :-1]
-        order = np.argsort(-(between.sum(0) + between.sum(1) - 2 * between.diagonal())[shown], kind="stable")
-        chosen = np.sort(order[:_MOST_CONFUSED])
+        order = np.argsort(-by_class(cells.count * cells.between_classes)[shown], kind="stable")
         title += f": the {_MOST_CONFUSED} most confused of {len(shown):,} classes"
-        labels = [*(labels[place] for place in chosen), "other classes"]
-        groups = [*(groups[place] for place in chosen), list(shown[order[_MOST_CONFUSED:]])]
-    labels, groups = [*labels, "background"], [*groups, [len(counts) - 1]]
-    for _ in range(2):  # Each pass sums the rows of each group, and transposes.
-        counts = np.stack([counts[group].sum(0) for group in groups], 1)
+        shown, merged = np.sort(shown[order[:_MOST_CONFUSED]]), ["other classes"]
+    labels = [*(label(cells.class_keys[class_index], 20) for class_index in shown.tolist()), *merged, "background"]
+    place, counts = np.full(size + 1, len(shown)), np.zeros((len(labels), len(labels)), dtype=np.int64)
+    place[shown], place[size] = range(len(shown)), len(labels) - 1
+    np.add.at(counts, (place[cells.true], place[cells.predicted]), cells.count)
 
     side = max(2.6 + 0.3 * len(labels), 4.6)
     figure, axes = new_axes(title, "predicted", "true", (side + 0.9, side))
