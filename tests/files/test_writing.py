@@ -45,3 +45,21 @@ def test_the_writer_maps_labels_drops_padding_and_refuses_nan(tmp_path):
         with pytest.raises(ValueError, match=message):
             write_coco_results(path, preds, ids)
     assert json.loads(path.read_text()) == [{"image_id": "a", "category_id": 9, "score": 0.5, "bbox": [1, 2, 3, 6]}]
+
+
+def test_written_numbers_read_back_exactly_across_batches(tmp_path):
+    generator = torch.Generator().manual_seed(0)
+    counts = [0] * 70 + [3, 1] * 40 + [0] * 130 + [2]
+    preds = [
+        {"boxes": torch.rand(n, 4, generator=generator), "scores": torch.rand(n, generator=generator)}
+        | {"labels": torch.arange(n)}
+        for n in counts
+    ]
+    write_coco_results(tmp_path / "out.json", preds, range(len(preds)), box_format="xywh")
+    assert json.loads((tmp_path / "out.json").read_text()) == [
+        {"image_id": image, "category_id": label, "score": value, "bbox": box}
+        for image, pred in enumerate(preds)
+        for box, value, label in zip(*(column.tolist() for column in pred.values()))
+    ]
+    write_coco_results(tmp_path / "out.json", preds[:3], range(3))
+    assert (tmp_path / "out.json").read_text() == "[]"

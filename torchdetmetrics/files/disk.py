@@ -12,13 +12,18 @@ T = TypeVar("T")
 LIMITS = {"JSON": 16 << 30, "text": 2 << 30, "XML": 64 << 20, "class name": 4 << 20}  # bytes in one file
 
 
-def read_bytes(path: Path, kind: str) -> bytes:
-    """Return the contents of a regular file within the limit for its ``kind``."""
+def checked(path: Path, kind: str) -> Path:
+    """Return the path, if it is that of a regular file within the limit for its ``kind``."""
     if not path.is_file():
         raise ValueError(f"{path}: expected a file, found {'something else' if path.exists() else 'nothing'} there.")
     if (size := path.stat().st_size) > LIMITS[kind]:
         raise ValueError(f"{path}: expected a {kind} file of at most {LIMITS[kind] >> 20:,} MiB, found {size >> 20:,}.")
-    return path.read_bytes()
+    return path
+
+
+def read_bytes(path: Path, kind: str) -> bytes:
+    """Return the contents of a file that is :func:`checked`."""
+    return checked(path, kind).read_bytes()
 
 
 def read_text(path: Path, kind: str) -> str:

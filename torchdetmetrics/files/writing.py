@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from functools import cache
+from itertools import chain, compress, islice, repeat
 from os import PathLike
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import torch
@@ -18,12 +19,14 @@ from ..masks.export import encoded_masks
 from ..masks.forms import size_of
 from ..ops.arguments import as_category_ids
 from ..ops.atomic_write import write_atomically
+from ..ops.collector import collector_paused
 from ..ops.devices import CPU, no_grad_no_autocast
 from ..structures.box_formats import is_relative, to_xywh
 from ..structures.instances import Instances
 
 _SHAPE_KINDS = ("boxes", "masks", "keypoints")
-_BATCH_IMAGES = 8  # Only the masks of so many images are held at a time.
+_BATCH_IMAGES = 64
+_BATCH_IMAGES_WITH_MASKS = 8  # Only the masks of so many images are held at a time.
 
 
 def write_coco_results(
@@ -51,29 +54,34 @@ def write_coco_results(
         raise ValueError(f"iou_type: COCO's results hold boxes, masks and keypoints, found {others[0]!r}.")
     ids = [each.item() if hasattr(each, "item") else each for each in image_ids]
     mapping = None if category_ids is None else as_category_ids("category_ids", category_ids)
-    parts, seen = [], 0
+    text, seen, encoder = bytearray(), 0, msgspec.json.Encoder()
+    has_masks = any(plan.geometry.shape_kind == "masks" for plan in settings.plans)
     with no_grad_no_autocast():
-        for batch in _batches(preds):
+        for batch in _batches(preds, _BATCH_IMAGES_WITH_MASKS if has_masks else _BATCH_IMAGES):
             side = read_side("preds", batch, settings.input_spec).to(CPU)
             own_ids = ids[seen : seen + len(side)]
             seen += len(side)
             if seen <= len(ids) and (records := _records(side, own_ids, mapping, mask_threshold)):
-                parts.append(msgspec.json.encode(records)[1:-1])
+                end = len(text)
+                encoder.encode_into(records, text, max(end - 1, 0))
+                if end:  # The new list has begun on the last one's closing bracket, and continues it.
+                    text[end - 1] = ord(",")
     if seen != len(ids):
         raise ValueError(f"image_ids: expected one for each of the {seen} images, found {len(ids)}.")
-    write_atomically(path, b"[" + b",".join(parts) + b"]")
+    write_atomically(path, cast(bytes, text or b"[]"))
 
 
-def _batches(preds: Any) -> Iterator[Any]:
+def _batches(preds: Any, size: int) -> Iterator[Any]:
     if isinstance(preds, (Instances, Mapping)):
         yield preds
         return
     images = iter(preds)
-    while batch := list(islice(images, _BATCH_IMAGES)):
+    while batch := list(islice(images, size)):
         yield batch
 
 
-def _records(side: Instances, ids: list[Any], mapping: dict[int, int] | None, threshold: float) -> list[dict[str, Any]]:
+@collector_paused()
+def _records(side: Instances, ids: list[Any], mapping: dict[int, int] | None, threshold: float) -> list[Any]:
     """Return one COCO result per row that is no padding."""
     if not side.row_count:
         return []
@@ -93,13 +101,16 @@ def _records(side: Instances, ids: list[Any], mapping: dict[int, int] | None, th
             raise ValueError(
                 f"preds of image {ids[bad[0]]!r}: JSON cannot hold the NaN or infinite {key!r}. Drop that row."
             )
-    if mapping is not None and (unknown := set(labels.tolist()) - {-1, *mapping}):
-        raise ValueError(f"category_ids: expected an id for every label, found none for {min(unknown)}.")
+    categories = labels.tolist()
+    if mapping is not None:
+        if unknown := set(categories) - {-1, *mapping}:
+            raise ValueError(f"category_ids: expected an id for every label, found none for {min(unknown)}.")
+        categories = list(map({label: int(each) for label, each in mapping.items()}.get, categories))
 
-    columns = {
-        "image_id": [ids[number] for number in image.tolist()],
-        "category_id": [label if mapping is None or label < 0 else int(mapping[label]) for label in labels.tolist()],
-        **{key: values.tolist() for key, values in numbers.items()},
+    columns: dict[str, Any] = {
+        "image_id": chain.from_iterable(map(repeat, ids, side.counts)),
+        "category_id": categories,
+        **{key: zip(*values.T.tolist()) if values.ndim == 2 else values.tolist() for key, values in numbers.items()},
     }
     if side.masks is not None:
         columns["segmentation"] = []
@@ -107,4 +118,11 @@ def _records(side: Instances, ids: list[Any], mapping: dict[int, int] | None, th
             place = f"preds[{number}]"
             masks = sized(masks, size_of(masks), place)
             columns["segmentation"] += encoded_masks(masks, threshold, f"{place}['masks']", (own >= 0).numpy())
-    return [dict(zip(columns, row)) for row, label in zip(zip(*columns.values()), labels.tolist()) if label >= 0]
+    records = map(_record_type(tuple(columns)), *columns.values())
+    return list(records if labels.min() >= 0 else compress(records, (labels >= 0).tolist()))
+
+
+@cache
+def _record_type(keys: tuple[str, ...]) -> type:
+    """Return a struct with these fields. It is made and encoded faster than a dict."""
+    return msgspec.defstruct("Result", keys, gc=False)

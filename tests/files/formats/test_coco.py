@@ -93,9 +93,25 @@ def test_pieces_give_the_records_of_the_whole_file(folder, monkeypatch, name):
     monkeypatch.setattr(coco_schema, "_PIECE_BYTES", 200)
     edit(folder / name, lambda rows: rows[::2] + rows[1::2])
     data = (folder / name).read_bytes()
-    assert len(list(coco_schema.cut_between_records(data))) > 10
-    cut, whole = (reader(folder / name, data, "boxes") for reader in (coco._results_in_pieces, coco._results))
-    np.testing.assert_equal(vars(cut) | {"place": None}, vars(whole) | {"place": None})
+    assert len(list(coco_schema.cut_between_records(folder / name))) > 10
+    whole, plain = coco._results(folder / name, data, "boxes"), coco.box_results(folder / name)
+    assert (plain is None) == (name == "predictions.json")
+    for cut in filter(None, [coco._results_in_pieces(folder / name, "boxes"), plain]):
+        np.testing.assert_equal(vars(cut) | {"place": None}, vars(whole) | {"place": None})
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [{"image_id": 2**53 + 1}, {"image_id": 0.5}, {"image_id": "0"}, {"category_id": -1}, {"category_id": True}]
+    + [{"bbox": [1] * size} for size in (3, 5)]
+    + [{"score": None}, {"file_name": "a.jpg"}],
+)
+def test_only_plain_results_are_read_as_floats(tmp_path, odd):
+    row = ROW | {"score": 1, "file_name": None, "note": [{}]}
+    write(tmp_path / "results.json", [row, row])
+    assert coco.box_results(tmp_path / "results.json").columns["boxes"].tolist() == [ROW["bbox"]] * 2
+    write(tmp_path / "results.json", [row, row | odd])
+    assert coco.box_results(tmp_path / "results.json") is None
 
 
 def test_an_undeclared_category_is_refused(folder):

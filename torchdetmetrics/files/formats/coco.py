@@ -21,6 +21,7 @@ from ...structures.instances import CLASS_LISTS
 from ..disk import with_progress
 from ..records import Place, Records, factorize, preview
 from .base import Format, ReadOptions
+from .coco_box_results import box_results
 from .coco_schema import Category, contents, cut_between_records, decode
 
 _NO_BOX = (math.nan,) * 4
@@ -155,11 +156,12 @@ def read_results(path: Path, kind: ShapeKind, loaded: Any = None) -> Records:
 
 
 def _results_of_file(path: Path, kind: ShapeKind) -> Records:
-    data = contents(path)
+    if kind in ("boxes", "points") and (plain := box_results(path)):
+        return plain
     try:
-        return _results_in_pieces(path, data, kind)
+        return _results_in_pieces(path, kind)
     except ValueError:  # A cut was bad, or there is a fault, whose place only the whole file can give.
-        return _results(path, data, kind)
+        return _results(path, contents(path), kind)
 
 
 def _results(path: Path, data: Any, kind: ShapeKind) -> Records:
@@ -190,9 +192,9 @@ def _results(path: Path, data: Any, kind: ShapeKind) -> Records:
     return records
 
 
-def _results_in_pieces(path: Path, data: bytes, kind: ShapeKind) -> Records:
+def _results_in_pieces(path: Path, kind: ShapeKind) -> Records:
     """Return what ``_results`` does, but faster: a piece's objects fit the cache, and reuse the last one's memory."""
-    parts = [_results(path, piece, kind) for piece in with_progress(cut_between_records(data), "pieces")]
+    parts = [_results(path, piece, kind) for piece in with_progress(cut_between_records(path), "pieces")]
     if len(parts) == 1:
         return parts[0]
     ids = [image_id for part in parts for image_id in part.images]

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from ...geometry.base import ShapeKind
-from ..disk import read_bytes
+from ..disk import checked, read_bytes
 
 Id = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 ImageId = Annotated[int, msgspec.Meta(gt=-(1 << 62), lt=1 << 62)] | str
@@ -126,13 +126,18 @@ def decode(path: Path, data: Any, kind: ShapeKind) -> tuple[Any, list[Any]]:
     return document, document if isinstance(document, list) else document.annotations
 
 
-def cut_between_records(data: bytes) -> Iterator[bytes]:
-    """Yield a JSON list of records as several short lists, and any other document whole.
+def cut_between_records(path: Path) -> Iterator[bytes]:
+    """Yield a file's JSON list of records as several short lists, and any other document whole.
 
     A cut that does not fall between two records of the outermost list leaves a piece that is no JSON.
     """
-    start, view = 0, memoryview(data)
-    while data[:64].lstrip().startswith(b"[") and (cut := _BETWEEN_RECORDS.search(data, start + _PIECE_BYTES)):
-        yield b"".join([b"[" if start else b"", view[start : cut.start() + 1], b"]"])
-        start = cut.end() - 1
-    yield b"[" + view[start:] if start else data
+    with checked(path, "JSON").open("rb") as file:
+        pending = [file.read(_PIECE_BYTES).removeprefix(codecs.BOM_UTF8)]
+        is_list = pending[0][:64].lstrip().startswith(b"[")
+        while block := file.read(_PIECE_BYTES):
+            if is_list and (cut := _BETWEEN_RECORDS.search(block)):
+                yield b"".join([*pending, block[: cut.start() + 1], b"]"])
+                pending = [b"[", block[cut.end() - 1 :]]
+            else:
+                pending.append(block)
+    yield b"".join(pending)
