@@ -14,11 +14,10 @@ from ..masks.instance_maps import MapMasks
 from ..masks.intersections import CountedMasks, Pairs, run_intersections
 from ..masks.runs import EncodedMasks
 from ..masks.words import padded_width
-from ..ops.devices import download, hand_over
-from ..ops.indexing import take
+from ..ops.devices import CPU, budget, download, hand_over, move, slices_within
+from ..ops.indexing import host_ranges, take
 from ..structures.edges import Edges
 from .base import Measurement, overlap_ratio
-from .candidates import Pairing, candidate_pairs
 
 
 class Measured(NamedTuple):
@@ -93,10 +92,17 @@ class MaskMeasure:
 
         detection, object = self._pairs(labels, object_labels, touch)
         bounds = Pairs(one, other, detection, object).upper_bounds()
-        bound, own, others, *suspicions = download(
-            [bounds, one.areas, other.areas, *sets[0].suspicions, *sets[1].suspicions]
+        counts = torch.cat(
+            [
+                bounds,
+                one.areas,
+                other.areas,
+                *(move(flag[None], self._device) for each in sets for flag in each.suspicions),
+            ]
         )
-        if any(suspicions):
+        lengths = np.cumsum([len(detection), len(labels), len(object_labels)])
+        bound, own, others, suspicions = np.split(counts.cpu().numpy(), lengths)
+        if suspicions.any():
             sets[0].refuse(labels >= 0)
             sets[1].refuse(object_labels >= 0)
         kept = self._reaches(bound, own[detection], others[object], regions[object])
@@ -112,21 +118,15 @@ class MaskMeasure:
         """Return the pairs that may meet, without padding: the ``promising`` ones, unless all are wanted."""
         both = np.concatenate([labels, object_labels])
         classes, number = np.unique(both.clip(max=0) if self._measurement.across_classes else both, return_inverse=True)
-        image = torch.from_numpy(np.concatenate([self._detections.image, self._objects.image]))
-        group, images, split = torch.from_numpy(number) + image * len(classes), len(self._objects.images), len(labels)
-        pairing = Pairing(
-            detection_group=group[:split],
-            object_group=group[split:],
-            groups=images * len(classes),
-            detection_image=image[:split],
-            object_image=image[split:],
-            images=images,
-        )
-        pairs = [np.zeros((2, 0), np.int64)]
-        for block in candidate_pairs(pairing):
-            detection, object = (rows.numpy() for rows in block)
-            kept = (labels[detection] >= 0) & (promising(detection, object) if self._least > 0 else True)
-            pairs.append(np.stack([detection[kept], object[kept]]))
+        group = np.concatenate([self._detections.image, self._objects.image]) * len(classes) + number
+        own, order = group[: len(labels)], np.argsort(group[len(labels) :], kind="stable")
+        first, stop = np.searchsorted(group[len(labels) :], [own, own + 1], sorter=order)
+        fan, pairs = (stop - first) * (labels >= 0), [np.zeros((2, 0), np.int64)]
+        for part in slices_within(fan, budget(CPU).pairs):
+            block = np.stack(
+                [np.repeat(np.arange(part.start, part.stop), fan[part]), order[host_ranges(first[part], fan[part])]]
+            )
+            pairs.append(block[:, promising(*block)] if self._least > 0 else block)
         detection, object = np.concatenate(pairs, axis=1)
         return detection, object
 
@@ -145,6 +145,6 @@ class MaskMeasure:
         """Dropping the edges that fall short is a host sync, and is done only if they would bloat the state."""
         own, other = hand_over(np.array([areas[0][detection], areas[1][object]], np.float64), self._device)
         crowds = hand_over(regions[object] != 0, self._device) if regions.any() else None
-        rows, object_rows = (hand_over(np.ascontiguousarray(each), self._device) for each in (detection, object))
+        rows, object_rows = hand_over(np.stack([detection, object]), self._device)
         edges = Edges(detection=rows, object=object_rows, similarity=overlap_ratio(shared, own, other, crowds))
         return edges if len(edges) <= 2 * sum(map(len, areas)) else edges.where(edges.similarity >= self._least)
