@@ -1,37 +1,28 @@
 """Race the installed peers, check that the numbers agree, and print time and peak memory as Markdown tables."""
 
-import argparse
+import sys
+import time
 import warnings
 from importlib import import_module
-from pathlib import Path
 
-from tabulate import tabulate
+from . import options
+from .races import RACES
+from .tables import markdown
 
-from .against_peers import WORKLOADS
-
-SUITES = ("against_peers", "protocols", "analyses", "from_files", "interfaces", "coco_evaluator", "limits", "ranks")
-
-
-def _cell(value):
-    if not isinstance(value, float):
-        return value
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
+SUITES = ("summary", "against_peers", "protocols", "analyses", "from_files", "interfaces", "coco_evaluator")
+SUITES += ("limits", "cliffs", "ranks")
 
 
 def main():
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser = options.parser("python -m benchmarks", __doc__, "cpu")
     parser.add_argument("suite", nargs="?", choices=[*SUITES, "all"], default=SUITES[0])
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, help="of against_peers; by default all")
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--runs", type=int, default=5)
-    parser.add_argument("--voc2007", type=Path, help="a folder with gt_voc.json and results/, for real detections")
+    parser.add_argument("--workloads", nargs="+", choices=RACES, help="of summary and against_peers; by default all")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     for name in SUITES if args.suite == "all" else [args.suite]:
-        suite = import_module(f"benchmarks.{name}")
-        rows = [{key: _cell(value) for key, value in row.items()} for row in suite.run(args)]
-        print(f"{suite.__doc__}\n\n{tabulate(rows, 'keys', 'github', disable_numparse=True)}\n", flush=True)
+        suite, start = import_module(f"benchmarks.{name}"), time.monotonic()
+        print(f"{suite.__doc__}\n\n{markdown(list(suite.run(args)))}\n", flush=True)
+        print(f"{name} took {time.monotonic() - start:.0f} s.\n", file=sys.stderr)
 
 
 if __name__ == "__main__":

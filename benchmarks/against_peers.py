@@ -1,49 +1,64 @@
-"""Every update() and compute(), checks and F1 included, against the peers on the same tensors."""
+"""Every update() and compute(), checks and F1 included, against the peers on the same tensors or files."""
 
-from functools import partial
+import sys
+from dataclasses import dataclass
 
-from . import peers
-from .measuring import agree, filled, peak, race, timed
-from .workloads import SHAPES, box_set, mask_set, on, pile_set, voc2007_set
+from .measuring import OURS, peak, race, timed
+from .races import RACES
 
-WORKLOADS = ("tiny", "coco", "detr", "dense", "lvis", "piles", "voc2007", "masks")
+_SLOW = 1500  # ms, above which a call is not repeated for its memory
+_measured = {}  # by workload, for the suites that show the same runs
 
 
-def _workload(name, args):
-    if name in SHAPES:
-        return box_set(SHAPES[name], args.seed)
-    return (
-        voc2007_set(args.voc2007) if name == "voc2007" else (mask_set if name == "masks" else pile_set)(64, args.seed)
-    )
+@dataclass(frozen=True)
+class Result:
+    times: dict[str, float]  # ms by evaluator
+    peaks: dict[str, float]
+    parts: dict[str, float]  # our ms in update() and in compute()
+    failures: dict[str, str]
+    images: int
+
+
+def measure(entry, args, memory=True):
+    """Run one race. A peer that raises is left out and named, and one that disagrees stops everything."""
+    failures = {}
+
+    def guarded(who, rival):
+        try:
+            return None if who in failures else rival()
+        except Exception as error:
+            failures[who] = f"{type(error).__name__}: {error}".splitlines()[0][:100]
+
+    calls = {OURS: entry.ours} | {who: lambda pair=(who, rival): guarded(*pair) for who, rival in entry.rivals.items()}
+    times, results = race(calls, args.runs)
+    times = {who: time for who, time in times.items() if who not in failures}
+    for who in times.keys() - {OURS}:
+        entry.check(who, results[OURS], results[who])
+    peaks = {who: peak(calls[who]) for who, time in times.items() if memory and (time < _SLOW or who == OURS)}
+    parts = {"update()": entry.fill, "compute()": entry.fill().compute} if entry.fill else {}
+    return Result(times, peaks, {name: timed(part, args.runs) for name, part in parts.items()}, failures, entry.images)
+
+
+def results(args):
+    """Yield the name and the result of each chosen workload whose packages and data are there."""
+    for name in args.workloads or RACES:
+        try:
+            if name not in _measured:
+                _measured[name] = measure(RACES[name](args), args)
+            yield name, _measured[name]
+        except (ImportError, FileNotFoundError) as error:
+            print(f"Skipped {name}: {error}", file=sys.stderr)
+
+
+def rows(name, result):
+    for who, time in result.times.items():
+        row = {"workload": name, "evaluator": who, "ms": time, "times ours": time / result.times[OURS]}
+        yield row | {"peak MB": result.peaks.get(who)}
+        if who == OURS and result.parts:
+            yield {"workload": name, "evaluator": "of which compute()", "ms": result.parts["compute()"]}
+    for who, failure in result.failures.items():
+        yield {"workload": name, "evaluator": who, "failed": failure}
 
 
 def run(args):
-    for name in args.workloads or WORKLOADS:
-        if name != "voc2007" or args.voc2007:
-            yield from _race(name, on(args.device, _workload(name, args)), args)
-
-
-def _race(name, sides, args):
-    caps = (1, 10, 300) if name in ("dense", "piles") else (1, 10, 100)
-    rivals = [peers.hotcoco, peers.ultrafast, *[peers.vernier] * (name != "lvis")]  # it needs gigabytes there
-    rivals += [peers.torchmetrics, peers.pycocotools] * (name in ("tiny", "coco", "voc2007"))
-    rivals = peers.installed(*([peers.hotcoco_masks, peers.hotcoco_masks_transposed] if name == "masks" else rivals))
-    fill = partial(filled, *sides, iou_type="segm" if name == "masks" else "bbox", max_detections=caps)
-    functions = {"torchdetmetrics": lambda: fill().compute()} | {r.__name__: partial(r, *sides, caps) for r in rivals}
-    times, results = race(functions, args.runs)
-    ours = [results["torchdetmetrics"][key.replace("mar_100", f"mar_{caps[-1]}")] for key in peers.KEYS]
-    for who, function in functions.items():
-        if who != "torchdetmetrics":
-            first = 1 if caps[-1] != 100 else 0  # some peers read map at a cap of 100 only
-            agree(
-                who, ours[first:], results[who][first:], 1e-3 if who == "torchmetrics" else 1e-12
-            )  # its float32 grids
-        row = {
-            "workload": name,
-            "evaluator": who,
-            "ms": times[who],
-            "times ours": times[who] / times["torchdetmetrics"],
-        }
-        yield row | {"peak MB": peak(function)}
-        if who == "torchdetmetrics":
-            yield {"workload": name, "evaluator": "of which compute()", "ms": timed(fill().compute, args.runs)}
+    return [row for each in results(args) for row in rows(*each)]

@@ -13,8 +13,8 @@ import torch
 from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, compare, draw_grid, evaluate
 from torchdetmetrics.files import write_coco_results
 
-from .from_files import save
 from .measuring import BATCH, filled, timed
+from .peers import save
 from .workloads import Shape, box_set, on
 
 SIZES = {"small ms": Shape(120, 5, 4, 30), "large ms": Shape(4000, 300, 15, 150, side=40)}
@@ -109,5 +109,6 @@ def run(args):
     for size, shape in SIZES.items():
         with tempfile.TemporaryDirectory() as folder:
             for name, call in _calls(*on(args.device, box_set(shape, args.seed)), folder, args.device).items():
-                rows.setdefault(name, {"interface": name})[size] = timed(call, min(args.runs, 3))
-    return rows.values()
+                rows.setdefault(name, {"interface": name})[size] = timed(call, min(args.runs, 3), patience=2000)
+    plain = rows["metric, batches of 16"]["large ms"]
+    return [row | {"times the metric": row["large ms"] / plain} for row in rows.values()]

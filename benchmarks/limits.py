@@ -34,8 +34,14 @@ def run(args):
     }
     sides = {name: on(args.device, make()) for name, (make, _) in inputs.items()}
     calls = {name: lambda name=name: filled(*sides[name], **inputs[name][1]).compute() for name in inputs}
-    for name, milliseconds in race(calls, args.runs)[0].items():
-        yield {"input": name, "ms": milliseconds, "peak MB": peak(calls[name])}
+    times = race(calls, args.runs, patience=8000)[0]
+    for name, milliseconds in times.items():
+        yield {
+            "input": name,
+            "ms": milliseconds,
+            "times coco": milliseconds / times["coco"],
+            "peak MB": peak(calls[name]),
+        }
 
     metric, levels = filled([], []), []
     for _ in range(50):

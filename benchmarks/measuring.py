@@ -13,9 +13,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from torchdetmetrics import DetectionMetrics
+try:
+    from torchdetmetrics import DetectionMetrics
+except Exception:  # torchmetrics is missing, or does not fit this torch.
+    from .bare_metric import BareMetric as DetectionMetrics
 
-BATCH = 16
+BATCH, OURS = 16, "torchdetmetrics"
 
 
 def _clock():
@@ -29,23 +32,23 @@ def quietly(function):
         return function()
 
 
-def race(functions, runs):
+def race(functions, runs, patience=4000):
     """The median milliseconds and the result of each. They take turns, after a first turn to warm up.
 
-    Whatever takes more than three seconds runs once.
+    Whatever has taken ``patience`` milliseconds in all is not run again. Only the first is sure of its warm-up.
     """
     times, results = {name: [] for name in functions}, {}
-    for _ in range(runs + 1):
-        for name, function in functions.items():
-            if not times[name] or times[name][0] < 3000:
+    for turn in range(runs + 1):
+        for place, (name, function) in enumerate(functions.items()):
+            if sum(times[name]) < patience or (turn, place) == (1, 0):
                 start = _clock()
                 results[name] = quietly(function)
                 times[name].append((_clock() - start) * 1e3)
     return {name: statistics.median(own[1:] or own) for name, own in times.items()}, results
 
 
-def timed(function, runs):
-    return race({"": function}, runs)[0][""]
+def timed(function, runs, **options):
+    return race({"": function}, runs, **options)[0][""]
 
 
 def megabytes(field="VmRSS"):
@@ -78,6 +81,8 @@ def filled(preds, targets, batch=BATCH, kind=DetectionMetrics, **options):
 
 def agree(name, ours, theirs, tolerance=1e-12):
     """Stop unless our numbers are theirs, in which -1 is undefined."""
-    gap = np.abs(np.nan_to_num(list(map(float, ours)), nan=-1)[: len(theirs)] - theirs).max()
+    gap = np.abs(np.nan_to_num(list(map(float, ours)), nan=-1)[: len(theirs)] - np.nan_to_num(theirs, nan=-1)).max(
+        initial=0
+    )
     if not gap <= tolerance:
         sys.exit(f"We differ from {name} by {gap:.2e}.")

@@ -1,29 +1,19 @@
-"""Each peer through its fastest public path, from per-image tensors to COCO's 12 numbers."""
+"""Each peer through its fastest public path, from per-image tensors or from files to COCO's 12 numbers."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import torch
 
 from .workloads import Sample
 
-KEYS = (
-    "map",
-    "map_50",
-    "map_75",
-    "map_small",
-    "map_medium",
-    "map_large",
-    "mar_1",
-    "mar_10",
-    "mar_100",
-    "mar_small",
-    "mar_medium",
-    "mar_large",
-)
+KEYS = ("map", "map_50", "map_75", "map_small", "map_medium", "map_large")
+KEYS += ("mar_1", "mar_10", "mar_100", "mar_small", "mar_medium", "mar_large")
 Caps = Sequence[int]
 
 
@@ -118,14 +108,15 @@ def vernier(preds: list[Sample], targets: list[Sample], caps: Caps) -> list[floa
     return list(evaluator.evaluate(*inputs, num_threads=torch.get_num_threads()).stats)
 
 
+def _encoded(samples: list[Sample], encode: Callable, axes: tuple[int, int, int]) -> list[dict]:
+    stacks = (s["masks"].cpu().numpy().view(np.uint8) for s in samples if len(s["masks"]))
+    return [rle for stack in stacks for rle in encode(stack.transpose(axes))]
+
+
 def _hotcoco_masks(preds: list[Sample], targets: list[Sample], caps: Caps, axes: tuple[int, int, int]) -> list[float]:
     from hotcoco import COCO, COCOeval, mask
 
-    def encoded(samples: list[Sample]) -> list[dict]:
-        stacks = (s["masks"].cpu().numpy().view(np.uint8) for s in samples if len(s["masks"]))
-        return [rle for stack in stacks for rle in mask.encode(stack.transpose(axes))]
-
-    found, labelled = encoded(preds), encoded(targets)
+    found, labelled = (_encoded(side, mask.encode, axes) for side in (preds, targets))
     image, boxes, labels = _columns(targets)
     truth = COCO.from_arrays(
         *_header(len(targets), labels, labelled[0]["size"]),
@@ -149,6 +140,57 @@ def hotcoco_masks(preds: list[Sample], targets: list[Sample], caps: Caps) -> lis
 def hotcoco_masks_transposed(preds: list[Sample], targets: list[Sample], caps: Caps) -> list[float]:
     """The best known trick: mirror every mask in its diagonal, which keeps IoU and avoids a copy."""
     return _hotcoco_masks(preds, targets, caps, (2, 1, 0))
+
+
+def pycocotools_masks(preds: list[Sample], targets: list[Sample], caps: Caps) -> list[float]:
+    """With the same trick, for machines without hotcoco."""
+    from pycocotools import mask
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    found, labelled = (_encoded(side, mask.encode, (2, 1, 0)) for side in (preds, targets))
+    truth = COCO()
+    truth.dataset = dataset(targets)
+    for annotation, rle in zip(truth.dataset["annotations"], labelled):
+        annotation |= {"segmentation": rle, "area": float(mask.area(rle))}
+    truth.createIndex()
+    results = [
+        {"image_id": int(image), "category_id": int(label), "score": score, "segmentation": rle}
+        for (image, *_, score, label), rle in zip(results_array(preds).tolist(), found)
+    ]
+    return stats(COCOeval(truth, truth.loadRes(results), "segm"), caps)
+
+
+def save(folder, preds, targets, masks=False):
+    """Write both files. With ``masks`` each box is also an ellipse: a polygon if annotated, and RLE if detected."""
+    import msgspec
+
+    truth = dataset(targets)
+    results = [
+        {"image_id": int(image), "category_id": int(label), "bbox": box, "score": score}
+        for image, *box, score, label in results_array(preds).round(5).tolist()
+    ]
+    truth["categories"] = [
+        {"id": n, "name": str(n)} for n in range(1 + max(r["category_id"] for r in results + truth["annotations"]))
+    ]
+    if masks:
+        from pycocotools.mask import frPyObjects
+
+        circle = (np.exp(2j * np.pi * np.arange(24) / 24).view(float).reshape(-1, 2) + 1) / 2
+        for record in (*truth["annotations"], *results):
+            record["segmentation"] = [(circle * record["bbox"][2:] + record["bbox"][:2]).round(2).ravel().tolist()]
+        for result, mask in zip(results, frPyObjects([r["segmentation"][0] for r in results], 480, 640)):
+            result["segmentation"] = mask | {"counts": mask["counts"].decode()}
+    paths = Path(folder, "annotations.json"), Path(folder, "results.json")
+    for path, document in zip(paths, (truth, results)):
+        path.write_bytes(msgspec.json.encode(document))
+    return paths
+
+
+def from_files(package, paths, iou_type):
+    homes = ("pycocotools.coco", "pycocotools.cocoeval") if package == "pycocotools" else (package, package)
+    truth = import_module(homes[0]).COCO(str(paths[0]))
+    return stats(import_module(homes[1]).COCOeval(truth, truth.loadRes(str(paths[1])), iou_type), (1, 10, 100))
 
 
 def installed(*peers):

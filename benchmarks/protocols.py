@@ -1,4 +1,4 @@
-"""Each protocol and geometry, small and large, against its Python reference and hotcoco."""
+"""Each protocol and geometry, against hotcoco and, but for the large size, its Python reference."""
 
 from functools import partial
 from importlib.util import find_spec
@@ -11,7 +11,11 @@ from . import references as ref
 from .measuring import agree, filled, race
 from .workloads import Shape, box_set, on, rotated, with_poses
 
-SIZES = {"small": Shape(150, 3, 4, 25, crowd=0), "large": Shape(3000, 40, 9, 80, crowd=0)}
+SIZES = {
+    "small": Shape(150, 3, 4, 25, crowd=0),
+    "medium": Shape(500, 40, 9, 80, crowd=0),
+    "large": Shape(3000, 40, 9, 80, crowd=0),
+}
 
 
 def _entries(preds, targets):
@@ -70,9 +74,12 @@ def run(args):
     for size, shape in SIZES.items():
         for name, preds, targets, options, rivals in _entries(*box_set(shape, args.seed)):
             sides = on(args.device, (preds, targets))
-            calls = {who: call for who, (package, call) in rivals.items() if find_spec(package)}
-            times, results = race({"ours": partial(_ours, sides, options)} | calls, args.runs)
+            allowed = {who: rival for who, rival in rivals.items() if size != "large" or who == "hotcoco"}
+            calls = {who: call for who, (package, call) in allowed.items() if find_spec(package)}
+            times, results = race({"ours": partial(_ours, sides, options)} | calls, args.runs, patience=1000)
+            row = {"rules": name, "size": size, "our ms": times["ours"]}
             for who in calls:
                 agree(who, [results["ours"]], [results[who]], 1e-6 if name == "ultralytics" else 1e-12)
-                row = {"rules": name, "size": size, "our ms": times["ours"], "against": who, "its ms": times[who]}
-                yield row | {"times ours": times[who] / times["ours"]}
+                yield row | {"against": who, "its ms": times[who], "times ours": times[who] / times["ours"]}
+            if not calls:
+                yield row

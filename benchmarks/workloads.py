@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -114,10 +114,27 @@ def rotated(sample: Sample) -> Sample:
     return {**sample, "boxes": torch.cat([(low + high) / 2, high - low, low[:, :1] * 0.2], 1)}
 
 
-def mask_set(images: int, seed: int) -> tuple[list[Sample], list[Sample]]:
-    shape = replace(SHAPES["coco"], images=images)
+def mask_set(shape: Shape, seed: int) -> tuple[list[Sample], list[Sample]]:
     preds, targets = ([with_masks(sample, shape) for sample in side] for side in box_set(shape, seed))
     return preds, targets
+
+
+def cell_maps(cells: int, side: int, seed: int) -> tuple[list[Sample], list[Sample]]:
+    """One instance map on each side, of round cells on a loose grid. The predicted ones are a little off."""
+    rng, across = np.random.default_rng(seed), int(np.ceil(np.sqrt(cells)))
+    pitch = side // across
+    y, x = np.ogrid[:pitch, :pitch]
+    truth = np.column_stack([rng.uniform(0.4, 0.6, (cells, 2)), rng.uniform(0.2, 0.4, cells)]) * pitch
+
+    def drawn(circles: np.ndarray) -> Sample:
+        ids = np.zeros((side, side), np.int32)
+        for cell, (center_y, center_x, radius) in enumerate(circles):
+            top, left = (place * pitch for place in divmod(cell, across))
+            ids[top : top + pitch, left : left + pitch][np.hypot(y - center_y, x - center_x) <= radius] = cell + 1
+        return {"instance_map": torch.from_numpy(ids)}
+
+    found = drawn(truth + rng.uniform(-0.07, 0.07, truth.shape) * pitch)
+    return [found | {"scores": torch.from_numpy(rng.random(cells))}], [drawn(truth)]
 
 
 def pile_set(images: int, seed: int) -> tuple[list[Sample], list[Sample]]:
