@@ -50,7 +50,7 @@ def test_on_a_bare_machine_it_names_what_it_skips(tmp_path):
     races, skipped = rows(sections["Against the fastest peer"]), sections["Skipped"]
     assert RACES.keys() - races.keys() == {"voc2007", "rle_targets", "box_files", "mask_files"}
     assert races["coco"][1] == "none" and "2" in rows(sections["Ranks"])
-    assert all(name in skipped for name in ("pytest", "pycocotools", "msgspec", "--voc2007"))
+    assert all(name in skipped for name in ("pytest", "pycocotools", "box_files", "--voc2007"))
 
 
 @pytest.mark.filterwarnings("ignore::torchdetmetrics.DetectionWarning")
