@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
+import webencodings
 from tqdm import tqdm
 
 T = TypeVar("T")
@@ -27,9 +29,9 @@ def read_bytes(path: Path, kind: str) -> bytes:
 
 
 def read_text(path: Path, kind: str) -> str:
-    """Return the contents of a UTF-8 file, without a byte-order mark."""
+    """Return the contents of a file in the encoding that its byte-order mark declares, or else in UTF-8."""
     try:
-        return read_bytes(path, kind).decode("utf-8-sig")
+        return webencodings.decode(read_bytes(path, kind), webencodings.UTF8, "strict")[0]
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{path}: expected UTF-8 text, found another encoding at byte {error.start}. Save it as UTF-8."
@@ -40,6 +42,23 @@ def files_in(folder: Path, *suffixes: str) -> list[Path]:
     """Return the files with these suffixes by name, without hidden ones such as macOS's ``._`` companions."""
     paths = (path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith("."))
     return sorted(paths, key=lambda path: path.name)
+
+
+def files_under(folder: Path, *suffixes: str) -> list[Path]:
+    """Return the files with these suffixes in a folder and all its sub-folders, but for hidden ones, by path."""
+    found, seen = [], set()
+    for root, folders, names in os.walk(folder, followlinks=True):
+        repeated = (real := os.path.realpath(root)) in seen  # A link may lead back to a folder above it.
+        seen.add(real)
+        folders[:] = [] if repeated else sorted(each for each in folders if not each.startswith((".", "__MACOSX")))
+        wanted = (name for name in sorted(names) if name.lower().endswith(suffixes) and not name.startswith("."))
+        found += [] if repeated else [Path(root, name) for name in wanted]
+    return found
+
+
+def image_name(file: Path, root: Path) -> str:
+    """Return the image that a file under ``root``, or ``root`` itself, is for: its path without the suffix."""
+    return file.stem if file == root else "/".join([*file.parts[len(root.parts) : -1], file.stem])
 
 
 def with_progress(parts: Iterable[T], unit: str = "files") -> Iterable[T]:

@@ -22,7 +22,7 @@ class Records:
 
     Attributes:
         path: The file or folder that was read.
-        images: The I ids, or file names without their extension, as the format's ``image_key`` says.
+        images: The I ids, or names, as the format's ``image_key`` says.
         image: ``[N]`` indices into ``images``.
         labels: ``[N]`` class numbers from 0 up, or class names.
         columns: ``boxes``, ``scores``, ``iscrowd`` and so on, as ``update()`` takes them.
@@ -34,6 +34,8 @@ class Records:
         categories: The names of the classes that the files declare, by number.
         frequencies: The frequency group of each class, as in LVIS.
         class_lists: By key, a list of class ids for each image, as in LVIS.
+        pictures: The folder of the images, or their files, if the format knows where they are.
+        notes: What the user should know of how the files were read, such as which were left out, in a few words each.
     """
 
     path: Path
@@ -49,6 +51,8 @@ class Records:
     categories: dict[int, str] | None = None
     frequencies: dict[int, str] = field(default_factory=dict)
     class_lists: dict[str, list[list[int]]] = field(default_factory=dict)
+    pictures: Path | list[Path] | None = None
+    notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.image, labels = np.asarray(self.image, dtype=np.int64), np.asarray(self.labels)

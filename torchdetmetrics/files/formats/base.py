@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from ...geometry.base import ShapeKind
 from ...protocols import COCO, Protocol
+from ...structures.box_formats import UPRIGHT_FORMATS
 from ..records import Records
+from ..spelling import option
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +23,7 @@ class ReadOptions:
     Attributes:
         shape_kind: The shapes to read. For ``"points"``, upright boxes will do.
         columns: The names that the user gave to the columns of this side's files.
+        split: The split of a data set to read, if the user has named one.
         pose_width: How many numbers follow each box, if the list of classes describes poses. Only readers get it.
         pred_paths: The files or folders of all predictions, which may say which split they are for.
         document: What the file holds, if the user has loaded it already. The path is then only a name for messages.
@@ -25,9 +31,20 @@ class ReadOptions:
 
     shape_kind: ShapeKind
     columns: str | None = None
+    split: str | None = None
     pose_width: int = 0
     pred_paths: tuple[Path, ...] = ()
     document: Any = None
+
+
+class Reading(NamedTuple):
+    """Another meaning of the same numbers, in words and as the ``option`` that reads them so."""
+
+    meaning: str
+    option: str
+    boxes: np.ndarray
+    box_format: str
+    scores: np.ndarray | None = None  # if they are other than the records'
 
 
 class Format:
@@ -39,10 +56,12 @@ class Format:
         shape_kinds: The shapes that it can supply.
         class_numbering: With ``"position"``, a class number is a place in a list of classes, counted from 0. With
             ``"id"``, it is an id that the ground truth declares. Rows may name their classes under either.
-        image_key: With ``"name"``, ``Records.images`` are file names without their extension. With ``"id"``, they are
+        image_key: With ``"name"``, ``Records.images`` are names or paths, with or without an extension. With ``"id"``, they are
             ids, which pair images only if both sides have ids.
         lists_all_images: Whether its ground truth lists background images too, so that a prediction for any other
             image is an error.
+        takes_box_format: Whether its files do not say what a box's four numbers mean, so that the user may. Its
+            records then hold them as they are written.
     """
 
     name: str
@@ -51,6 +70,7 @@ class Format:
     class_numbering: Literal["position", "id"] = "position"
     image_key: Literal["name", "id"] = "name"
     lists_all_images = False
+    takes_box_format = False
 
     def locate(self, path: Path) -> Path:
         """Return what an existing path stands for: by default its ``labels`` or ``Annotations`` folder, or itself."""
@@ -72,6 +92,13 @@ class Format:
     def read_preds(self, path: Path, options: ReadOptions) -> Records:
         """Return the detections, or raise as :meth:`read_targets` does."""
         raise NotImplementedError(f"The {self.name} format holds no predictions.")
+
+    def other_readings(self, records: Records, side: Literal["targets", "preds"]) -> Iterator[Reading]:
+        """Yield what else the numbers of upright boxes could mean. One that fits far better is an error."""
+        if self.takes_box_format and records.box_format in UPRIGHT_FORMATS:
+            name = "box_format" if side == "preds" else "truth_box_format"
+            for box_format in (each for each in UPRIGHT_FORMATS if each != records.box_format):
+                yield Reading(f"boxes as {box_format}", option(name, box_format), records.columns["boxes"], box_format)
 
     def protocol(self, targets: Records) -> Protocol:
         """Return the protocol that this ground truth implies."""
