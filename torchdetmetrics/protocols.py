@@ -49,7 +49,8 @@ class Protocol:
         crowds: What ``iscrowd`` objects are: ``"regions"`` that excuse any detection lying mostly inside them,
             ``"ignored"`` like VOC's difficult objects, ``"dropped"``, or ``"ordinary"`` objects.
         ignore_key: The target key that flags objects which count neither way. A ``"difficult"`` object excuses any
-            number of detections, an ``"ignore"`` object one.
+            number of detections, an ``"ignore"`` object one. Under ``"difficult"``, ``ignore`` means that too.
+        drops_repeated: Drop the objects flagged ``repeated``: label lines that repeat an earlier one of their image.
         ap: The precision envelope is averaged at the ``"points"`` of ``recall_grid``, integrated over them by the
             ``"trapezoid"`` rule, or integrated exactly (``"area"``).
         recall_grid: Ascending recall values.
@@ -74,6 +75,7 @@ class Protocol:
     ties: Literal["last", "first"] = "last"
     crowds: Literal["regions", "ignored", "dropped", "ordinary"] = "regions"
     ignore_key: Literal["difficult", "ignore"] | None = None
+    drops_repeated: bool = False
     ap: Literal["points", "area", "trapezoid"] = "points"
     recall_grid: Sequence[float] = field(default=_grid(0, 1, 101), repr=False)
     inclusive_pixels: bool = False
@@ -108,6 +110,10 @@ class Protocol:
         vars(self).update(plain)
         if unknown := set((self.class_frequencies or {}).values()) - set(FREQUENCY_GROUPS):
             raise ValueError(f"Protocol.class_frequencies: expected 'r', 'c' or 'f', found {unknown.pop()!r}.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a stored protocol, which may be older than ``drops_repeated``."""
+        vars(self).update({"drops_repeated": state["name"] == "ultralytics"} | state)
 
     def replace(self, **changes: Any) -> Protocol:
         """Return a copy with these fields changed."""
@@ -145,6 +151,7 @@ ULTRALYTICS = Protocol(
     cap_per="image",
     ties="first",
     crowds="dropped",
+    drops_repeated=True,
     ap="trapezoid",
     single_precision=True,
     smoothed_f1=True,

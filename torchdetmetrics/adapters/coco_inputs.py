@@ -11,12 +11,10 @@ import numpy as np
 import torch
 
 from ..config.settings import Settings
-from ..files.formats.coco import read_annotations, read_results
+from ..files.formats.coco_annotations import read_annotations
+from ..files.formats.coco_results import read_results
 from ..files.reading import class_list_instances
 from ..files.side import Side
-from ..geometry.base import Measurement, Overlaps
-from ..geometry.candidates import Pairing
-from ..geometry.keypoints import Keypoints
 from ..inputs.parse import InputSpec, read_side
 from ..inputs.prepare import integer_labels
 from ..masks.forms import reordered
@@ -34,13 +32,6 @@ class NegativeAreas(Rule):
     def detection_status(self, chunk: Chunk, objects: Status) -> Status:
         areas = chunk.preds.columns.get("area")
         return Status(ignored=None if areas is None else areas < 0)
-
-
-class StatedPoses(Keypoints):
-    """Only the targets' flags say which poses are ignored, since pycocotools goes by ``num_keypoints``."""
-
-    def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
-        return replace(super().overlaps(batch, pairing, measurement), ignored_objects=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +111,6 @@ def read_targets(coco: Any, settings: Settings, categories: Sequence[int], image
         rows[row] = rows[row] | {"area": 0}
     document = {"images": list(images.values()), "annotations": rows}
     records = read_annotations(Path("cocoGt's evaluated part"), geometry.shape_kind, document)
-    if geometry.shape_kind == "keypoints":
-        stated = np.array([row.get("num_keypoints") for row in rows], dtype=np.float64)
-        ignored |= np.where(np.isnan(stated), (records.columns["keypoints"][:, :, 2] > 0).sum(1), stated) == 0
     records.columns["ignore"] = ignored  # pycocotools overwrites the annotations' own flags too.
     records.columns["boxes"][:, 2:].clip(min=0, out=records.columns["boxes"][:, 2:])
     assert records.sizes is not None

@@ -13,11 +13,11 @@ import torch
 from ..analysis.coco_arrays import CocoArrays
 from ..analysis.deferred import DeferredDict
 from ..config.settings import Settings
-from ..geometry.keypoints import COCO_SIGMAS
+from ..geometry.keypoints import COCO_SIGMAS, Keypoints
 from ..ops.arguments import as_list
 from ..protocols import COCO
 from ..rules.federated import Federated
-from .coco_inputs import NegativeAreas, StatedPoses
+from .coco_inputs import NegativeAreas
 
 IOU_TYPES = ("bbox", "segm", "keypoints")
 
@@ -126,7 +126,7 @@ class Matching:
         rules = [NegativeAreas(), *([Federated()] if federated else [])]
         try:
             return Settings(
-                iou_type=StatedPoses(self.kpt_oks_sigmas) if self.iouType == "keypoints" else self.iouType,
+                iou_type=Keypoints(self.kpt_oks_sigmas) if self.iouType == "keypoints" else self.iouType,
                 protocol=COCO.replace(largest_area=everything[-1], ignore_key="ignore", rules=rules),
                 iou_thresholds=sorted(set(self.iouThrs)),
                 max_detections=self.maxDets or [None],  # type: ignore[list-item]

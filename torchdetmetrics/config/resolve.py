@@ -69,8 +69,12 @@ def _rules(protocol: Protocol) -> tuple[Rule, ...]:
     rules: list[Rule] = []
     if protocol.crowds != "ordinary":
         rules.append(FlaggedObjects("iscrowd", reusable=True, excluded=protocol.crowds == "dropped"))
-    if protocol.ignore_key:
-        rules.append(FlaggedObjects(protocol.ignore_key, reusable=protocol.ignore_key == "difficult"))
+    if protocol.ignore_key == "difficult":  # VOC's data, converted to JSON, often has its flag as ``ignore``.
+        rules += [FlaggedObjects(key, reusable=True) for key in ("difficult", "ignore")]
+    elif protocol.ignore_key:
+        rules.append(FlaggedObjects(protocol.ignore_key))
+    if protocol.drops_repeated:
+        rules.append(FlaggedObjects("repeated", excluded=True))
     if protocol.federated:
         rules += [NoEmptyShapes(), Federated()]
     for rule in protocol.rules:

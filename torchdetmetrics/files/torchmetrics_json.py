@@ -20,7 +20,8 @@ from ..ops.devices import CPU
 from ..registries import GEOMETRIES
 from ..structures.box_formats import is_relative, to_xywh
 from ..structures.instances import Batch, Instances
-from .formats.coco import read_annotations, read_results
+from .formats.coco_annotations import read_annotations
+from .formats.coco_results import read_results
 from .records import Records
 
 Sample = dict[str, Tensor]

@@ -30,7 +30,8 @@ COCO_SIGMAS = tuple(
 class Keypoints(Geometry):
     """This is ``iou_type="keypoints"``: the OKS of ``keypoints [N, P, 3 or 2]``, as x and y in pixels and visibility.
 
-    An object's scale is its ``area``, else that of its box, else that of its labeled points.
+    An object's scale is its ``area``, else that of its box, else that of its labeled points. It is ignored if
+    its ``num_keypoints`` is 0 or, where that is not stated, if it has no labeled point.
 
     Args:
         sigmas: The spread of each of the P keypoints, relative to the object's scale. The default is COCO's 17.
@@ -54,7 +55,8 @@ class Keypoints(Geometry):
         count = len(self.sigmas)
         fix = "For another number of keypoints, pass iou_type=Keypoints(sigmas) with one sigma each."
         points = Field("keypoints", ((count, 3), (count, 2)), fix=fix)
-        return [points] if side == "preds" else [points, Field("boxes", required=False)]
+        optional = [Field(key, required=False) for key in ("boxes", "num_keypoints")]
+        return [points] if side == "preds" else [points, *optional]
 
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
         detections = self._points(batch.preds)
@@ -99,13 +101,15 @@ class Keypoints(Geometry):
                     measurement.min_similarity, detection=detection, object=object, similarity=similarity
                 )
 
+        stated = batch.targets.columns.get("num_keypoints")
+        ignored = objects.unlabeled if stated is None else torch.where(stated.isnan(), objects.unlabeled, stated == 0)
         features = objects.low.transpose(1, 2).flatten(0, 1)
         return Overlaps(
             edges=edges(),
             detection_areas=torch.mul(*(high - low)),
             object_areas=objects.area,
             broken=broken,
-            ignored_objects=objects.unlabeled,
+            ignored_objects=ignored,
             object_features=features,
             detection_features=torch.cat([low, high]),
         )

@@ -21,7 +21,8 @@ from .rows import join
 from .score_precision import joined_precisions
 
 # What an optional column holds for the rows of images that lack it. An infinite area means "ask the geometry".
-ABSENT = {"iscrowd": 0, "difficult": 0, "ignore": 0, "area": math.inf, "boxes": math.nan}
+ABSENT = {"iscrowd": 0, "difficult": 0, "ignore": 0, "repeated": 0, "area": math.inf, "boxes": math.nan}
+ABSENT["num_keypoints"] = math.nan
 _FLAT = {"labels", "scores", "score_precision", *ABSENT} - {"boxes"}
 _OF_ONE_SHAPE = _FLAT | {"boxes"}  # under one box format
 CLASS_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")

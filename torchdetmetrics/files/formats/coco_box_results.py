@@ -31,7 +31,8 @@ class _Result(msgspec.Struct, gc=False, omit_defaults=True):
     category_id: float
     score: float
     bbox: _Box
-    file_name: None = None  # A record that has one does not fit.
+    file_name: None = None  # A record that has a name does not fit.
+    category_name: None = None
 
 
 def _layout() -> tuple[int, list[int]]:
