@@ -6,7 +6,8 @@ import pytest
 from tests.files.support import QUIET, ROW, edit, published, scored, write
 from tests.support.samples import assert_same
 from torchdetmetrics.files import read
-from torchdetmetrics.files.formats import coco, coco_schema
+from torchdetmetrics.files.formats import coco_results, coco_schema
+from torchdetmetrics.files.formats.coco_box_results import box_results
 
 pytestmark = QUIET
 
@@ -94,9 +95,11 @@ def test_pieces_give_the_records_of_the_whole_file(folder, monkeypatch, name):
     edit(folder / name, lambda rows: rows[::2] + rows[1::2])
     data = (folder / name).read_bytes()
     assert len(list(coco_schema.cut_between_records(folder / name))) > 10
-    whole, plain = coco._results(folder / name, data, "boxes"), coco.box_results(folder / name)
+    whole, plain = coco_results.read_results(folder / name, "boxes", data, by_names=True), box_results(folder / name)
     assert (plain is None) == (name == "predictions.json")
-    for cut in filter(None, [coco._results_in_pieces(folder / name, "boxes"), plain]):
+    monkeypatch.setattr(coco_results, "box_results", lambda path: None)
+    monkeypatch.delattr(coco_results, "contents")
+    for cut in filter(None, [coco_results.read_results(folder / name, "boxes", by_names=True), plain]):
         np.testing.assert_equal(vars(cut) | {"place": None}, vars(whole) | {"place": None})
 
 
@@ -104,14 +107,14 @@ def test_pieces_give_the_records_of_the_whole_file(folder, monkeypatch, name):
     "odd",
     [{"image_id": 2**53 + 1}, {"image_id": 0.5}, {"image_id": "0"}, {"category_id": -1}, {"category_id": True}]
     + [{"bbox": [1] * size} for size in (3, 5)]
-    + [{"score": None}, {"file_name": "a.jpg"}],
+    + [{"score": None}, {"file_name": "a.jpg"}, {"category_name": "boat"}],
 )
 def test_only_plain_results_are_read_as_floats(tmp_path, odd):
     row = ROW | {"score": 1, "file_name": None, "note": [{}]}
     write(tmp_path / "results.json", [row, row])
-    assert coco.box_results(tmp_path / "results.json").columns["boxes"].tolist() == [ROW["bbox"]] * 2
+    assert box_results(tmp_path / "results.json").columns["boxes"].tolist() == [ROW["bbox"]] * 2
     write(tmp_path / "results.json", [row, row | odd])
-    assert coco.box_results(tmp_path / "results.json") is None
+    assert box_results(tmp_path / "results.json") is None
 
 
 def test_an_undeclared_category_is_refused(folder):
