@@ -1,3 +1,4 @@
+import csv
 import json
 import subprocess
 import sys
@@ -7,9 +8,10 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from tests.files.support import expected, folder, published, write  # noqa: F401
+from tests.files.support import edit, expected, folder, published, write  # noqa: F401
 from tests.support.samples import assert_same
 from torchdetmetrics.cli import main
+from torchdetmetrics.files import read
 from torchdetmetrics.geometry import Boxes, Masks
 from torchdetmetrics.registries import GEOMETRIES, PROTOCOLS
 
@@ -62,7 +64,8 @@ def test_raw_yolo_and_voc_sets(run, data):
 def test_eval_and_compare(run, folder, expected):  # noqa: F811
     paths = folder / "gt.json", folder / "results.json"
     status, output, errors = run("eval", *paths, "--json", "--report", folder / "report.html")
-    assert (status, errors, list(parsed(output))) == (0, "", list(expected))
+    assert (status, list(parsed(output))) == (0, list(expected))
+    assert errors.splitlines() == str(read(*paths)).splitlines()
     assert_same(parsed(output), expected)
     assert "café" in (folder / "report.html").read_text("utf-8")
     output = run("eval", *paths, "--iou", "0.3", "--score", "0.5", "--class-agnostic")[1]
@@ -122,3 +125,33 @@ def test_width_and_height_of_an_image_that_is_not_square(run, tmp_path, source):
     Image.new("RGB", (100, 200) if source == "turned" else (200, 100)).save(tmp_path / "pictures/a.jpg", exif=exif)
     size = ["--image-size", "200x100"] if source == "--image-size" else ["--images", tmp_path / "pictures"]
     assert parsed(run("eval", tmp_path / "labels", tmp_path / "results.json", *size, "--json")[1])["map"] == 1
+
+
+def test_it_says_what_was_read_and_writes_a_table(run, folder, monkeypatch):  # noqa: F811
+    monkeypatch.chdir(folder)
+    status, _, errors = run("eval", "gt.json", "yolo", "--csv", "classes.csv")
+    files = read("gt.json", "yolo")
+    assert status == 0 and errors.splitlines()[:2] == [
+        f"ground truth: gt.json (coco): 8 images, {files.targets.row_count} objects, 3 classes",
+        f"predictions: yolo (yolo): {files.preds.row_count} detections in {sum(map(bool, files.preds.counts))} of the images",
+    ]
+    assert "images paired by name; classes by their names in" in errors
+    rows = list(csv.DictReader((folder / "classes.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["class"] for row in rows] == ["all", "no", "café", "010"]
+
+
+def test_a_format_can_be_named(run, folder):  # noqa: F811
+    expected = run("eval", folder / "gt.json", folder / "results.json", "--json")[1]  # noqa: F811
+    paths = (folder / "gt.json").rename(folder / "gt.dat"), (folder / "results.json").rename(folder / "results.out")
+    assert "--truth-format" in run("eval", *paths)[2]
+    assert run("eval", *paths, "--json", "--format", "coco", "--truth-format", "coco")[1] == expected
+
+
+def test_options_are_spelled_as_flags(run, folder):  # noqa: F811
+    edit(folder / "results.json", lambda rows: [row | {"category_id": row["category_id"] + 1} for row in rows])
+    assert "Pass --class-offset -1 " in run("eval", folder / "gt.json", folder / "results.json")[2]
+    assert (
+        "--box-format xyxy does not apply"
+        in run("eval", folder / "gt.json", folder / "yolo", "--box-format", "xyxy")[2]
+    )
+    assert run("eval", folder / "gt.json", folder / "yolo", "--iou", "50")[2].startswith("error: --iou: expected")

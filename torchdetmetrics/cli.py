@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
-from .registries import GEOMETRIES, PROTOCOLS, Registry
+from .registries import FORMATS, GEOMETRIES, PROTOCOLS, Registry
 
 if TYPE_CHECKING:
     from .config.settings import Settings
@@ -21,6 +21,10 @@ if TYPE_CHECKING:
 
 _PATH = click.Path(path_type=Path)
 _MASK_BATCH_IMAGES = 500
+_READ_OPTIONS = ["format", "truth_format", "split", "box_format", "truth_box_format", "columns", "truth_columns"]
+_READ_OPTIONS += ["names", "prediction_names", "class_offset", "class_agnostic"]
+_FLAGS = {"iou_thresholds": "--iou", "max_detections": "--max-detections", "score_threshold": "--score"}
+_FLAGS |= {"iou_type": "--iou-type", "class_agnostic": "--class-agnostic"}
 
 
 class _Registered(click.Choice[str]):
@@ -46,7 +50,13 @@ class _Options:
     max_detections: list[int] | None
     sigmas: list[float] | None
     device: str
+    format: str | None
+    truth_format: str | None
+    split: str | None
+    box_format: str | None
+    truth_box_format: str | None
     names: Path | None
+    prediction_names: Path | None
     class_offset: int | None
     image_size: tuple[int, int] | None
     images: Path | None
@@ -87,11 +97,17 @@ _SHARED = [
     _option("--max-detections", metavar="N,...", callback=_numbers(int), help="Caps in place of the protocol's."),
     _option("--sigmas", metavar="S,...", callback=_numbers(float), show_default="COCO's 17", help="One per keypoint."),
     _option("--device", default="cpu", show_default=True, help="Such as cuda."),
+    _option("--format", type=_Registered(FORMATS), show_default="recognized", help="The format of the predictions."),
+    _option("--truth-format", type=_Registered(FORMATS), show_default="recognized", help="The same for TRUTH."),
+    _option("--split", show_default="val", help="The split of a data.yaml, or of a folder of splits."),
+    _option("--box-format", metavar="F", help="What a predicted box in JSON or CSV holds, such as xyxy or rel_cxcywh."),
+    _option("--truth-box-format", metavar="F", help="The same for TRUTH."),
     _option("--names", type=_PATH, show_default="the nearest", help="A data.yaml or classes.txt."),
+    _option("--prediction-names", type=_PATH, help="The model's own list of classes, if it has another order."),
     _option("--class-offset", type=int, help="Add this to the predictions' class ids as they are written."),
     _option("--image-size", metavar="WxH", callback=_size, help="The size of all images, for relative coordinates."),
     _option("--images", type=_PATH, help="A folder of the images, to take their sizes from."),
-    _option("--columns", help="For text files of pixel boxes, such as 'class score x1 y1 x2 y2'."),
+    _option("--columns", help="For text files of boxes, such as 'class score x1 y1 x2 y2'."),
     _option("--truth-columns", help="The same for TRUTH, such as 'class x y w h'."),
 ]
 
@@ -105,7 +121,7 @@ def _with_shared_options(command: Any) -> Any:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="torchdetmetrics")
 def cli() -> None:
-    """Score saved detections: COCO and LVIS JSON, YOLO text folders, Ultralytics' predictions.json, Pascal VOC."""
+    """Score saved detections: COCO and LVIS JSON, YOLO, Pascal VOC, CSV, DOTA, CVAT, LabelMe, and text in columns."""
 
 
 @cli.command("eval")
@@ -113,8 +129,11 @@ def cli() -> None:
 @click.argument("predictions", type=_PATH)
 @_with_shared_options
 @click.option("--report", type=_PATH, metavar="FILE", help="Also write a self-contained HTML report.")
+@click.option("--csv", type=_PATH, metavar="FILE", help="Also write the per-class table for a spreadsheet.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the keys of compute(), with null for undefined.")
-def evaluate(truth: Path, predictions: Path, report: Path | None, as_json: bool, **shared: Any) -> None:
+def evaluate(
+    truth: Path, predictions: Path, report: Path | None, csv: Path | None, as_json: bool, **shared: Any
+) -> None:
     """Print the summary and the per-class table of PREDICTIONS against TRUTH."""
     import msgspec
 
@@ -123,13 +142,17 @@ def evaluate(truth: Path, predictions: Path, report: Path | None, as_json: bool,
 
     if report is not None:
         require("matplotlib", "plot", "The HTML report")
-        _raise_if_unwritable(report)
+        _raise_if_unwritable("--report", report, (".html", ".htm"), (truth, predictions))
+    if csv is not None:
+        _raise_if_unwritable("--csv", csv, (".csv",), (truth, predictions))
     (evaluation,) = _evaluations(truth, [predictions], _Options(**shared), diagnostics=report is not None)
     values = {key: value.item() for key, value in evaluation.summary().items()}
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(values)))
     else:
         click.echo(f"{Table({'metric': list(values), 'value': list(values.values())})}\n\n{evaluation}")
+    if csv is not None:
+        evaluation.table().to_csv(csv)
     if report is not None:
         evaluation.save_report(report, f"{predictions.absolute().name} against {truth.absolute().name}")
 
@@ -152,13 +175,13 @@ def compare_files(truth: Path, predictions: tuple[Path, ...], resamples: int, **
     click.echo(compare(dict(zip(names, evaluations)), resamples=resamples))
 
 
-def _raise_if_unwritable(report: Path) -> None:
-    if not report.absolute().parent.is_dir() or report.is_dir():
-        raise ValueError(f"--report: expected a file in a folder that exists, found {report}.")
-    if report.exists() and report.suffix.lower() not in (".html", ".htm"):
-        raise ValueError(
-            f"--report: {report} exists and is no HTML file, so it is not overwritten. Choose another name."
-        )
+def _raise_if_unwritable(flag: str, path: Path, suffixes: tuple[str, ...], inputs: tuple[Path, ...]) -> None:
+    if not path.absolute().parent.is_dir() or path.is_dir():
+        raise ValueError(f"{flag}: expected a file in a folder that exists, found {path}.")
+    is_input = path.exists() and any(each.exists() and path.samefile(each) for each in inputs)
+    if is_input or (path.exists() and path.suffix.lower() not in suffixes):
+        what = "one of the inputs" if is_input else f"no {suffixes[0]} file"
+        raise ValueError(f"{flag}: {path} exists and is {what}, so it is not overwritten. Choose another name.")
 
 
 def _settings(options: _Options, diagnostics: bool) -> Settings:
@@ -195,25 +218,26 @@ def _evaluations(
     from tqdm import tqdm
 
     from .analysis.checks import checked_results
+    from .analysis.table import printable
     from .evaluation.evaluation import Evaluation
     from .files import read
+    from .files.spelling import as_command
     from .state.accumulator import Accumulator
 
     settings = _settings(options, diagnostics)
     geometry = settings.plans[0].geometry
-    files = read(
-        truth,
-        *predictions,
-        iou_type=geometry,
-        names=options.names,
-        image_sizes=options.image_size or options.images,
-        class_offset=options.class_offset,
-        class_agnostic=options.class_agnostic,
-        columns=options.columns,
-        truth_columns=options.truth_columns,
-    )
+    with as_command():
+        files = read(
+            truth,
+            *predictions,
+            iou_type=geometry,
+            image_sizes=options.image_size or options.images,
+            **{name: getattr(options, name) for name in _READ_OPTIONS},
+        )
     if missing := [key for key in settings.input_spec.class_lists if key not in files.targets.class_lists]:
         raise ValueError(f"{truth}: the {options.protocol} protocol needs each image's {missing[0]!r}, found none.")
+    for line in files.description.split("\n"):
+        click.echo(printable(line), err=True)
     protocol = files.protocol if options.protocol in (None, files.protocol.name) else settings.protocol
     settings = replace(settings, protocol=protocol, class_names=files.class_names)
     # Only masks are measured as they are added, so only they are added in batches that a bar can show.
@@ -231,9 +255,13 @@ def _evaluations(
 
 
 def _say(kind: str, message: object) -> None:
+    """Print one line, in which the options of the metric are spelled as flags."""
     from .analysis.table import printable
 
-    click.echo(f"{kind}: {printable(' '.join(str(message).splitlines()))}", err=True)
+    text = re.sub(
+        r"(?<![\w/.'-])[a-z]+_[a-z]+(?![\w/'=]|\.\w)", lambda word: _FLAGS.get(word[0], word[0]), str(message)
+    )
+    click.echo(f"{kind}: {printable(' '.join(text.splitlines()))}", err=True)
 
 
 def main() -> NoReturn:

@@ -83,7 +83,7 @@ def test_what_is_broken_is_named(folder, name, content, message):
 
 def test_missing_sizes_and_files_beyond_the_limit(folder, monkeypatch):
     (folder / "images").rename(folder / "elsewhere")
-    with pytest.raises(ValueError, match="--image-size"):
+    with pytest.raises(ValueError, match="image_sizes="):
         read(folder / "labels", folder / "predictions.json")
     assert read(folder / "labels", folder / "predictions.json", image_sizes=folder / "elsewhere").preds.row_count
     monkeypatch.setitem(disk.LIMITS, "JSON", 100)

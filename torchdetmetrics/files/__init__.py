@@ -1,6 +1,7 @@
 """Reads and writes ground truth and predictions: COCO, LVIS, YOLO, Pascal VOC and any registered format."""
 
-from .reading import Files, read
+from .reading import read
+from .result import Files
 from .writing import write_coco_results
 
 __all__ = ["Files", "read", "write_coco_results"]

@@ -14,8 +14,9 @@ from ..ops.arguments import as_category_ids
 from ..state.ground_truth import GroundTruth
 from ..structures.box_formats import is_relative
 from ..structures.instances import Instances
-from .reading import Files, read
+from .reading import read
 from .records import preview
+from .result import Files
 
 
 def read_ground_truth(given: Any, geometries: Sequence[Geometry]) -> Files | Instances:

@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import math
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
 
-from .disk import files_in, with_progress
-from .records import nfc
+from .disk import files_in, files_under, with_progress
+from .image_names import IMAGE_SUFFIXES, NameIndex
+from .spelling import option
 
 Given = str | PathLike[str] | tuple[int, int] | Mapping[str, tuple[int, int]]
-IMAGE_SUFFIXES = ".jpg .jpeg .png .bmp .tif .tiff .webp .avif .gif .jp2 .mpo .pgm .ppm".split()  # noqa: SIM905
-
-
-def stem_of(name: object) -> str:
-    """Return an image's file name, path or address without its folder and extension. Other dots stay."""
-    base = nfc(name).replace("\\", "/").rsplit("/", 1)[-1]
-    stem, _, suffix = base.rpartition(".")
-    return stem if f".{suffix.lower()}" in IMAGE_SUFFIXES and stem else base
 
 
 def images_beside(labels: Path) -> Path | None:
@@ -30,29 +25,39 @@ def images_beside(labels: Path) -> Path | None:
     parts = list(labels.absolute().parts)
     if "labels" in parts[-3:]:
         parts[len(parts) - 1 - parts[::-1].index("labels")] = "images"
-    return next((folder for folder in (Path(*parts), labels) if folder.is_dir() and image_files(folder)), None)
+    folders = (folder for folder in (Path(*parts), labels) if folder.is_dir())
+    return next((folder for folder in folders if files_under(folder, *IMAGE_SUFFIXES)), None)
 
 
-def image_files(folder: Path) -> dict[str, Path]:
-    """Return the pictures in a folder by their names without the extension."""
-    return {nfc(file.stem): file for file in files_in(folder, *IMAGE_SUFFIXES)}
-
-
-def sizes_of(stems: Sequence[str], given: Given) -> np.ndarray:
-    """Return ``[I, 2]`` height and width, NaN for those that ``given`` does not cover."""
-    if isinstance(given, (str, PathLike)):
-        if not Path(given).is_dir() or not (files := image_files(Path(given))):
-            raise ValueError(f"{given}: expected a folder of images to take sizes from, found none.")
-        wanted = [files[stem] for stem in stems if stem in files]
-        given = {file.name: _measure(file) for file in with_progress(wanted)}
-    if isinstance(given, Mapping):
-        by_stem = {stem_of(name): size for name, size in given.items()}
+def picture_files(pictures: Path | Sequence[Path] | None, nested: bool = True) -> dict[str, Path]:
+    """Return the pictures of a folder, with or without its sub-folders, or of a list, by their relative paths."""
+    if isinstance(pictures, Path):
+        root, files = pictures, (files_under if nested else files_in)(pictures, *IMAGE_SUFFIXES)
     else:
-        by_stem = dict.fromkeys(stems, given)
-    for size in by_stem.values():
-        if np.shape(size) != (2,) or not all(0 < side < math.inf for side in size):
-            raise ValueError(f"image_sizes: expected a positive (height, width), found {size!r:.60}.")
-    return np.array([by_stem.get(stem, (math.nan, math.nan)) for stem in stems], dtype=np.float64).reshape(-1, 2)
+        files = [file.absolute() for file in pictures or ()]
+        root = Path(os.path.commonpath({file.parent for file in files})) if files else Path()
+    return {"/".join(file.parts[len(root.parts) :]): file for file in files}
+
+
+def sizes_of(names: Sequence[str], given: Any) -> np.ndarray:
+    """Return ``[I, 2]`` height and width, NaN for those that ``given`` does not cover. Its values may be pictures."""
+    if isinstance(given, (str, PathLike)):
+        if not Path(given).is_dir() or not (files := picture_files(Path(given))):
+            raise ValueError(f"{given}: expected a folder of images to take sizes from, found none.")
+        given = files
+    if not isinstance(given, Mapping):
+        return np.tile(_checked(given), (len(names), 1))
+    values, found = list(given.values()), NameIndex(given).find(names, exclusive=False).tolist()
+    sizes = [_checked(values[index]) if index >= 0 else (math.nan, math.nan) for index in with_progress(found)]
+    return np.array(sizes, dtype=np.float64).reshape(-1, 2)
+
+
+def _checked(size: Any) -> tuple[float, float]:
+    if isinstance(size, Path):
+        return _measure(size) if size.exists() else (math.nan, math.nan)
+    if np.shape(size) != (2,) or not all(0 < side < math.inf for side in size):
+        raise ValueError(f"image_sizes: expected a positive (height, width), found {size!r:.60}.")
+    return float(size[0]), float(size[1])
 
 
 def _measure(file: Path) -> tuple[int, int]:
@@ -66,5 +71,5 @@ def _measure(file: Path) -> tuple[int, int]:
                 return (image.width, image.height) if rotated else (image.height, image.width)
     except (OSError, Image.DecompressionBombError) as error:
         raise ValueError(
-            f"{file}: expected an image to take the size of ({error}). Give --image-size instead."
+            f"{file}: expected an image to take the size of ({error}). Or give {option('image_sizes')}."
         ) from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from typing import Any
@@ -13,76 +13,62 @@ import torch
 from ..config.settings import Settings
 from ..exceptions import warn
 from ..geometry.base import Geometry, ShapeKind
-from ..protocols import Protocol
 from ..registries import FORMATS
-from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ..structures.box_formats import UPRIGHT_FORMATS, to_xywh
 from ..structures.instances import Instances
 from ..structures.validity import broken_boxes, not_finite
 from . import class_names
 from . import image_sizes as sizing
-from .align.class_shift import check_class_shift
-from .align.classes import ClassList
+from .align.better_readings import ReadingCheck
+from .align.classes import ClassList, raise_for_other_order
 from .align.images import ImageList
-from .detect import detect
-from .formats.base import ReadOptions
+from .align.sizes import pictures_of, raise_if_unsized, sizes_of_images
+from .class_names import Names
+from .detect import Detected, detect
+from .formats.base import Format, ReadOptions
 from .records import Records
+from .result import Files, counted
 from .side import Side
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Files:
-    """What was read. Every set of predictions covers the same images as ``targets``, in the same order.
-
-    Attributes:
-        targets: The ground truth for ``update()``. ``len()`` counts images. An index, a slice or ``by_id()`` selects
-            some.
-        predictions: The same for each path of predictions.
-        class_names: ``{id: name}``, empty if the files name none.
-        protocol: The one that the ground truth implies: LVIS's, with the file's frequency groups, or else COCO's.
-        image_ids: The id of each image.
-        file_names: The name of each image, as the ground truth has it.
-    """
-
-    targets: Instances
-    predictions: list[Instances]
-    class_names: dict[int, str]
-    protocol: Protocol
-    image_ids: list[int | str]
-    file_names: list[str]
-
-    @property
-    def preds(self) -> Instances:
-        """The first set of predictions."""
-        if not self.predictions:
-            raise ValueError("No predictions were read. Pass their path to read() after the ground truth's.")
-        return self.predictions[0]
+from .spelling import option
 
 
 def read(
     truth: str | PathLike[str] | Any,
     *predictions: str | PathLike[str] | Any,
     iou_type: str | Geometry = "bbox",
+    format: str | None = None,
+    truth_format: str | None = None,
+    split: str | None = None,
     names: class_names.Given | None = None,
+    prediction_names: class_names.Given | None = None,
     image_sizes: sizing.Given | None = None,
     class_offset: int | None = None,
     class_agnostic: bool = False,
     columns: str | None = None,
     truth_columns: str | None = None,
+    box_format: str | None = None,
+    truth_box_format: str | None = None,
 ) -> Files:
-    """Read the ground truth and any number of sets of predictions. Each format is recognized by its path.
+    """Read the ground truth and any number of sets of predictions. Printing the result says what was read.
 
     In place of a path to a COCO file, its loaded contents or a pycocotools-style ``COCO`` object will do.
 
     Args:
         iou_type: The geometry to read: the one that the metric will have.
+        format: The name of the predictions' format. By default it is recognized by the path.
+        truth_format: The same for the ground truth.
+        split: Which split of a ``data.yaml``, or of a folder of splits, to read.
         names: The classes that the files' numbers stand for: a list, or a ``data.yaml`` or ``classes.txt``. By default
             the nearest such file.
+        prediction_names: The model's own list, if its order is not that of the ground truth.
         image_sizes: One ``(height, width)`` for all images, ``{file name: (height, width)}``, or a folder of them.
             By default what the ground truth says, or the ``images`` folder that goes with YOLO ``labels``.
         class_offset: Added to the predictions' class ids as written, in place of any other renumbering.
         class_agnostic: Do not check that the classes of both sides go together.
-        columns: For predictions in text files of pixel boxes, their columns, such as ``"class score x1 y1 x2 y2"``.
+        columns: For predictions in text files, their columns, such as ``"class score x1 y1 x2 y2"``.
         truth_columns: The same for the ground truth.
+        box_format: What the four numbers of a predicted box mean where the format leaves that open, as JSON does.
+        truth_box_format: The same for the ground truth.
 
     Raises:
         ValueError: A file is broken or ambiguous. The message names it, the line or record, and the cause.
@@ -91,52 +77,97 @@ def read(
     geometry, readable = settings.plans[0].geometry, {kind for each in FORMATS.values() for kind in each.shape_kinds}
     if len(settings.plans) > 1 or geometry.shape_kind not in readable:
         raise ValueError(f"read(iou_type): expected one geometry of {sorted(readable)}, found {iou_type!r}.")
-    options = ReadOptions(shape_kind=geometry.shape_kind, columns=columns)
-    target_format, target_path, loaded = detect(truth, "targets", replace(options, columns=truth_columns))
-    sources = [detect(path, "preds", options) for path in predictions]
+    options = ReadOptions(shape_kind=geometry.shape_kind, columns=columns, split=split)
+    source = detect(truth, "targets", replace(options, columns=truth_columns), truth_format)
+    sources = [detect(path, "preds", options, format) for path in predictions]
 
-    given = None if names is None else class_names.given_names(names)
-    description = given  # A file of names also says whether the labels are poses.
-    if not isinstance(names, (str, PathLike)):
-        formats = [target_format, *(source.format for source in sources)]
-        all_have_ids = all(format.class_numbering == "id" for format in formats)
-        # Exports put the list of classes up to two folders above the labels.
-        description = None if all_have_ids or loaded is not None else class_names.names_near(target_path, 2)
-    pose_width = description.pose_width if description else 0
-    options = replace(options, pose_width=pose_width, pred_paths=tuple(source.path for source in sources))
-    objects = target_format.read_targets(target_path, replace(options, columns=truth_columns, document=loaded))
+    given, stated = (None if each is None else class_names.given_names(each) for each in (names, prediction_names))
+    nearby = _list_near(source, sources, given, stated)
+    described = given if isinstance(names, (str, PathLike)) else nearby  # A file also says whether labels are poses.
+    pose_width = max((each.pose_width for each in (described, stated) if each), default=0)
+    options = replace(options, pose_width=pose_width, pred_paths=tuple(each.path for each in sources))
+    objects = _records(source, "targets", replace(options, columns=truth_columns), truth_box_format)
     _raise_for_broken_boxes(objects, geometry.shape_kind)
-    pred_sets = [(format, format.read_preds(path, replace(options, document=own))) for format, path, own in sources]
+    pred_sets = [(each.format, _records(each, "preds", options, box_format)) for each in sources]
 
-    pictures = None if target_format.lists_all_images else sizing.images_beside(target_path)
-    images = ImageList(objects, target_format, sizing.image_files(pictures) if pictures else ())
-    classes = ClassList(objects, target_format, given or description)
-    indices = [images.indices(records, format) for format, records in pred_sets]
-    sizes = _sizes(objects, images, image_sizes or pictures)
-    targets = Side(objects, objects.image, sizes, geometry)
-    all_preds = []
-    for (format, records), image in zip(pred_sets, indices):
-        _raise_if_unsized(objects, records, image, sizes, images)
+    pictures = pictures_of(objects, source)
+    images = ImageList(objects, source.format, list(pictures))
+    classes = ClassList(objects, source.format, given or nearby, given is not None)
+    pairings = [images.indices(records, own) for own, records in pred_sets]
+    sizes = sizes_of_images(
+        [objects, *(records for _, records in pred_sets)], images, image_sizes, pictures, geometry.shape_kind
+    )
+    targets, all_preds, lines = Side(objects, objects.image, sizes, geometry), [], []
+    for (own, records), (image, images_paired) in zip(pred_sets, pairings):
+        raise_if_unsized(objects, records, image, sizes, images)
+        preds, ids, classes_paired = Side(records, image, sizes, geometry), np.zeros_like(image), "ignored"
+        check = ReadingCheck(preds, targets)
+        if geometry.shape_kind in ("boxes", "points"):
+            check.check_boxes(
+                () if box_format else own.other_readings(records, "preds"),
+                () if truth_box_format else source.format.other_readings(objects, "targets"),
+            )
         if len(image) and "scores" not in records.columns:
             warn(f"{records.path}: the predictions have no 'score', so they rank in the file's order. Save the scores.")
-        preds, ids = Side(records, image, sizes, geometry), np.zeros(len(image), dtype=np.int64)
         if not class_agnostic:
-            own_list = (class_names.names_near(records.path, 0) if records.path.is_dir() else None) or given
-            ids = classes.ids(records, format, own_list, class_offset)
+            fallback = (class_names.names_near(records.path, 0) if records.path.is_dir() else None) or given
+            ids, classes_paired = classes.ids(records, own, stated, fallback, class_offset)
             if class_offset is None and not records.named and len(ids):
-                check_class_shift(preds, ids, targets, classes, settings)
+                check.check_classes(ids, classes, settings)
             classes.check_unknown(records, ids)
         all_preds.append(preds.instances(ids))
+        found = f"{counted(len(ids), 'detection')} in {np.count_nonzero(all_preds[-1].counts):,} of the images"
+        lines += _lines("predictions", own, records, found, f"images paired {images_paired}; classes {classes_paired}")
 
+    counts = zip((len(images.ids), len(objects.image), len(classes.known_ids)), ("image", "object", "class"))
+    summary = f"{', '.join(counted(*each) for each in counts)} {classes.source}".strip()
     lists = {key: class_list_instances(each) for key, each in objects.class_lists.items()}
     return Files(
         targets=replace(targets.instances(classes.labels), image_ids=[list(images.ids)], class_lists=lists),
         predictions=all_preds,
         class_names=classes.names,
-        protocol=target_format.protocol(objects),
+        protocol=source.format.protocol(objects),
         image_ids=images.ids,
         file_names=images.file_names,
+        description="\n".join([*_lines("ground truth", source.format, objects, summary), *lines]),
     )
+
+
+def _lines(side: str, format: Format, records: Records, counts: str, *details: str) -> list[str]:
+    return [f"{side}: {records.path} ({format.name}): {counts}", *(f"  {each}" for each in (*details, *records.notes))]
+
+
+def _list_near(source: Detected, preds: list[Detected], given: Names | None, stated: Names | None) -> Names | None:
+    """Return the list of classes near the ground truth, if one can matter. Exports put it up to two folders above."""
+    if source.document is not None or all(each.format.class_numbering == "id" for each in (source, *preds)):
+        return None
+    try:
+        nearby = class_names.names_near(source.path, 2)
+    except ValueError:
+        if given is None:
+            raise
+        return None
+    if nearby and given and stated is None and preds and source.format.class_numbering == "position":
+        raise_for_other_order(given, nearby)
+    return nearby
+
+
+def _records(source: Detected, side: str, options: ReadOptions, box_format: str | None) -> Records:
+    """Return one side's records, with their boxes in the format that the user has stated."""
+    format, options = source.format, replace(options, document=source.document)
+    records = (format.read_targets if side == "targets" else format.read_preds)(source.path, options)
+    if box_format is None:
+        return records
+    stated = option("box_format" if side == "preds" else "truth_box_format", box_format)
+    if box_format not in UPRIGHT_FORMATS:
+        raise ValueError(f"{stated}: expected one of {', '.join(UPRIGHT_FORMATS)}.")
+    if not format.takes_box_format or options.shape_kind not in ("boxes", "points"):
+        columns = option("columns" if side == "preds" else "truth_columns")
+        raise ValueError(
+            f"{source.path}: {stated} does not apply to {options.shape_kind} in the {format.name} format. "
+            f"For text files, give {columns}."
+        )
+    return replace(records, box_format=box_format)
 
 
 def class_list_instances(class_lists: list[list[int]]) -> Instances:
@@ -155,29 +186,3 @@ def _raise_for_broken_boxes(objects: Records, shape_kind: ShapeKind) -> None:
     objects.raise_for(
         broken.numpy(), lambda row: f"expected a finite box of no negative size, found {boxes[row].tolist()}."
     )
-
-
-def _sizes(objects: Records, images: ImageList, given: sizing.Given | None) -> np.ndarray:
-    """Return ``[I, 2]`` sizes: the ground truth's own, and where it has none those that are given."""
-    sizes = np.full((len(images.ids), 2), np.nan)
-    if objects.sizes is not None:
-        sizes[: len(objects.sizes)] = objects.sizes
-    lacking = np.flatnonzero(np.isnan(sizes).any(1))
-    if given is not None and len(lacking):
-        sizes[lacking] = sizing.sizes_of([images.stems[image] for image in lacking], given)
-    return sizes
-
-
-def _raise_if_unsized(
-    objects: Records, preds: Records, image: np.ndarray, sizes: np.ndarray, images: ImageList
-) -> None:
-    """Raise if only one side is in relative coordinates, and one of its images has no size."""
-    relative = [side for side in (objects, preds) if side.box_format and is_relative(side.box_format)]
-    if len(relative) == 1 and len(objects.image) and len(image):
-        needed, other = (objects.image, preds) if relative[0] is objects else (image, objects)
-        if len(unsized := needed[np.isnan(sizes[needed]).any(1)]):
-            raise ValueError(
-                f"{relative[0].path} is in relative coordinates and {other.path} in "
-                f"pixels, which needs each image's size; found none for {images.stems[unsized[0]]!r:.80}. Give "
-                "image_sizes (--image-size WIDTHxHEIGHT, or --images FOLDER)."
-            )

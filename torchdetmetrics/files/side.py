@@ -13,23 +13,29 @@ from ..masks.rle import CheckedMasks
 from ..structures.box_formats import is_relative
 from ..structures.instances import Instances
 from .records import Records
+from .spelling import option, spelled
 
 
 class Side:
     """Records with checked shapes. ``image [N]`` places each row among all images, whose ``sizes`` are ``[I, 2]``."""
 
     def __init__(self, records: Records, image: np.ndarray, sizes: np.ndarray, geometry: Geometry) -> None:
-        self.records, self.image, self._sizes = records, image, sizes
+        self.records, self.image, self.sizes = records, image, sizes
         self._masks = None
         if geometry.shape_kind == "masks":
             relative = is_relative(records.box_format or "")
+            if np.isnan(sizes).any():
+                outlined = np.array([isinstance(shape, list) and bool(shape) for shape in records.shapes or ()], bool)
+                problem = "drawing a polygon needs the image's size, found none. "
+                problem += f"Give {spelled('read() ', '')}{option('image_sizes')}."
+                records.raise_for(outlined & np.isnan(sizes[image]).any(1), lambda _: problem)
             self._masks = encode_shapes(records.shapes or [], sizes[image], relative, records.place_of)
         if geometry.shape_kind == "keypoints" and len(image):
             count, shapes = records.columns["keypoints"].shape[1], geometry.fields("preds", {"keypoints"})[0].shapes
             if shapes and all(shape[0] != count for shape in shapes):
                 raise ValueError(
                     f"{records.path}: expected {shapes[0][0]} keypoints, found {count}. Give one sigma for each, as "
-                    "iou_type=Keypoints(sigmas) or --sigmas."
+                    f"{spelled('iou_type=Keypoints(sigmas)', '--sigmas')}."
                 )
 
     def rows_of(self, images: np.ndarray) -> np.ndarray:
@@ -42,7 +48,7 @@ class Side:
         if rows is None and (np.diff(self.image) < 0).any():
             rows = np.argsort(self.image, kind="stable")
         order: Any = slice(None) if rows is None else rows
-        counts = np.bincount(self.image[order], minlength=len(self._sizes))
+        counts = np.bincount(self.image[order], minlength=len(self.sizes))
         columns = {
             key: torch.from_numpy(np.ascontiguousarray(column[order]))
             for key, column in (self.records.columns | {"labels": labels}).items()
@@ -50,7 +56,7 @@ class Side:
         masks = None
         if self._masks is not None:
             encoded = self._masks if rows is None else [self._masks[row] for row in rows.tolist()]
-            ends, sized = np.cumsum(counts).tolist(), np.isfinite(self._sizes).all(1).tolist()
+            ends, sized = np.cumsum(counts).tolist(), np.isfinite(self.sizes).all(1).tolist()
             masks = [CheckedMasks(encoded[a:b]) if own else encoded[a:b] for a, b, own in zip([0, *ends], ends, sized)]
         box_format = self.records.box_format if "boxes" in columns else None
-        return Instances(columns, counts.tolist(), box_format, masks, image_sizes=torch.from_numpy(self._sizes))
+        return Instances(columns, counts.tolist(), box_format, masks, image_sizes=torch.from_numpy(self.sizes))

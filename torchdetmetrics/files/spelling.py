@@ -27,3 +27,8 @@ def option(name: str, value: object = None) -> str:
         return f"{name}={'...' if value is None else repr(value)}"
     flag = "--" + name.replace("_", "-")
     return _FLAGS.get(name, flag if value is None else f"{flag} {shlex.quote(str(value))}")
+
+
+def spelled(in_python: str, in_command: str) -> str:
+    """Return whichever of two texts suits the interface in use."""
+    return in_command if _IN_COMMAND.get() else in_python

@@ -73,10 +73,7 @@ def _rasterized(polygons: Any, height: float, width: float, relative: bool, too_
     if not polygons:
         raise ValueError("expected a 'segmentation' to evaluate masks on, found none. For boxes, use iou_type 'bbox'.")
     if math.isnan(height + width):
-        raise ValueError(
-            "drawing a polygon needs the image's size, found none. Give read() image_sizes "
-            "(--image-size WIDTHxHEIGHT, or --images FOLDER)."
-        )
+        raise ValueError("drawing a polygon needs the image's size, found none. Give the images their sizes.")
     if min(height, width) < 1 or height * width > MAX_PIXELS:
         raise ValueError(f"expected an image of 1 to {MAX_PIXELS:,} pixels, found {height:g}x{width:g}.")
     if too_large:

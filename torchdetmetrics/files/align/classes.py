@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,50 +11,111 @@ from ...exceptions import warn
 from ..class_names import Names
 from ..formats.base import Format
 from ..records import Records, factorize, nfc, preview
+from ..spelling import option
 
-GIVE_NAMES = "Give the list of classes as names (--names FILE)."
+
+def _folded(name: str) -> str:
+    return nfc(name).casefold()
+
+
+def _numbers_by_name(names: Mapping[int, str], fold: bool = True) -> dict[str, list[int]]:
+    numbers = defaultdict(list)
+    for number, name in sorted(names.items()):
+        numbers[_folded(name) if fold else nfc(name)].append(number)
+    return dict(numbers)
+
+
+def raise_for_other_order(given: Names, own: Names) -> None:
+    """Refuse a list that numbers the classes otherwise than the one that lies with the labels."""
+    ours, theirs = _numbers_by_name(own.by_number), _numbers_by_name(given.by_number)
+    if moved := [name for name in ours if theirs.get(name, ours[name]) != ours[name]]:
+        raise ValueError(
+            f"{given.source} lists the classes in another order than the labels' own {own.source} ({preview(moved)}). "
+            f"If it is the model's list, give it as {option('prediction_names')}. If it is to replace the labels' "
+            f"list, give it as both {option('names')} and {option('prediction_names')}."
+        )
 
 
 class ClassList:
-    """The classes of the ground truth. ``listed`` is the list of classes that was given, or that lies near it.
+    """The classes of the ground truth. ``listed`` is the list of classes that was ``given``, or that lies near it.
 
     Attributes:
         names: The class names by id. It grows by those that only predictions name.
         labels: ``[G]`` class ids of the objects.
         declared: Whether the files or a list say which classes there are.
         known_ids: The ids that are declared or have objects, in order.
+        source: In a few words, where the names come from.
     """
 
-    def __init__(self, targets: Records, format: Format, listed: Names | None) -> None:
-        self.path, self._named, self._listed = targets.path, targets.named, listed
-        self._has_ids = format.class_numbering == "id"
+    def __init__(self, targets: Records, format: Format, listed: Names | None, given: bool) -> None:
+        self.path, self._named, self._has_ids = targets.path, targets.named, format.class_numbering == "id"
+        written = sorted(set(targets.labels)) if targets.named else []
+        if (
+            listed
+            and written
+            and not given
+            and _numbers_by_name(listed.by_number).keys().isdisjoint(map(_folded, written))
+        ):
+            targets.notes.append(f"{listed.source} names other classes, and is not used")
+            listed = None
         own_list = None if self._has_ids or targets.categories else listed
-        self.names = dict(own_list.by_number if own_list else targets.categories or {})
+        self._listed, self.names = listed, dict(own_list.by_number if own_list else targets.categories or {})
         self.labels, self.declared = targets.labels, bool(self.names)
+        self.source = f"named by {own_list.source}" if own_list else "" if self.names or written else "without names"
         if targets.named:
-            self.names = self.names or dict(enumerate(sorted(set(targets.labels))))
-            self.labels = self._by_name(targets.labels)
+            self.names = self.names or dict(enumerate(written))
+            self.labels = self._by_name(targets)
+            alike = [ids for ids in _numbers_by_name(self.names).values() if len(ids) > 1 and not self.declared]
+            if alike:
+                warn(
+                    f"{self.path}: the classes {preview(self.names[each] for each in alike[0])} differ only in letter "
+                    f"case, and count as two. If they are one, list only one of them in {option('names')}."
+                )
         if own_list:
             targets.raise_for(
                 ~np.isin(self.labels, list(own_list.by_number)),
                 lambda row: (
                     f"expected one of the {len(own_list.by_number)} classes in {own_list.source}, "
                     f"found {targets.labels[row : row + 1].item()!r}. "
-                    "Class numbers begin at 0; --names FILE takes another list."
+                    f"Class numbers begin at 0; {option('names')} takes another list."
                 ),
             )
         self.known_ids = sorted({*self.names, *np.unique(self.labels).tolist()})
 
-    def ids(self, preds: Records, format: Format, own_list: Names | None, offset: int | None) -> np.ndarray:
-        """Return ``[D]`` class ids. ``own_list`` holds the classes that the numbers stand for, if that is known."""
+    def ids(
+        self, preds: Records, format: Format, stated: Names | None, fallback: Names | None, offset: int | None
+    ) -> tuple[np.ndarray, str]:
+        """Return ``[D]`` class ids, and in a few words how they were found.
+
+        Args:
+            stated: The list that the user says the predictions' numbers stand for.
+            fallback: The list to use unless they declare their own.
+        """
         if preds.named or not len(preds.labels):
-            return self._of_names(preds)
+            if len(preds.labels) and len(self.labels) and not self.names:
+                raise ValueError(
+                    f"{preds.path}: it names its classes, and {self.path} numbers them. {give_list('names')}"
+                )
+            return self._by_name(preds), "by name"
         if offset is not None:
-            preds.raise_for(preds.labels + offset < 0, lambda row: f"class_offset {offset} takes its class below 0.")
-            return preds.labels + offset
-        if preds.categories and self._fits(preds.categories):
-            return self._by_list(preds.labels, preds.categories)
-        return self._of_ids(preds, own_list) if format.class_numbering == "id" else self._of_positions(preds, own_list)
+            preds.raise_for(
+                preds.labels + offset < 0, lambda row: f"{option('class_offset', offset)} takes its class below 0."
+            )
+            return preds.labels + offset, f"by number, plus {offset}"
+        if stated is None and preds.categories and self._fits(preds.categories):
+            return self._by_list(preds.labels, preds.categories), "by the names that the predictions declare"
+        own_list, has_ids = stated or fallback, format.class_numbering == "id"
+        if stated is None and preds.categories and self.names:
+            preds.notes.append("the names of its classes are not those of the ground truth, and are not used")
+        if has_ids and self._has_ids and own_list is None:
+            return preds.labels, "by id"
+        if stated and not self.names and len(self.labels):
+            raise ValueError(
+                f"{self.path}: its classes have no names to pair {stated.source} with. {give_list('names')}"
+            )
+        # Ultralytics writes ids from 1, and other programs from 0.
+        first = int(has_ids and preds.labels.min() > 0 and (own_list is None or 0 in own_list.by_number))
+        return self._of_positions(preds, own_list, first)
 
     def by_position(self, positions: np.ndarray) -> np.ndarray:
         """Return the ids at these positions among the known ones. Positions beyond them stay beyond."""
@@ -71,7 +133,8 @@ class ClassList:
             ours = preview(self.names[class_id] if preds.named else class_id for class_id in self.known_ids)
             raise ValueError(
                 f"{preds.path}: no class is in common with {self.path}. The predictions have {theirs}, and the ground "
-                f"truth has {ours}. Pass class_offset (--class-offset N) or names (--names FILE), or ignore classes."
+                f"truth has {ours}. Pass {option('class_offset')}, {option('prediction_names')} or "
+                f"{option('class_agnostic', True)}."
             )
         if self.declared:
             warn(
@@ -79,44 +142,68 @@ class ClassList:
                 f"does not list ({theirs}), and count as false positives."
             )
 
-    def _of_names(self, preds: Records) -> np.ndarray:
-        if len(preds.labels) and len(self.labels) and not self.names:
-            raise ValueError(f"{preds.path}: it names its classes, and {self.path} numbers them. {GIVE_NAMES}")
-        return self._by_name(preds.labels)
-
-    def _of_ids(self, preds: Records, own_list: Names | None) -> np.ndarray:
-        """Take ids as the ground truth's own, or else as Ultralytics writes them: from 1, unless a 0 occurs."""
-        if self._has_ids and own_list is None:
-            return preds.labels
-        return self._of_positions(preds, own_list, first=1 if preds.labels.min() > 0 else 0)
-
-    def _of_positions(self, preds: Records, own_list: Names | None, first: int = 0) -> np.ndarray:
+    def _of_positions(self, preds: Records, own_list: Names | None, first: int) -> tuple[np.ndarray, str]:
         """Look positions up in the best list that there is: their own, one that fits, or the ground truth's."""
-        positions = preds.labels - first
+        positions, counted = preds.labels - first, f"counted from {first}"
         if own_list is None and self._has_ids and self._listed and self._fits(self._listed.by_number):
             own_list = self._listed
         if own_list is None and self._named and not self.declared:
-            raise ValueError(f"{preds.path}: it numbers its classes, and {self.path} names them. {GIVE_NAMES}")
+            raise ValueError(
+                f"{preds.path}: it numbers its classes, and {self.path} names them. {give_list('prediction_names')}"
+            )
         if own_list is not None and self.names:
-            return self._by_list(positions, own_list.by_number)
-        return self.by_position(positions) if self._has_ids else positions
+            return self._by_list(positions, own_list.by_number), f"by their names in {own_list.source}, {counted}"
+        if self._has_ids:
+            return self.by_position(positions), f"by their place among the categories, {counted}"
+        return positions, f"by number, {counted}"
 
-    def _by_name(self, labels: Sequence[str] | np.ndarray) -> np.ndarray:
-        """Return ids, adding a class for each new name. Case matters only if names differ in nothing else."""
-        pairs = [(nfc(name), class_id) for class_id, name in reversed(self.names.items())]
-        folded, ids = {name.casefold(): class_id for name, class_id in pairs}, dict(pairs)
-        distinct, index = factorize(labels)
-        for name in distinct:
-            if name not in ids:
-                ids[name] = folded.get(nfc(name).casefold(), max(self.names, default=-1) + 1)
-                self.names.setdefault(ids[name], name)
-        return np.array([ids[name] for name in distinct], dtype=np.int64)[index]
+    def _ids_named(self, names: Sequence[str]) -> list[list[int]]:
+        """Return each name's classes, adding one for a new name. Case matters only where nothing else differs."""
+        exact, folded, result = _numbers_by_name(self.names, fold=False), _numbers_by_name(self.names), []
+        unused = max(self.names, default=-1) + 1
+        for name in map(nfc, names):
+            if _folded(name) not in folded:
+                self.names[unused], folded[_folded(name)], unused = name, [unused], unused + 1
+            result.append(exact.get(name) or folded[_folded(name)])
+        return result
+
+    def _by_name(self, records: Records) -> np.ndarray:
+        distinct, index = factorize(records.labels)
+        ids = self._ids_named(distinct)
+        records.raise_for(
+            np.array([len(own) > 1 for own in ids], bool)[index],
+            lambda row: (
+                f"the classes {preview(ids[index[row]])} all have the name {records.labels[row]!r:.60}. Rename them."
+            ),
+        )
+        return np.array([own[0] for own in ids], dtype=np.int64)[index]
 
     def _by_list(self, numbers: np.ndarray, names: Mapping[int, str]) -> np.ndarray:
+        """A name that both lists repeat equally often pairs in order. Else only an equal number settles it."""
         distinct, index = np.unique(numbers, return_inverse=True)
-        return self._by_name([nfc(names.get(number, number)) for number in distinct.tolist()])[index]
+        own = [str(names.get(number, number)) for number in distinct.tolist()]
+        uses, ids = _numbers_by_name(names, fold=False), []
+        for number, name, choices in zip(distinct.tolist(), own, self._ids_named(own)):
+            theirs = uses.get(nfc(name), [number])
+            if len(choices) > 1 and len(choices) != len(theirs) and number not in choices:
+                raise ValueError(
+                    f"{self.path}: the classes {preview(choices)} all have the name {name!r:.60}. Rename them."
+                )
+            ids.append(
+                choices[theirs.index(number)]
+                if len(choices) == len(theirs)
+                else number
+                if len(choices) > 1
+                else choices[0]
+            )
+        return np.array(ids, dtype=np.int64)[index]
 
     def _fits(self, names: Mapping[int, str]) -> bool:
         """Return whether a list shares at least half of its names, or of the ground truth's."""
-        ours, theirs = ({nfc(name).casefold() for name in each.values()} for each in (self.names, names))
+        ours, theirs = (set(map(_folded, each.values())) for each in (self.names, names))
         return bool(ours & theirs) and 2 * len(ours & theirs) >= min(len(ours), len(theirs))
+
+
+def give_list(name: str) -> str:
+    """Return the advice to pass a list of classes as this option."""
+    return f"Give the list of classes as {option(name)}."

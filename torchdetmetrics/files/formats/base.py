@@ -56,8 +56,8 @@ class Format:
         shape_kinds: The shapes that it can supply.
         class_numbering: With ``"position"``, a class number is a place in a list of classes, counted from 0. With
             ``"id"``, it is an id that the ground truth declares. Rows may name their classes under either.
-        image_key: With ``"name"``, ``Records.images`` are names or paths, with or without an extension. With ``"id"``, they are
-            ids, which pair images only if both sides have ids.
+        image_key: With ``"name"``, ``Records.images`` are names or paths, with or without an extension. With
+            ``"id"``, they are ids, which pair images only if both sides have ids.
         lists_all_images: Whether its ground truth lists background images too, so that a prediction for any other
             image is an error.
         takes_box_format: Whether its files do not say what a box's four numbers mean, so that the user may. Its

@@ -1,8 +1,11 @@
-"""Class numberings that would silently score about 0."""
+"""Meanings of the numbers, and numberings of the classes, that would silently score about 0."""
+
+import json
+import random
 
 import pytest
 
-from tests.files.support import QUIET, ROW, edit, scored, write
+from tests.files.support import QUIET, ROW, SIDE, edit, scored, write
 from tests.support.samples import assert_same
 from torchdetmetrics import DetectionWarning
 from torchdetmetrics.files import read
@@ -41,3 +44,33 @@ def test_numberings_that_would_silently_score_0(tmp_path):
         read(*one_class(tmp_path, categories, 7))
     write(tmp_path / "classes.txt", "\n".join("Hgfedcbx"))
     assert scored(tmp_path / "gt.json", tmp_path / "yolo")["map"] == 1
+
+
+SPELLINGS = {
+    "xyxy": lambda x, y, w, h: [x, y, x + w, y + h],
+    "cxcywh": lambda x, y, w, h: [x + w / 2, y + h / 2, w, h],
+    "rel_xywh": lambda *box: [value / SIDE for value in box],
+}
+
+
+@pytest.mark.parametrize("box_format", SPELLINGS)
+@pytest.mark.parametrize("option", ["box_format", "truth_box_format"])
+def test_another_box_format_is_named_with_the_fix(folder, expected, box_format, option):
+    def respelt(rows):
+        return [row | {"bbox": SPELLINGS[box_format](*row["bbox"])} for row in rows]
+
+    if option == "box_format":
+        edit(folder / "results.json", respelt)
+    else:
+        edit(folder / "gt.json", lambda document: document | {"annotations": respelt(document["annotations"])})
+    with pytest.raises(ValueError, match=f"Pass {option}='{box_format}'"):
+        read(folder / "gt.json", folder / "results.json")
+    assert_same(scored(folder / "gt.json", folder / "results.json", **{option: box_format}), expected)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_model_that_finds_little_is_not_refused(data, seed):
+    rng, rows = random.Random(seed), json.loads((data / "coco_val2014_100/results_bbox.json").read_text())
+    spread = 0.2 * 2**seed
+    rows = [row | {"bbox": [abs(value * rng.gauss(1, spread)) for value in row["bbox"]]} for row in rows]
+    assert read(data / "coco_val2014_100/gt.json", rows).preds.row_count == len(rows)

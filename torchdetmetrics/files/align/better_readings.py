@@ -1,0 +1,153 @@
+"""The one check of how files were read: in a sample of images, does another reading fit the other side far better?
+
+It tries other meanings of each side's box numbers, and then other numberings of the predictions' classes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+
+from ...config.settings import Settings
+from ...exceptions import BadRow, warn
+from ...geometry.boxes import paired_box_iou
+from ...geometry.candidates import Pairing
+from ...inputs.parse import read_batch
+from ...ops.devices import no_grad_no_autocast
+from ...ops.indexing import host_ranges
+from ...structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ...structures.edges import Edges
+from ..formats.base import Reading
+from ..side import Side
+from ..spelling import option
+from .classes import ClassList, give_list
+
+_SAMPLED_IMAGES, _SAMPLED_OBJECTS = 60, 20  # the latter in each image, for boxes
+_OFFSETS = (0, 1, -1, 2, -2)  # Of those that fit equally well, the first is advised.
+
+# Another reading is far better if it explains so many objects for each that it loses, and this share of all besides.
+_GAINED_PER_LOST, _BOX_SHARE, _CLASS_SHARE = 4, 1 / 8, 1 / 4
+_MIN_GAINED = 5  # objects that only it explains, unless nothing at all fits as read
+_MIN_EXPLAINED_SHARE = 1 / 2  # of the objects with a prediction on them, by another numbering
+
+# If no numbering is, a warning is due when enough objects are covered and few of them by their own class.
+_MIN_OBJECTS_TO_WARN = 20
+_MAX_AGREEMENT_TO_WARN = 1 / 10
+
+
+def _far_better(now: np.ndarray, otherwise: np.ndarray, share: float) -> bool:
+    """Return whether another reading explains far more objects. Both arrays flag those that are explained."""
+    return bool((otherwise & ~now).sum() > _GAINED_PER_LOST * (now & ~otherwise).sum() + share * len(now))
+
+
+class ReadingCheck:
+    """Compares some images from all over the data set that have rows on both sides."""
+
+    def __init__(self, preds: Side, targets: Side) -> None:
+        shared = np.intersect1d(np.flatnonzero(np.bincount(preds.image)), targets.image)
+        sample = shared[:: max(len(shared) // _SAMPLED_IMAGES, 1)]
+        self._preds, self._targets = preds, targets
+        self._rows = [side.rows_of(sample) for side in (preds, targets)]
+
+    def check_boxes(self, of_preds: Iterable[Reading], of_targets: Iterable[Reading]) -> None:
+        """Raise if one of these other readings of a side's boxes puts far more of the best detections on objects."""
+        records = self._preds.records, self._targets.records
+        if not len(self._rows[0]) or any(each.box_format not in UPRIGHT_FORMATS for each in records):
+            return
+        as_read = [Reading("", "", each.columns["boxes"], each.box_format or "") for each in records]
+        now = self._covered(*as_read)
+        if now.mean() > 1 - _BOX_SHARE:
+            return
+        trials = [(self._covered(reading, as_read[1]), reading, records[0]) for reading in of_preds]
+        trials += [(self._covered(as_read[0], reading), reading, records[1]) for reading in of_targets]
+        for otherwise, reading, side in sorted(trials, key=lambda trial: -trial[0].sum())[:1]:
+            enough = (otherwise & ~now).sum() >= _MIN_GAINED or (otherwise.all() and not now.any() and len(now) > 1)
+            if enough and _far_better(now, otherwise, _BOX_SHARE):
+                raise ValueError(
+                    f"{side.path}: its numbers seem to mean {reading.meaning}. Of {len(now)} objects, {now.sum()} have "
+                    f"a prediction on them as read, and {otherwise.sum()} would otherwise. Pass {reading.option}."
+                )
+
+    def check_classes(self, ids: np.ndarray, classes: ClassList, settings: Settings) -> None:
+        """Raise if another numbering fits the objects far better than ``ids [D]`` do, and warn if none fits."""
+        records = self._preds.records
+        detection_rows, object_rows = _best_detections(self._preds, self._targets, self._rows, settings)
+        written, ids, wanted = records.labels[detection_rows], ids[detection_rows], classes.labels[object_rows]
+        fixes = {f"Pass {option('class_offset', offset)} to add that to each.": written + offset for offset in _OFFSETS}
+        gapless = f"They count the ground truth's classes from 0, without gaps. {give_list('prediction_names')}"
+        fixes[gapless] = classes.by_position(written)
+        fix = max(fixes, key=lambda fix: (fixes[fix] == wanted).sum())
+        now, otherwise, count = ids == wanted, fixes[fix] == wanted, len(wanted)
+        without_objects = not np.isin(ids[otherwise], classes.labels).all()
+        several = without_objects or len(np.unique(wanted[otherwise])) > 1
+        undeclared = classes.declared and not np.isin(ids[otherwise], classes.known_ids).all()
+        enough = undeclared or (several and (otherwise & ~now).sum() >= _MIN_GAINED)
+        if enough and _far_better(now, otherwise, _CLASS_SHARE) and otherwise.sum() > _MIN_EXPLAINED_SHARE * count:
+            raise ValueError(
+                f"{records.path}: its class ids seem shifted against those of {classes.path}. Of {count} objects "
+                f"with a prediction on them, {now.sum()} have its class, and {otherwise.sum()} would otherwise. {fix}"
+            )
+        if (
+            count >= _MIN_OBJECTS_TO_WARN
+            and now.mean() < _MAX_AGREEMENT_TO_WARN
+            and np.isin(ids, classes.known_ids).any()
+        ):
+            warn(
+                f"{records.path}: of {count} objects with a prediction on them, only {now.sum()} have its class. "
+                f"Unless the model is untrained, it numbers classes unlike {classes.path}. "
+                f"{give_list('prediction_names')}"
+            )
+
+    def _covered(self, detections: Reading, objects: Reading) -> np.ndarray:
+        """Return which sampled objects have IoU 0.5 with one of as many best detections as their image has objects."""
+        rows, object_rows = self._rows
+        scores = self._preds.records.columns.get("scores") if detections.scores is None else detections.scores
+        if scores is not None:
+            rows = rows[np.lexsort([-scores[rows], self._preds.image[rows]])]
+        image, object_image = self._preds.image[rows], self._targets.image[object_rows]
+        first, stop = np.searchsorted(image, [object_image, object_image + 1])
+        object_first, object_stop = np.searchsorted(object_image, [object_image, object_image + 1])
+        chosen = np.flatnonzero(np.arange(len(object_rows)) - object_first < _SAMPLED_OBJECTS)
+        fan = np.minimum(stop - first, object_stop - object_first)[chosen]
+        pairs = rows[host_ranges(first[chosen], fan)], np.repeat(object_rows[chosen], fan)
+        scale = torch.from_numpy(np.tile(self._targets.sizes[self._targets.image[pairs[1]], ::-1], 2).T)
+        mixed, sides = is_relative(detections.box_format) != is_relative(objects.box_format), []
+        for reading, own in zip((detections, objects), pairs):
+            boxes = to_xywh(torch.from_numpy(np.asarray(reading.boxes[own], np.float64)), reading.box_format)
+            sides.append(list(boxes * scale if mixed and is_relative(reading.box_format) else boxes))
+        return np.logical_or.reduceat(paired_box_iou(sides[0], sides[1]).numpy() >= 0.5, np.cumsum(fan) - fan)
+
+
+def _best_detections(
+    preds: Side, targets: Side, rows: list[np.ndarray], settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return rows in pairs: the best-scored detection that reaches an object at the loosest threshold, and that object.
+
+    Classes play no part, and only these ``rows`` of each side are measured.
+    """
+    sides, plan = (preds, targets), settings.plans[0]
+    unlabeled = [side.instances(np.zeros_like(side.image), own) for side, own in zip(sides, rows)]
+    with no_grad_no_autocast(inference=True):
+        batch = plan.geometry.reduce(read_batch(unlabeled[0], unlabeled[1], settings.input_spec), plan.measurement)
+        image, object_image = batch.preds.image_of_rows(), batch.targets.image_of_rows()
+        pairing = Pairing(
+            detection_group=image,
+            object_group=object_image,
+            groups=len(batch),
+            detection_image=image,
+            object_image=object_image,
+            images=len(batch),
+        )
+        try:
+            overlaps = plan.geometry.overlaps(batch, pairing, plan.measurement)
+        except BadRow as bad:
+            side, own = (preds, rows[0]) if bad.side == "preds" else (targets, rows[1])
+            raise ValueError(f"{side.records.place_of(int(own[bad.row]))}, {bad.key!r}: {bad.problem}") from None
+        edges = Edges.concat([Edges.empty(batch.device), *overlaps.edges])
+        if overlaps.broken is not None:
+            edges = edges.where(~overlaps.broken[edges.detection])
+        by_score = torch.argsort(batch.preds.columns["scores"][edges.detection], descending=True, stable=True)
+    objects, first = np.unique(edges.object[by_score].numpy(), return_index=True)
+    return rows[0][edges.detection[by_score].numpy()[first]], rows[1][objects]
