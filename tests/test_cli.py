@@ -131,9 +131,10 @@ def test_it_says_what_was_read_and_writes_a_table(run, folder, monkeypatch):  # 
     monkeypatch.chdir(folder)
     status, _, errors = run("eval", "gt.json", "yolo", "--csv", "classes.csv")
     files = read("gt.json", "yolo")
+    with_detections = sum(map(bool, files.preds.counts))
     assert status == 0 and errors.splitlines()[:2] == [
         f"ground truth: gt.json (coco): 8 images, {files.targets.row_count} objects, 3 classes",
-        f"predictions: yolo (yolo): {files.preds.row_count} detections in {sum(map(bool, files.preds.counts))} of the images",
+        f"predictions: yolo (yolo): {files.preds.row_count} detections in {with_detections} of the images",
     ]
     assert "images paired by name; classes by their names in" in errors
     rows = list(csv.DictReader((folder / "classes.csv").read_text("utf-8-sig").splitlines()))
