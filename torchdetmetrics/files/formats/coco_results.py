@@ -45,7 +45,9 @@ def read_results(path: Path, kind: ShapeKind, loaded: Any = None, *, by_names: b
         del records.columns["scores"]
     else:
         records.raise_for(unscored, lambda row: "expected a 'score', as other records have, found none.")
-    if records.shapes and any(records.shapes):  # Among masks, one without an outline is empty.
+    if (
+        records.shapes and not all(records.shapes) and any(records.shapes)
+    ):  # Among masks, one without an outline is empty.
         records.shapes = [[[]] if shape == [] else shape for shape in records.shapes]
     return records
 
@@ -85,6 +87,8 @@ def _use_up_boxes(records: Records) -> None:
     boxes, shapes = records.columns.pop("boxes"), records.shapes or []
     with np.errstate(invalid="ignore", over="ignore"):
         area = records.columns["area"] = np.nan_to_num(boxes[:, 2] * boxes[:, 3], nan=math.inf, posinf=math.inf)
+    if all(shapes):
+        return
     if maskless := [row for row, shape in enumerate(shapes) if shape is None and area[row] < math.inf]:
         for row, (x, y, width, height) in zip(maskless, boxes[maskless].tolist()):
             shapes[row] = [[x, y, x, y + height, x + width, y + height, x + width, y]]

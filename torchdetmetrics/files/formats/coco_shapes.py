@@ -49,11 +49,18 @@ def shaped_records(path: Path, rows: list[Any], kind: ShapeKind, place: Place, *
         records.box_format = "xyxyxyxy"
         return records
     boxes = [row.bbox or _NO_BOX for row in rows]
-    if kind in ("masks", "keypoints") and set(map(len, boxes)) - {4}:  # They can do without a box.
-        boxes = [box if len(box) == 4 else _NO_BOX for box in boxes]
-    records.columns["boxes"] = _matrix(boxes, 4, "'bbox'", place)
+    try:
+        records.columns["boxes"] = _matrix(boxes, 4, "'bbox'", place)
+    except ValueError:
+        if kind not in ("masks", "keypoints"):  # These can do without a box.
+            raise
+        records.columns["boxes"] = np.array([box if len(box) == 4 else _NO_BOX for box in boxes])
     if kind == "masks":
-        records.shapes = [_joined(each) if type(each := row.segmentation) is list else each for row in rows]
+        records.shapes = [row.segmentation for row in rows]
+        if list in map(type, records.shapes):
+            records.shapes = [
+                _joined(each) if type(each) is list and len(each) > 2 else each for each in records.shapes
+            ]
     elif kind == "keypoints":
         records.columns["keypoints"] = _poses([row.keypoints or () for row in rows], place)
     elif boxless := [row for row in np.flatnonzero(np.isnan(records.columns["boxes"][:, 0])) if not rows[row].bbox]:
@@ -89,7 +96,7 @@ def _poses(points: list[Sequence[float]], place: Place) -> np.ndarray:
 
 def _joined(polygons: list[list[float]]) -> list[list[float]]:
     """Return a list of x, y pairs as the one polygon that it is, and any other list as it is."""
-    paired = len(polygons) > 2 and all(len(each) == 2 for each in polygons)
+    paired = all(len(each) == 2 for each in polygons)
     return [list(chain.from_iterable(polygons))] if paired else polygons
 
 
