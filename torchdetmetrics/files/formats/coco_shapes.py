@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from array import array
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
@@ -24,9 +25,10 @@ _NO_BOX = (math.nan,) * 4
 
 def labels_of(ids: list[Any]) -> np.ndarray:
     """Return category ids as class numbers, or all of them as names if any is text."""
-    if any(isinstance(each, str) for each in set(ids)):
+    try:
+        return np.array(array("q", ids), dtype=np.int64)  # NumPy alone would parse text.
+    except TypeError:
         return np.array(list(map(str, ids)), dtype=object)
-    return np.fromiter(ids, np.int64, len(ids))
 
 
 def names_of(categories: list[Category], labels: np.ndarray) -> dict[int, str]:
