@@ -1,54 +1,34 @@
-"""Text files with one instance per line and blanks between its values."""
+"""The lines of text files, each of which holds one instance."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..disk import files_in, read_text, with_progress
-from .base import Format, ReadOptions
-
-_NOT_LABELS = ("classes.txt", "readme.")
+from ..disk import read_text, with_progress
 
 
-def label_files(path: Path) -> list[Path]:
-    """Return the text files of a folder but its list of classes and its notes, or the one file that ``path`` is."""
-    if not path.is_dir():
-        return [path]
-    return [file for file in files_in(path, ".txt") if not file.name.lower().startswith(_NOT_LABELS)]
-
-
-class TextFormat(Format):
-    """A format of one text file, or of a folder of them."""
-
-    description = ".txt files in one folder"
-
-    def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
-        if not path.is_dir():
-            return path.suffix.lower() == ".txt"
-        return bool(label_files(path)) and not any(sub.is_dir() and label_files(sub) for sub in path.glob("[!.]*/"))
-
-    def recognizes_preds(self, path: Path, options: ReadOptions) -> bool:
-        if not path.is_dir():
-            return path.suffix.lower() == ".txt"
-        others = (sub for sub in path.iterdir() if sub.suffix.lower() != ".txt" and not sub.name.startswith("."))
-        return bool(label_files(path)) or not any(others)  # The folder may be empty: a model may detect nothing.
+def _rows_of(path: Path) -> list[list[str]]:
+    return list(map(str.split, read_text(path, "text").splitlines()))
 
 
 class Lines:
-    """The lines of some files that are not blank. ``words`` holds all their words, from ``first[line]`` on."""
+    """The lines of some files that are not blank. ``words`` holds all their words, from ``first[line]`` on.
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    ``rows_of`` returns the words of each line of a file. By default blanks separate them.
+    """
+
+    def __init__(self, paths: Sequence[Path], rows_of: Callable[[Path], list[list[str]]] = _rows_of) -> None:
         self.paths = paths
         words: list[str] = []
         widths: list[int] = []
         counts = []
         for path in with_progress(paths):
-            rows = list(map(str.split, read_text(path, "text").splitlines()))
+            rows = rows_of(path)
             words += chain.from_iterable(rows)
             widths += map(len, rows)
             counts.append(len(rows))
@@ -73,7 +53,7 @@ class Lines:
             shown = text if len(text) < 70 else f"{text[:70]}..."
             raise ValueError(f"{self.place(line)}: expected {expected}, found {shown!r}. {fix}".strip())
 
-    def numbers(self, wanted: np.ndarray | None = None) -> np.ndarray:
+    def numbers(self, wanted: np.ndarray | None = None, fix: str = "") -> np.ndarray:
         """Return all words as finite floats, or only those that are ``wanted`` and 0 for the others."""
         wanted = np.ones(len(self.words), dtype=bool) if wanted is None else wanted
         values, words = np.zeros(len(self.words)), list(compress(self.words, wanted.tolist()))
@@ -83,12 +63,12 @@ class Lines:
             values[wanted] = [float_or_nan(word) for word in words]
         if len(self):
             bad = np.logical_or.reduceat(~np.isfinite(values), self.first)
-            self.raise_for(bad, "finite numbers with a decimal point, and blanks between them")
+            self.raise_for(bad, "finite numbers with a decimal point", fix)
         return values
 
-    def class_ids(self, values: np.ndarray) -> np.ndarray:
+    def class_ids(self, values: np.ndarray, fix: str = "") -> np.ndarray:
         """Return one number per line as int64, or raise if one is no class number."""
-        self.raise_for((values < 0) | (values % 1 != 0) | (values >= 1 << 53), "a whole class number from 0 up")
+        self.raise_for((values < 0) | (values % 1 != 0) | (values >= 1 << 53), "a whole class number from 0 up", fix)
         return values.astype(np.int64)
 
 

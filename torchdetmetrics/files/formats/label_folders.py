@@ -1,0 +1,111 @@
+"""Finds the label files in a folder and its sub-folders: those of one split, without lists and notes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ..class_names import LIST_FILES, Names
+from ..disk import files_under, image_name, read_text
+from ..image_sizes import images_beside
+from ..records import preview
+from ..spelling import option
+from ..text_content import holds_labels
+
+_SPLIT = re.compile(
+    r"(?:.*[-_ ])?(?P<kind>trainval|train|val|test)(?:id|idation|ing)?(?:[-_]?(?:dev|challenge|set))?\d*", re.IGNORECASE
+)
+_NOTES = ("readme", "license", "licence", "notes.", "requirements.")
+
+
+@dataclass(kw_only=True)
+class Labeled:
+    """Images and their label files.
+
+    Attributes:
+        path: What was read, for messages.
+        images: The name of the image of each of the ``files``, and then those of the images without a file.
+        is_listed: Whether a list names each file, so that none may turn out to be a note.
+        pictures: The folder of the images, or their files.
+        names: The classes that the data set declares.
+    """
+
+    path: Path
+    files: list[Path]
+    images: list[str]
+    is_listed: bool = False
+    pictures: Path | list[Path] | None = None
+    names: Names | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def label_files(path: Path) -> list[Path]:
+    """Return the text files under a folder but for lists and notes, or the one file that ``path`` is."""
+    return sort_out(path)[0]
+
+
+def sort_out(path: Path) -> tuple[list[Path], list[Path]]:
+    """Return the label files, and the other text files: those named like a list or a note that hold no labels."""
+    if not path.is_dir():
+        return [path], []
+    files = files_under(path, ".txt")
+    others = dict.fromkeys(filter(_is_no_label, files))
+    return [file for file in files if file not in others], list(others)
+
+
+def in_folder(path: Path, split: str | None) -> Labeled:
+    """Return the label files of a folder, or one file. Splits are never merged, so it takes one or raises."""
+    files, others = sort_out(path)
+    if not path.is_dir():
+        return Labeled(path=path, files=files, images=[path.stem], is_listed=True)
+    by_split: dict[str, list[Path]] = {}
+    for file in files:
+        by_split.setdefault(next(filter(_SPLIT.fullmatch, file.parts[len(path.parts) : -1]), ""), []).append(file)
+    root, notes, splits = path, skipped(others), [name for name in by_split if name]
+    if splits:
+        chosen = split_among(split, splits) if split else splits[0] if len(by_split) == 1 else None
+        if chosen is None:
+            found = ", ".join([*splits[:8], *(["labels outside them"] if "" in by_split else [])])
+            raise ValueError(
+                f"{path}: expected the files of {f'the split {split!r}' if split else 'one split'}, found {found}. "
+                f"Choose one, as with {option('split', split_among('val', splits) or splits[0])}, or name its folder."
+            )
+        notes.append(f"only the split {chosen}" + (f", of {len(splits)}" if len(splits) > 1 else ""))
+        if outside := by_split.get(""):
+            notes += skipped(outside)
+        files = by_split[chosen]
+        tops = {file.parts[: file.parts.index(chosen, len(path.parts)) + 1] for file in files}
+        root = Path(*tops.pop()) if len(tops) == 1 else path
+        root = root / "labels" if all(file.parts[len(root.parts)] == "labels" for file in files) else root
+    images = [f"/{image_name(file, root)}".replace("/labels/", "/")[1:] for file in files]
+    pictures = None if root == path else images_beside(root)
+    return Labeled(path=root, files=files, images=images, pictures=pictures, notes=notes)
+
+
+def split_among(split: str, names: Collection[str]) -> str | None:
+    """Return the name that is ``split``, or else the only one that spells it otherwise, as "valid" does "val"."""
+    if split in names:
+        return split
+    wanted = "val" if split.lower() in ("valid", "validation") else split.lower()
+    kinds = {name: match["kind"].lower() for name in names if (match := _SPLIT.fullmatch(name))}
+    alike = [name for name, kind in kinds.items() if wanted in (kind, name.lower())]
+    return alike[0] if len(alike) == 1 else None
+
+
+def skipped(files: list[Path]) -> list[str]:
+    """Return the note that these files were left out, if there are any."""
+    count = f" ({len(files):,} files)" if len(files) > 3 else ""
+    return [f"skipped {preview(file.name for file in files)}{count}"] if files else []
+
+
+def _is_no_label(file: Path) -> bool:
+    name = file.name.lower()
+    if name not in LIST_FILES and not name.startswith(_NOTES) and not _SPLIT.fullmatch(name[:-4]):
+        return False
+    try:
+        text = read_text(file, "text")
+    except ValueError:  # A note may be in any encoding. Labels must not be lost for theirs.
+        return name in LIST_FILES or name.startswith(_NOTES)
+    return not holds_labels(text) if text.strip() else name in LIST_FILES or name.startswith(_NOTES)
