@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from itertools import islice
 
-from .image_sizes import IMAGE_SUFFIXES
+from .image_names import IMAGE_SUFFIXES
 
 _NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|[-+]?(?:nan|inf)", re.IGNORECASE)
 _START_OF_NUMBER = re.compile(r"(?<!\w)\d|\b(?:nan|inf)\b|\0", re.IGNORECASE)  # Binary data is no prose either.
@@ -34,7 +34,7 @@ def holds_labels(text: str) -> bool:
 def lists_images(text: str) -> bool:
     """Return whether the first lines are paths of images."""
     ends = [fields[-1].lower().rstrip('"') for fields in first_lines(text, 3) if fields]
-    return any(end.endswith(tuple(IMAGE_SUFFIXES)) for end in ends) and not holds_labels(text)
+    return any(end.endswith(IMAGE_SUFFIXES) for end in ends) and not holds_labels(text)
 
 
 def start_of_numbers(text: str) -> int:

@@ -6,7 +6,7 @@ import csv
 import math
 import re
 
-from ..image_sizes import IMAGE_SUFFIXES
+from ..image_names import IMAGE_SUFFIXES
 from ..text_content import is_number
 
 UPRIGHT = {"xyxy": ("x1", "y1", "x2", "y2"), "xywh": ("x", "y", "w", "h"), "cxcywh": ("cx", "cy", "w", "h")}
@@ -72,11 +72,11 @@ class ColumnNames:
             spare = len(words) - (len(self.names) if before_text else self.required)
             end = at
             for n in range(at + 1, at + 1 + spare):
-                if words[n - 1].lower().endswith(tuple(IMAGE_SUFFIXES)) or n > end + 2:
+                if words[n - 1].lower().endswith(IMAGE_SUFFIXES) or n > end + 2:
                     break
                 if not is_number(words[n]) and not (following in FLAGS and flag_of(words[n], following) is not None):
                     end = n
-            if following != "class" or words[end].lower().endswith(tuple(IMAGE_SUFFIXES)):
+            if following != "class" or words[end].lower().endswith(IMAGE_SUFFIXES):
                 words[at : end + 1] = [" ".join(words[at : end + 1])]
 
 

@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
-from ..class_names import YAML_SUFFIXES, load_yaml, names_in
+from ..class_names import YAML_SUFFIXES, load_yaml
 from ..disk import files_under, image_name, read_text
-from ..image_sizes import IMAGE_SUFFIXES
+from ..image_names import IMAGE_SUFFIXES
 from ..records import nfc
 from ..spelling import option
 from ..text_content import lists_images
@@ -28,7 +28,8 @@ def is_data_set(path: Path) -> bool:
 def in_data_set(path: Path, split: str | None) -> Labeled:
     """Return the images of a split, ``val`` by default, or of a list. A ``download`` key is never acted on."""
     images: Images = {}
-    names, notes = None, []
+    notes: list[str] = []
+    only_lists = True
     if path.suffix.lower() not in YAML_SUFFIXES:
         images = _listed(path, [])
     else:
@@ -40,7 +41,7 @@ def in_data_set(path: Path, split: str | None) -> Labeled:
                 f"{path}: expected a data set with the split {split or 'val'!r}, "
                 f"found {', '.join(splits) or 'no split':.200}.{fix}"
             )
-        names, root = names_in(document, path), _root(path, document.get("path"))
+        root = _root(path, document.get("path"))
         for entry in _entries(document[key]):
             if (place := next(filter(_is_there, _places(entry, [root])), None)) is None:
                 raise ValueError(
@@ -48,6 +49,7 @@ def in_data_set(path: Path, split: str | None) -> Labeled:
                     "there. Correct that or 'path', or name the folder of the labels."
                 )
             notes.append(f"split {key} from {place}")
+            only_lists &= place.is_file()
             images |= _listed(place, [root]) if place.is_file() else _under(place, notes)
     if not any(labels for _, labels in images.values()):
         raise ValueError(
@@ -65,7 +67,7 @@ def in_data_set(path: Path, split: str | None) -> Labeled:
         images=["/".join(image.parts[top:]) for image in in_order],
         is_listed=True,
         pictures=pictures,
-        names=names,
+        is_complete=only_lists or not lacking,
         notes=notes,
     )
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..class_names import LIST_FILES, Names
+from ..class_names import LIST_FILES
 from ..disk import files_under, image_name, read_text
 from ..image_sizes import images_beside
 from ..records import preview
@@ -15,7 +15,9 @@ from ..spelling import option
 from ..text_content import holds_labels
 
 _SPLIT = re.compile(
-    r"(?:.*[-_ ])?(?P<kind>trainval|train|val|test)(?:id|idation|ing)?(?:[-_]?(?:dev|challenge|set))?\d*", re.IGNORECASE
+    r"(?:.*[-_ ])?(?P<kind>trainval|train|val|test)(?:id|idation|ing)?"
+    r"(?:[-_ ]?(?:dev|challenge|set|split|data|labels?|images?))?[-_ ]?\d*",
+    re.IGNORECASE,
 )
 _NOTES = ("readme", "license", "licence", "notes.", "requirements.")
 
@@ -29,7 +31,7 @@ class Labeled:
         images: The name of the image of each of the ``files``, and then those of the images without a file.
         is_listed: Whether a list names each file, so that none may turn out to be a note.
         pictures: The folder of the images, or their files.
-        names: The classes that the data set declares.
+        is_complete: Whether ``images`` are all the images, background too.
     """
 
     path: Path
@@ -37,7 +39,7 @@ class Labeled:
     images: list[str]
     is_listed: bool = False
     pictures: Path | list[Path] | None = None
-    names: Names | None = None
+    is_complete: bool = False
     notes: list[str] = field(default_factory=list)
 
 

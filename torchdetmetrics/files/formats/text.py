@@ -31,9 +31,15 @@ def columns_option(side: Side, columns: str | None = None) -> str:
 
 @dataclass(eq=False, kw_only=True)
 class TextRecords(Records):
-    """Records that know the names of the columns that they were read from, if all rows are upright boxes."""
+    """Records of text files.
+
+    Attributes:
+        column_names: The columns that were read, if all rows are upright boxes.
+        lists_all_images: Whether a data set has said which images there are, so that no other may have predictions.
+    """
 
     column_names: tuple[str, ...] = ()
+    lists_all_images: bool = False
 
 
 class TextFormat(Format):
@@ -109,7 +115,7 @@ class TextFiles:
             place=self.lines.place,
             images=images[0],
             image=images[1],
-            categories=found.names.by_number if found.names else None,
+            lists_all_images=found.is_complete,
             pictures=found.pictures,
             notes=self.notes,
             **fields,

@@ -37,8 +37,7 @@ def _read(path: Path, options: ReadOptions, side: Side) -> Records:
     named = np.array([lines.words[start][0].isalpha() for start in first.tolist()], dtype=bool)
     lines.raise_for(named, "a class number first", other_layout)
     values = lines.numbers(fix=other_layout)
-    pose_width = options.pose_width or (files.found.names.pose_width if files.found.names else 0)
-    pose_width = pose_width or pose_width_of(lines, values, scored)
+    pose_width = options.pose_width or pose_width_of(lines, values, scored)
     if pose_width and kind in ("masks", "rotated boxes"):
         raise ValueError(f"{path}: of YOLO pose files only the boxes are read. Score keypoints from COCO JSON.")
     posed = (lines.widths >= 5 + pose_width) & bool(pose_width)
