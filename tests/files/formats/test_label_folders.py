@@ -13,7 +13,12 @@ def test_sub_folders_are_part_of_the_name(tmp_path, side, line):
 
 @pytest.mark.parametrize(
     ("train", "val"),
-    [("labels/train", "labels/val"), ("train/labels", "valid/labels"), ("set/train2017", "set/Val2017"), ("train_labels", "val_labels")],
+    [
+        ("labels/train", "labels/val"),
+        ("train/labels", "valid/labels"),
+        ("set/train2017", "set/Val2017"),
+        ("train_labels", "val_labels"),
+    ],
 )
 def test_splits_are_never_merged(tmp_path, train, val):
     plant(tmp_path, {f"{train}/a.txt": BOX, f"{val}/b.txt": BOX})

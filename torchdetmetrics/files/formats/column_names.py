@@ -58,14 +58,17 @@ class ColumnNames:
         else:
             line = _LOOSE_COMMA.sub("", line) if "," in line or ";" in line else line
             fields = _fields(line.replace("\t", " ").strip(), " ") if '"' in line else line.split()
-            if len(fields) > self.required:
-                self._join_names(fields)
+            if len(fields) > self.required and not self._join_names(fields):
+                return [line]
         if len(fields) == len(self.names) or len(fields) < self.required:
             return fields
         return (fields[: len(self.names)] if self._is_open else fields) + [""] * (len(self.names) - len(fields))
 
-    def _join_names(self, words: list[str]) -> None:
-        """Join the words of each name in place. A name never ends in a number, which could be a column too many."""
+    def _join_names(self, words: list[str]) -> bool:
+        """Join the words of each name in place, and return whether they have only that reading.
+
+        A name never ends in a number, which could be a column too many.
+        """
         for at in self._texts:
             following = self.names[at + 1] if at + 1 < len(self.names) else ""
             before_text = following in ("_", "class", "image")
@@ -76,8 +79,11 @@ class ColumnNames:
                     break
                 if not is_number(words[n]) and not (following in FLAGS and flag_of(words[n], following) is not None):
                     end = n
+            if end > at and self._is_open and (before_text or not following):
+                return False
             if following != "class" or words[end].lower().endswith(IMAGE_SUFFIXES):
                 words[at : end + 1] = [" ".join(words[at : end + 1])]
+        return True
 
 
 def flag_of(word: str, name: str) -> bool | None:

@@ -130,7 +130,8 @@ def _listed(file: Path, roots: Sequence[Path]) -> Images:
         folder, _, name = line.strip().strip('"').replace("\\", "/").rpartition("/")
         if name and not line.startswith("#"):
             by_folder.setdefault(folder, []).append(name)
-    here, images = file.absolute().parent, {}
+    here = file.absolute().parent
+    images: Images = {}
     for folder, names in by_folder.items():
         for place in filter(_is_there, _places(folder, [here, *roots, here.parent, Path.cwd()])):
             labels = _labels_for(place)

@@ -45,7 +45,7 @@ class TextRecords(Records):
 class TextFormat(Format):
     """A format of one text file, or of a folder of them. A data set's description may point to its ground truth."""
 
-    description = "a folder of .txt files, a data.yaml or a list of images"
+    description = ".txt files in one folder or its sub-folders, a data.yaml or a list of images"
 
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         return bool(label_files(path)) if path.is_dir() else path.suffix.lower() == ".txt" or is_data_set(path)

@@ -60,7 +60,7 @@ def _read(path: Path, options: ReadOptions, side: Side, given: str) -> Records:
     columns = ColumnNames(given, columns_option(side, given))
     names, files = columns.names, TextFiles(path, options, side, columns.split)
     lines = files.lines
-    fix = f"Name each column in {columns_option(side)}, and put a name that ends in a number in quotes."
+    fix = f"Name each column in {columns_option(side)}, and put names with spaces in quotes."
     lines.raise_for(lines.widths != len(names), f"{len(names)} values ({' '.join(names)})", fix)
     numeric = np.tile([name in (*columns.layout, "score") for name in names], len(lines))
     values = dict(zip(names, lines.numbers(numeric).reshape(len(lines), len(names)).T))
