@@ -56,6 +56,7 @@ def test_flags_may_be_absent(tmp_path, flag):
         (CORNERS, "boat;10,5;20;30;40", "decimal point"),
         (CORNERS, "boat 10,5 20,5 30,5 40,5", "decimal point"),
         ("class _ x1 y1 x2 y2 ...", "life raft 0 10 20 30 40", "in quotes"),
+        (f"{CORNERS} difficult", "10.5 20 30 40 0", "a class name or a whole number"),
         (CORNERS, ",10,20,30,40", "a value for 'class'"),
         (f"{CORNERS} difficult", "boat 0.9 10 20 30 40", "0, 1 or 'difficult'"),
         ("class cx cy w h angle", "boat 1 2 3 4 5", "truth_columns=.*'degrees' or 'radians'"),

@@ -11,6 +11,7 @@ import torch
 from ...geometry.units import OVERSHOOT
 from ...structures.box_formats import to_corners
 from ..records import Records, factorize, nfc
+from ..text_content import is_number
 from .base import ReadOptions
 from .column_names import ANGLES, FLAGS, UPRIGHT, ColumnNames, flag_of
 from .label_folders import label_files
@@ -83,6 +84,8 @@ def _read(path: Path, options: ReadOptions, side: Side, given: str) -> Records:
 
     if "class" in names:
         classes, number = words("class")
+        fractions = np.array([is_number(name) and float(name) % 1 != 0 for name in classes], dtype=bool)
+        lines.raise_for(fractions[number], "a class name or a whole number", f"Check {columns_option(side)}.")
     else:
         classes = [match["name"] if (match := _VOC_RESULT.fullmatch(file.stem)) else file.stem for file in lines.paths]
         with_lines, number = np.unique(lines.file, return_inverse=True)
