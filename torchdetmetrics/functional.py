@@ -70,7 +70,7 @@ def box_iou(boxes1: Any, boxes2: Any, box_format: str = "xyxy", iscrowd: Any = N
         step = max(budget(a.device).cells // (max(len(b), 1) * (2 if upright else 32)), 1)
         for part, rows in zip(detections.split(step, -1), result.split(step)):
             if upright:
-                rows.copy_(paired_box_iou(list(part.unsqueeze(2)), list(objects), regions))
+                rows.copy_(paired_box_iou(part.unsqueeze(2), objects.unsqueeze(1), regions))
             else:
                 shared = paired_intersection(part.repeat_interleave(len(b), 2), objects.repeat(1, 1, len(rows)))
                 own, other = signed_areas(part).abs_().unsqueeze(1), signed_areas(objects).abs_()

@@ -46,8 +46,7 @@ def confusion_matrix(results: Results, score: Score = None, iou: float | None = 
     edges = edges.where(take(outcomes == FALSE_POSITIVE, edges.detection) & take(missed, edges.object))
     predicted, true = take(index.detection_class, edges.detection).long(), take(index.object_class, edges.object)
     rows = nonzero_rows((predicted != true) & (edges.similarity >= index.plan.lanes.min_similarities[threshold_index]))
-    rank_in_image = ranks_in_runs(index.detection_image, index.matches.images.detections)
-    matcher = Matcher(torch.ones_like(index.object_class), torch.zeros_like(missed), rank_in_image)
+    matcher = Matcher(torch.ones_like(index.object_class), torch.zeros_like(missed), image=index.detection_image)
     matched_in = matcher.match(take(edges.detection, rows), take(edges.object, rows), torch.ones_like(rows))
     rows = take(rows, nonzero_rows(matched_in))
 

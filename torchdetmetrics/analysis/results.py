@@ -44,7 +44,7 @@ class Results:
     def score_threshold(self) -> float:
         """Return the metric's ``score_threshold``, or else the one with the best F1."""
         given = self.settings.score_threshold
-        return float(best_f1_threshold(self.index, self.plan.threshold_index(None))) if given is None else given
+        return best_f1_threshold(self.index, self.plan.threshold_index(None)) if given is None else given
 
     @cached_property
     def per_class_ap(self) -> PerClassAP:

@@ -17,7 +17,7 @@ from ..ops.arguments import as_number
 from ..ops.devices import upload
 from ..ops.indexing import descending_keys, nonzero_rows, positions, take
 from ..statistics.counts import Counts
-from ..statistics.match_index import FALSE_POSITIVE, MatchIndex
+from ..statistics.match_index import FALSE_POSITIVE, TRUE_POSITIVE, MatchIndex
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,16 +70,27 @@ def candidates(index: MatchIndex, threshold_index: int, per_class: bool, every_s
     return Candidates(curve=curve, score=take(scores, take(rows, places)).double(), counts=counts)
 
 
-def best_f1_threshold(index: MatchIndex, threshold_index: int) -> Tensor:
+def best_f1_threshold(index: MatchIndex, threshold_index: int) -> float:
     """Return the highest score threshold with the best F1.
 
-    Without a true positive it is the lowest score, so that all false positives show.
+    Without a true positive it is the lowest score, so that all false positives show. To save host syncs in every
+    ``compute()``, it tries all matched detections, whose number is known, and not only :func:`candidates`.
     """
-    choices = candidates(index, threshold_index, per_class=False)
-    if len(choices.score):
-        return take(choices.score, choices.counts.f1.argmax(0, keepdim=True)).squeeze(0)
-    scores = index.matches.detections.score.double().nan_to_num(neginf=math.inf, posinf=math.inf)
-    return pad(scores, (0, 1), value=math.inf).min().nan_to_num(posinf=0.0)
+    detections, matched = index.matches.detections, len(index.matches.matched_lanes)
+    if matched:
+        keys, rows = index.by_score
+        outcomes = take(torch.add(index.outcomes(threshold_index), detections.matched, alpha=4), rows)
+        places = nonzero_rows(outcomes >> 2, matched)
+        # Of equal scores the last has the whole count, and the others a lower F1 at the same threshold.
+        true_positives = (take(outcomes, places) == 4 + TRUE_POSITIVE).cumsum(0, dtype=torch.float64)
+        last = torch.searchsorted(keys, take(keys, places), right=True).sub_(1)
+        false_positives = take(outcomes.bitwise_and_(FALSE_POSITIVE).cumsum(0, dtype=torch.int32), last)
+        half_f1, best = (true_positives / (true_positives + false_positives + index.objects[0].sum())).max(0, True)
+        found, score = torch.cat([half_f1, take(detections.score, take(rows, take(places, best)))]).tolist()
+        if found > 0:
+            return score
+    scores = detections.score.double().nan_to_num(neginf=math.inf, posinf=math.inf)
+    return float(pad(scores, (0, 1), value=math.inf).min().nan_to_num(posinf=0.0))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +125,7 @@ def best_thresholds(index: MatchIndex, threshold_index: int, goal: Goal, per_cla
         ValueError: A minimum recall or precision cannot be reached. The message says what can.
     """
     if goal.beta == 1 and not goal.constraints() and not per_class:
-        return best_f1_threshold(index, threshold_index)
+        return upload(best_f1_threshold(index, threshold_index), index.device, np.float64)
     choices = candidates(index, threshold_index, per_class)
     counts, curves = choices.counts, index.class_count if per_class else 1
     # CUDA multiplies by the reciprocal of a Python number, which would lift 3 / 10 above a limit of 0.3.

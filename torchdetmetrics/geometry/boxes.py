@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..inputs.fields import BOXES, Field
-from ..ops.indexing import take
+from ..ops.indexing import take, take_columns
 from ..structures.box_formats import UPRIGHT_FORMATS, to_xywh
 from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
@@ -19,20 +19,17 @@ from .candidates import Pairing, Windows, candidate_pairs
 from .units import UnitStats, is_relative_side, scale_to_pixels
 
 
-def paired_box_iou(detections: list[Tensor], objects: list[Tensor], region: Tensor | None = None) -> Tensor:
-    """Return the IoU of x, y, width and height columns that broadcast together, rounded as in pycocotools."""
-    sides = [
-        torch.minimum(detections[axis] + detections[axis + 2], objects[axis] + objects[axis + 2])
-        .sub_(torch.maximum(detections[axis], objects[axis]))
-        .clamp_(min=0)
-        for axis in (0, 1)
-    ]
-    return overlap_ratio(sides[0].mul_(sides[1]), detections[2] * detections[3], objects[2] * objects[3], region)
+def paired_box_iou(detections: Tensor, objects: Tensor, region: Tensor | None = None) -> Tensor:
+    """Return the IoU of xywh boxes ``[4, ...]`` that broadcast together, rounded as in pycocotools."""
+    (corner, size), (object_corner, object_size) = detections.chunk(2), objects.chunk(2)
+    shared = torch.minimum(corner + size, object_corner + object_size).sub_(torch.maximum(corner, object_corner))
+    intersection, own, other = (torch.mul(*sides.unbind()) for sides in (shared.clamp_(min=0), size, object_size))
+    return overlap_ratio(intersection, own, other, region)
 
 
-def _single_precision_iou(detections: list[Tensor], objects: list[Tensor], region: Tensor, epsilon: float) -> Tensor:
+def _single_precision_iou(detections: Tensor, objects: Tensor, region: Tensor, epsilon: float) -> Tensor:
     """Return the IoU as computed from float32 corners, with ``epsilon`` added to the union."""
-    a, b = (torch.stack([x, y, x + w, y + h]).float() for x, y, w, h in (detections, objects))
+    a, b = (torch.cat([xywh[:2], xywh[:2] + xywh[2:]]).float() for xywh in (detections, objects))
     shared = (torch.minimum(a[2:], b[2:]) - torch.maximum(a[:2], b[:2])).clamp_(min=0)
     intersection, own, other = (width * height for width, height in (shared, a[2:] - a[:2], b[2:] - b[:2]))
     return (intersection / (torch.where(region, own, own + other - intersection) + epsilon)).nan_to_num_(0.0).double()
@@ -117,7 +114,7 @@ class Boxes(Geometry):
                 centers(detections), centers(objects), _max_center_offset(objects, regions, measurement.min_similarity)
             )
             for detection, object in candidate_pairs(pairing, windows):
-                sides = [take(column, detection) for column in detections], [take(column, object) for column in objects]
+                sides = take_columns(detections, detection), take_columns(objects, object)
                 if measurement.single_precision:
                     iou = _single_precision_iou(*sides, take(regions, object), epsilon)
                 else:

@@ -20,6 +20,7 @@ from ..ops.devices import budget, slices_within, upload
 from ..ops.indexing import lookup, nonzero_rows, spans, take, tally
 from ..structures.instances import Batch
 
+_TWO_ONES = int(np.ones(2, np.float32).view(np.int64)[0])
 _CROWDED = 8  # A grid pays from this many objects per detection, on average.
 _CELL = 3.0  # A cell's side, in half sizes of a typical window.
 _LEVELS, _LEVEL_RATIO = 4, 6.0  # Detections with a reach are sorted into classes of size, each with its own grid.
@@ -66,8 +67,8 @@ class Windows:
         offset = _take_points(self.anchors, detection).sub_(_take_points(self.center, object)).abs_()
         if self.reach is not None:
             offset -= _take_points(self.reach, detection)
-        within = offset <= _take_points(self.size, object)
-        return within[:, 0] & within[:, 1]
+        # On a CPU, comparisons are vectorized only in place.
+        return offset.le_(_take_points(self.size, object)).view(torch.int64).view(-1).eq_(_TWO_ONES).bool()
 
     def of_objects(self, rows: Tensor) -> Windows:
         """Return the windows of some objects."""
@@ -80,10 +81,7 @@ def _with_slack(size: Tensor, center: Tensor) -> Tensor:
 
 def _points(columns: Tensor) -> Tensor:
     """Return ``[2, N]`` columns as float32 ``[N, 2]``."""
-    points = columns.new_empty(columns.shape[::-1], dtype=torch.float32)
-    for coordinate, column in zip(points.unbind(1), columns):  # A transposing copy is not vectorized.
-        coordinate.copy_(column)
-    return points
+    return torch.view_as_real(torch.complex(*columns.float().unbind()))  # A transposing copy is not vectorized.
 
 
 def _take_points(points: Tensor, rows: Tensor) -> Tensor:

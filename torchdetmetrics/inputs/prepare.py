@@ -37,9 +37,12 @@ def prepare(batch: Batch) -> PreparedBatch:
         for side in (preds, targets)
         for end in (side.columns["labels"].aminmax() if side.row_count else (zero, zero))
     ]
-    facts.append(((scores[1:] > scores[:-1]) & (image[1:] == image[:-1])).count_nonzero())
+    rises = scores[1:].clone().gt_(scores[:-1])  # On a CPU, comparisons are vectorized only in place.
+    # A rise counts only within an image.
+    facts.append(rises.sub_(image.diff()).max().long() if len(rises) else zero)
     facts.append(scores.max().isnan().long() if preds.row_count else zero)
-    lowest, highest, lowest_object, highest_object, unsorted, has_nan = torch.stack(facts).tolist()
+    lowest, highest, lowest_object, highest_object, rise, has_nan = torch.stack(facts).tolist()
+    unsorted = rise > 0
     for name, side, low in (("preds", preds, lowest), ("targets", targets, lowest_object)):
         if low < -1:
             row = int(side.columns["labels"].argmin())

@@ -1,62 +1,59 @@
 """The one matcher: greedy assignment of detections to objects, in all lanes at once.
 
-Greedy matching looks sequential: each detection, best score first, takes its best free object. But a pick is final
-as soon as no earlier detection still has a live edge to that object, and all such picks can be made together. Real
-scenes need four or five of these *rounds*. Each lane is one bit of an int64, so a round serves all lanes.
+Greedy matching looks sequential: each detection, best score first, takes its best free object. But the same matches
+come out if all detections pick at once, each object refuses all but the earliest, and those that were refused pick
+again. Each lane is one bit of an int64, so such a *round* serves all lanes. Most detections have one edge and so no
+choice, and only the others go through rounds. Real scenes need about four.
 
 The exception is a *pile*, in which many detections overlap many objects and each round settles only one object.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from itertools import count
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..ops.devices import budget, slices_within
-from ..ops.indexing import nonzero_rows, positions, stable_order, stable_sort, take, tally
-from ..structures.rows import Rows
+from ..ops.indexing import (
+    continues_run, nonzero_rows, positions, run_heads, spans, stable_order, stable_sort, take, tally
+)
 
 _PILE_EDGES = 8  # Above this many edges per detection, on average, rounds over all edges do not pay.
-_STALL_SHARE = 0.7  # A round has stalled if it leaves more than this share of its edges open.
+_PILE_ROUNDS = 16  # Nor do they beyond this many rounds.
 
 
-class _RunScans:
-    """Scans bits within runs of equal neighboring keys, by pointer doubling. No run exceeds ``longest``."""
+class _Pile(Exception):
+    """The rounds have met a pile."""
 
-    def __init__(self, keys: Tensor, longest: int) -> None:
-        self._follows = torch.zeros_like(keys, dtype=torch.int64)  # all bits where an element continues a run
-        self._follows[1:].copy_(keys[1:]).eq_(keys[:-1]).neg_()
-        self._hops = [positions(len(keys), keys).add_(self._follows)]  # 1, 2, 4 ... back, but not past the run's head
-        while 1 << (len(self._hops) - 1) < min(longest, len(keys)) - 1:
+
+class _Chains:
+    """Links the elements that have equal ``keys`` below a ``bound``, of which there are at most ``longest``.
+
+    Only the bits of ``mask`` pass along a link.
+    """
+
+    def __init__(self, keys: Tensor, bound: int, longest: int, mask: Tensor | None = None) -> None:
+        keys, order = stable_sort(keys, bound)
+        rows = positions(order.shape[0], order)
+        previous = torch.empty_like(order).scatter_(0, order, take(order, rows - continues_run(keys)))
+        self._linked = (previous - rows).bitwise_right_shift_(63)  # all bits, or none at the head of a chain
+        if mask is not None:
+            self._linked.bitwise_and_(mask)
+        self._hops = [previous]  # 1, 2, 4 ... links back, but not past the head
+        while 1 << len(self._hops) < longest - 1:
             self._hops.append(take(self._hops[-1], self._hops[-1]))
 
-    def earlier(self, bits: Tensor) -> Tensor:
-        """Return for each element the OR of those before it in its run."""
-        result = take(bits, self._hops[0]).bitwise_and_(self._follows)
-        for hop in self._hops[:-1]:
-            result |= take(result, hop)
-        return result
-
-    def first(self, bits: Tensor) -> Tensor:
-        """Keep each bit only where it first occurs in its run."""
-        return self.earlier(bits).bitwise_not_().bitwise_and_(bits)
-
-    def union(self, disjoint: Tensor) -> Tensor:
-        """Return for each element the OR of its whole run, in which no bit may occur twice."""
-        head = self._hops[-1]
-        return take(torch.zeros_like(disjoint).scatter_add_(0, head, disjoint), head)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class _OpenEdges(Rows):
-    """Edges that may still become matches."""
-
-    edge: Tensor  # its row among the edges of the call
-    detection: Tensor
-    object: Tensor
-    live: Tensor  # the lanes in which it may
+    def not_earlier(self, bits: Tensor) -> Tensor:
+        """Return for each element the bits that none before it in its chain has, by pointer doubling."""
+        earlier = bits.index_select(0, self._hops[0]).bitwise_and_(self._linked)
+        for hop in self._hops:
+            earlier.bitwise_or_(earlier.index_select(0, hop))
+        return earlier.bitwise_not_()
 
 
 class Matcher:
@@ -65,14 +62,14 @@ class Matcher:
     Args:
         counted: ``[G]`` int64, the lanes in which each object counts. Elsewhere it is ignored, and only a last resort.
         reusable: ``[G]`` bool, the objects that are never used up, such as crowds.
-        rank_in_image: ``[D]`` each detection's place in its image, best score first.
+        image: ``[D]`` the ascending image of each detection.
     """
 
-    def __init__(self, counted: Tensor, reusable: Tensor, rank_in_image: Tensor) -> None:
-        self._counted, self._rank_in_image = counted, rank_in_image
+    def __init__(self, counted: Tensor, reusable: Tensor, *, image: Tensor) -> None:
+        self._counted, self._image = counted, image
         self._exclusive = reusable.long().sub_(1)  # all bits, or none if the object is reusable
-        self._used = torch.zeros_like(counted)
-        self._window = budget(counted.device).window
+        self._free = torch.full_like(counted, -1)
+        self._budget = budget(counted.device)
 
     def match(self, detection: Tensor, object: Tensor, live: Tensor) -> Tensor:
         """Return the ``[E]`` lanes in which each edge is a match.
@@ -84,67 +81,86 @@ class Matcher:
             object: ``[E]`` the row of its object.
             live: ``[E]`` int64, the lanes whose threshold it reaches.
         """
-        matched_in = torch.zeros_like(live)
-        edges = _OpenEdges(
-            edge=positions(len(live), live), detection=detection, object=object, live=live & ~take(self._used, object)
-        )
-        remaining = self._run_rounds(edges, matched_in, may_stall=True)
-        if len(remaining):
-            self._run_rounds_by_rank(remaining, matched_in)
-        return matched_in
+        if len(live) <= self._budget.window:
+            return self._match_at_once(detection, object, live)
+        heads = run_heads(detection)
+        if len(live) <= _PILE_EDGES * len(heads):
+            with suppress(_Pile):
+                return self._match_at_once(detection, object, live, _PILE_ROUNDS)
+        return self._match_by_rank(detection, object, live, heads)
 
-    def _run_rounds(self, edges: _OpenEdges, matched_in: Tensor, may_stall: bool) -> _OpenEdges:
-        """Run rounds until no edge is open or, with ``may_stall``, until they meet a pile. Return the open edges."""
-        if not len(edges):
-            return edges
-        edge_counts = edges.detection.unique_consecutive(return_counts=True)[1]
-        claims = tally(edges.object, len(self._used)).bitwise_and_(self._exclusive)
-        max_edges, max_claims = torch.stack([edge_counts.max(), claims.max()]).tolist()
-        stalled = len(edges) > _PILE_EDGES * len(edge_counts)
-        while len(edges) and not (may_stall and stalled and len(edges) > self._window):
-            before = len(edges)
-            edges = self._round(edges, matched_in, max_edges, max_claims)
-            stalled = len(edges) > _STALL_SHARE * before
-        return edges
+    def _match_at_once(self, detection: Tensor, object: Tensor, live: Tensor, max_rounds: int | None = None) -> Tensor:
+        """Do as :meth:`match` with all edges together. If that takes too many rounds, raise and use up nothing."""
+        if not len(live):
+            return live
+        repeated = continues_run(detection)
+        has_choice = repeated.roll(-1).bitwise_or_(repeated)  # The first edge is no repeat, so nothing wraps around.
+        facts = [_longest_run(repeated), tally(object, len(self._free)).bitwise_and_(self._exclusive).max()]
+        max_edges, max_claims, choices = torch.stack([*facts, has_choice.sum()]).tolist()
+        exclusive = take(self._exclusive, object)
+        rivals = _Chains(object, len(self._free), max_claims, exclusive)
+        picks = take(self._free, object).bitwise_and_(live)
+        if choices:
+            rows = nonzero_rows(has_choice, choices)
+            # What a detection without a choice picks is lost to all later ones, whatever happens.
+            picks &= rivals.not_earlier(has_choice.sub_(1).bitwise_and_(picks))
+            columns = [take(column, rows) for column in (detection, object, picks)]
+            picks.scatter_(0, rows, self._run_rounds(*columns, max_edges, max_claims, max_rounds))
+        picks &= rivals.not_earlier(picks)
+        self._free.scatter_add_(0, object, exclusive.bitwise_and_(picks).neg_())  # Taking off a set bit clears it.
+        return picks
 
-    def _run_rounds_by_rank(self, edges: _OpenEdges, matched_in: Tensor) -> None:
-        """Match piles a few ranks of every image at a time, the best ranks first.
-
-        A pile needs one round per object, so rounds over all of its edges would take quadratic time.
-        """
-        rank_in_image = take(self._rank_in_image, edges.detection)
-        sizes = torch.bincount(rank_in_image).cpu().numpy()
-        order = stable_order(rank_in_image, len(sizes))
-        for rows in order.split([int(sizes[ranks].sum()) for ranks in slices_within(sizes, self._window)]):
-            live = take(edges.live, rows) & ~take(self._used, take(edges.object, rows))
-            alive = nonzero_rows(live)
-            rows = take(rows, alive)
-            window = _OpenEdges(
-                edge=take(edges.edge, rows),
-                detection=take(edges.detection, rows),
-                object=take(edges.object, rows),
-                live=take(live, alive),
-            )
-            self._run_rounds(window, matched_in, may_stall=False)
-
-    def _round(self, edges: _OpenEdges, matched_in: Tensor, max_edges: int, max_claims: int) -> _OpenEdges:
-        """Add every final pick to ``matched_in``, and return the edges that stay open.
+    def _run_rounds(
+        self, detection: Tensor, object: Tensor, live: Tensor, max_edges: int, max_claims: int, max_rounds: int | None
+    ) -> Tensor:
+        """Return the lanes in which each edge is picked, once no object refuses a pick.
 
         No detection has more than ``max_edges`` edges, and no exclusive object more than ``max_claims``.
         """
-        live, object = edges.live, edges.object
-        of_detection = _RunScans(edges.detection, max_edges)
-        # Each detection picks its first live object that counts and, in the lanes without one, its first ignored one.
-        picks = of_detection.first(live & take(self._counted, object))
-        picks |= of_detection.first(live & ~of_detection.union(picks))
+        # Each edge is listed twice, so that a detection's counted objects come before all of its ignored ones.
+        counted = take(self._counted, object).bitwise_and_(live)
+        options = torch.cat([counted, live ^ counted])
+        preferred = _Chains(torch.cat([detection, detection]), len(self._image), 2 * max_edges)
+        rivals = _Chains(object, len(self._free), max_claims, take(self._exclusive, object))
+        by_edge = options.view(2, -1)
+        for rounds in count(1):
+            picks = torch.bitwise_or(*preferred.not_earlier(options).bitwise_and_(options).view(2, -1).unbind())
+            available = rivals.not_earlier(picks)
+            if rounds >= self._budget.rounds and torch.equal(picks, picks & available):
+                break
+            if rounds == max_rounds:
+                raise _Pile
+            by_edge.bitwise_and_(available)
+        return picks
 
-        exclusive = take(self._exclusive, object)
-        if max_claims > 1:  # A pick is not final while an earlier detection has a live edge to its object.
-            objects, by_object = stable_sort(object, len(self._used))
-            claimed = _RunScans(objects, max_claims).earlier(take(live & exclusive, by_object))
-            picks &= torch.empty_like(live).scatter_(0, by_object, claimed.bitwise_not_())
+    def _match_by_rank(self, detection: Tensor, object: Tensor, live: Tensor, heads: Tensor) -> Tensor:
+        """Match a few ranks of every image at a time, the best first. Each detection's edges begin at its ``heads``.
 
-        matched_in.scatter_add_(0, edges.edge, picks)  # The bits are disjoint, so adding is OR.
-        self._used.scatter_add_(0, object, picks & exclusive)
-        live = live & of_detection.union(picks).bitwise_or_(take(self._used, object)).bitwise_not_()
-        return replace(edges, live=live).select(nonzero_rows(live))
+        A pile needs one round per object, so rounds over all of its edges would take quadratic time.
+        """
+        image = take(self._image, take(detection, heads))
+        rank = positions(len(heads), heads).sub_(torch.searchsorted(image, image))
+        edge_counts, order = heads.diff(append=heads.new_full((1,), len(live))), stable_order(rank, len(heads))
+        by_rank = spans(take(heads, order), take(edge_counts, order), len(live))[1]
+        sizes = np.trim_zeros(tally(rank, len(heads), edge_counts).cpu().numpy())
+        windows = list(slices_within(sizes, self._budget.window))
+        matched_in = torch.zeros_like(live)
+        for ranks, rows in zip(windows, by_rank.split([int(sizes[ranks].sum()) for ranks in windows])):
+            free = take(self._free, take(object, rows)).bitwise_and_(take(live, rows))
+            if len(alive := nonzero_rows(free)):
+                rows, free = take(rows, alive), take(free, alive)
+                needed = self._within_reach(take(detection, rows), take(object, rows), free, ranks.stop - ranks.start)
+                rows, free = take(rows, needed), take(free, needed)
+                matched_in.scatter_(0, rows, self._match_at_once(take(detection, rows), take(object, rows), free))
+        return matched_in
+
+    def _within_reach(self, detection: Tensor, object: Tensor, live: Tensor, rivals: int) -> Tensor:
+        """Return the rows that may match among so many ``rivals``: of a detection's run of like edges, as many."""
+        alike = continues_run(detection) & continues_run(live) & continues_run(take(self._counted, object))
+        run = alike.bitwise_xor_(1).cumsum_(0)
+        return nonzero_rows(run - pad(run, (rivals, 0))[: len(run)])
+
+
+def _longest_run(repeated: Tensor) -> Tensor:
+    """Return the length of the longest run, given the ones with which :func:`continues_run` flags its repeats."""
+    return tally((1 - repeated).cumsum_(0), len(repeated) + 1).max()

@@ -21,6 +21,7 @@ from ..ops.indexing import narrowest, take
 
 FIELD_BITS = 15
 IGNORED_BIN = 0
+_FEW_BOUNDS = 16
 
 
 class Lanes:
@@ -41,6 +42,8 @@ class Lanes:
         self._cuts = sorted(cut for cut in cuts if 0 < cut < math.inf)
         inside = [[low <= start <= high for low, high in ranges] for start in (-1, 0, *self._cuts)]
         self.inside = np.array(inside)  # [area bins, A]
+        # A range's bins are always consecutive.
+        self._first_and_last_bin = [np.flatnonzero(column)[[0, -1]].tolist() for column in self.inside.T]
 
         # Two tables of fields: by the number of thresholds that are reached, and by area bin.
         reached = np.arange(len(min_similarities) + 1)[:, None] - FIELD_BITS * np.arange(len(self.widths))
@@ -50,26 +53,29 @@ class Lanes:
         self._counted[:, :used] = np.tile(self.inside, len(self.widths)) * self._lanes_reached[-1, :used]
 
     def area_bins(self, areas: Tensor) -> Tensor:
-        """Return the bin of each area. There are so few bins that comparisons are faster than ``bucketize``."""
-        area_bin = torch.ones_like(areas, dtype=narrowest(len(self.inside)))
-        for cut in self._cuts:
-            area_bin += (areas >= cut).view(torch.uint8)
-        return area_bin
+        """Return the bin of each area."""
+        return _count_reached(areas, self._cuts, narrowest(len(self.inside))).add_(1)
 
     def reached_by(self, similarity: Tensor) -> Tensor:
         """Return words ``[N, W]`` with the lanes set whose threshold each similarity reaches."""
-        thresholds_reached = torch.bucketize(similarity, upload(self.min_similarities, similarity.device), right=True)
-        return take(upload(self._lanes_reached.view(np.int64), similarity.device), thresholds_reached)
+        reached = _count_reached(similarity, self.min_similarities, narrowest(len(self._lanes_reached)))
+        return take(upload(self._lanes_reached.view(np.int64), similarity.device), reached.int())
 
     def counted(self, area_bins: Tensor) -> Tensor:
         """Return words ``[N, W]`` with the lanes set whose area range holds each bin."""
         return take(upload(self._counted.view(np.int64), area_bins.device), area_bins.int())
 
     def within(self, area_bins: Tensor, area: int) -> Tensor:
-        """Return uint8 flags: whether each bin lies in one area range. A range's bins are always consecutive."""
-        members = np.flatnonzero(self.inside[:, area]).tolist()
+        """Return uint8 flags: whether each bin lies in one area range."""
         # On a CPU, eq is vectorized only in place.
-        return area_bins.clamp(members[0], members[-1]).eq_(area_bins).to(torch.uint8)
+        return area_bins.clamp(*self._first_and_last_bin[area]).eq_(area_bins).to(torch.uint8)
+
+    def within_each(self, area_bins: Tensor, areas: slice) -> Tensor:
+        """Return :meth:`within` for several area ranges, as ``[areas, N]``."""
+        bounds = np.array(self._first_and_last_bin[areas], np.uint8 if area_bins.dtype == torch.uint8 else np.int32)
+        first, last = upload(bounds.T[:, :, None], area_bins.device).unbind()
+        nearest = torch.maximum(area_bins, first)
+        return torch.minimum(nearest, last, out=nearest).eq_(area_bins).to(torch.uint8)
 
     def field(self, fields: Tensor, group: int, area: int) -> Tensor:
         """Return the column of ``fields [N, F]`` for one group of thresholds in one area range."""
@@ -78,12 +84,20 @@ class Lanes:
     def count(self, fields: Tensor) -> Tensor:
         """Return ``[N]`` int16: how many thresholds of ``fields [N, F]`` are set in area range 0 (everything)."""
         bits = [unpack(self.field(fields, group, 0).contiguous(), 0, width) for group, width in enumerate(self.widths)]
-        return torch.cat(bits).sum(0, dtype=torch.int16)
+        return (bits[0] if len(bits) == 1 else torch.cat(bits)).sum(0, dtype=torch.int16)
 
     def is_set(self, fields: Tensor, threshold_index: int, area: int = 0) -> Tensor:
         """Return one lane of ``fields [N, F]`` as ``[N]`` bool."""
         group, bit = divmod(threshold_index, FIELD_BITS)
         return (self.field(fields, group, area) & (1 << bit)).bool()
+
+
+def _count_reached(values: Tensor, bounds: Sequence[float] | np.ndarray, dtype: torch.dtype) -> Tensor:
+    """Return how many of the ascending ``bounds`` each value reaches. For a few, comparing beats searching."""
+    limits = upload(bounds, values.device, np.float64)
+    if len(bounds) > _FEW_BOUNDS:
+        return torch.bucketize(values, limits, right=True).to(dtype)
+    return (values >= limits.unsqueeze(1)).view(torch.uint8).sum(0, dtype=dtype)
 
 
 def unpack(field: Tensor, first: int, stop: int) -> Tensor:

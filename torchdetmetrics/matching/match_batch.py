@@ -55,8 +55,8 @@ def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool) -> Matc
     object_area_bin = _area_bins(plan, object_areas, either(objects.ignored, objects.excluded))
 
     counts = upload(np.array([preds.counts, targets.counts], dtype=np.int32).reshape(2, len(batch)), batch.device)
-    rank_in_image, most_detections = ranks_in_runs(image, counts[0]), max(preds.counts, default=0)
-    matched_lanes, edges = _assign(overlaps.edges, prepared, plan, detections, objects, object_area_bin, rank_in_image)
+    most_detections = max(preds.counts, default=0)
+    matched_lanes, edges = _assign(overlaps.edges, prepared, plan, detections, objects, object_area_bin)
     matched = (
         matched_lanes.matched.bool().any(1)
         if matched_lanes.matched.shape[1] > 1
@@ -73,12 +73,13 @@ def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool) -> Matc
             score=preds.columns["scores"],
             label=labels.to(label_dtype),
             area_bin=area_bin,
-            caps_exceeded=plan.caps.count_exceeded(rank_in_image, class_index, classes, group, most_detections),
+            caps_exceeded=plan.caps.count_exceeded(image, class_index, classes, group, most_detections),
             matched=matched,
             precision=preds.columns.get("score_precision"),
         ),
         matched_lanes=matched_lanes.select(nonzero_rows(matched)).map(lambda words: words.view(torch.int16)),
         edges=edges,
+        label_bound=prepared.label_bound,
         findings=Findings(
             units=overlaps.units if sized and objects_sized else overlaps.units + UnitStats(chunks_without_sizes=1),
             may_have_broken=int(broken is not None),
@@ -132,14 +133,13 @@ def _assign(
     detections: Status,
     objects: Status,
     object_area_bin: Tensor,
-    rank_in_image: Tensor,
 ) -> tuple[MatchedLanes, Edges | None]:
     """Return every detection's lanes as int64 words ``[D, W]``, and the edges that the plan keeps."""
-    device, lanes = rank_in_image.device, plan.lanes
+    image, device, lanes = prepared.detection_image, object_area_bin.device, plan.lanes
     counted = lanes.counted(object_area_bin).T.contiguous()
     reusable = torch.zeros_like(object_area_bin, dtype=torch.bool) if objects.reusable is None else objects.reusable
-    matchers = [Matcher(word, reusable, rank_in_image) for word in counted]
-    matched, true_positive = rank_in_image.new_zeros(2, len(matchers), len(rank_in_image))
+    matchers = [Matcher(word, reusable, image=image) for word in counted]
+    matched, true_positive = image.new_zeros(2, len(matchers), len(image))
     kept = []
     for edges in _joined(blocks, budget(device).edges):
         excluded = either(
@@ -149,7 +149,7 @@ def _assign(
         edges = edges if excluded is None else edges.where(~excluded)
         if not len(edges):
             continue
-        edges = plan.assignment.by_preference(edges, len(rank_in_image))
+        edges = plan.assignment.by_preference(edges, len(image))
         rows = plan.assignment.allowed(edges, _within_classes(edges, prepared, plan))
         allowed = edges if rows is None else edges.select(rows)
         live = lanes.reached_by(allowed.similarity)

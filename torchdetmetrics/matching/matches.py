@@ -86,6 +86,7 @@ class Matches:
     Attributes:
         edges: Those that the plan keeps, by detection and then by preference.
         ids: The images' ids as int64 or strings, if each has one.
+        label_bound: All labels are below it. Where it is known, it saves a host sync.
     """
 
     images: Images
@@ -94,6 +95,7 @@ class Matches:
     matched_lanes: MatchedLanes
     edges: Edges | None = None
     ids: np.ndarray | None = None
+    label_bound: int | None = None
     findings: Findings
 
     @property
@@ -109,6 +111,7 @@ class Matches:
         edges = [part.edges for part in parts if part.edges is not None]
         rows = [(len(part.detections), len(part.objects)) for part in parts]
         ids = [part.ids for part in parts if part.ids is not None]
+        bounds = [part.label_bound for part in parts if part.label_bound is not None]
         return Matches(
             images=Images.concat([part.images for part in parts]),
             objects=Objects.concat([part.objects for part in parts]),
@@ -116,6 +119,7 @@ class Matches:
             matched_lanes=MatchedLanes.concat([part.matched_lanes for part in parts]),
             edges=Edges.chained(edges, rows) if edges else None,
             ids=np.concatenate(ids) if len(ids) == len(parts) else None,
+            label_bound=max(bounds) if len(bounds) == len(parts) else None,
             findings=sum((part.findings for part in parts), Findings()),
         )
 

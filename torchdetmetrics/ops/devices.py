@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -29,13 +29,14 @@ class Budget:
     window: int  # edges in one step through a pile of contested objects
     cells: int  # elements of a temporary array while averaging precision
     pixels: int  # mask pixels that are converted or intersected together
+    rounds: int = 1  # rounds of the matcher before it first asks whether it is done
 
 
 # A CPU is fastest on chunks that stay in the cache and whose memory the allocator hands out again without page
 # faults. An accelerator pays for each launch and host sync instead, so it gets as much as fits comfortably.
 BUDGETS = {
     "cpu": Budget(rows=3 << 16, pairs=1 << 19, edges=1 << 20, window=1 << 13, cells=1 << 18, pixels=1 << 22),
-    "accelerator": Budget(rows=1 << 21, pairs=1 << 22, edges=1 << 22, window=1 << 18, cells=1 << 23, pixels=1 << 27),
+    "accelerator": Budget(rows=1 << 21, pairs=1 << 22, edges=1 << 22, window=1 << 18, cells=1 << 23, pixels=1 << 27, rounds=3),
 }
 
 
@@ -99,15 +100,20 @@ def keep_heap() -> None:
         torch.empty(31 << 20, dtype=torch.uint8, device=CPU)
 
 
-@contextmanager
-def no_grad_no_autocast(inference: bool = False) -> Iterator[None]:
-    """Switch off autograd and autocast, whatever the training loop has switched on.
+def no_grad_no_autocast(inference: bool = False) -> AbstractContextManager[Any]:
+    """Return a context without autograd and autocast, whatever the training loop has switched on.
 
     With ``inference``, each op is a little cheaper, but the tensors made cannot be changed in place afterwards and so
     must not be handed to users.
     """
     keep_heap()
-    with torch.inference_mode() if inference else torch.no_grad(), ExitStack() as stack:
+    mode = torch.inference_mode() if inference else torch.no_grad()
+    return _without_autocast(mode) if any(map(torch.is_autocast_enabled, _AUTOCAST)) else mode
+
+
+@contextmanager
+def _without_autocast(mode: AbstractContextManager[Any]) -> Iterator[None]:
+    with mode, ExitStack() as stack:
         for kind in filter(torch.is_autocast_enabled, _AUTOCAST):
             stack.enter_context(torch.autocast(kind, enabled=False))
         yield

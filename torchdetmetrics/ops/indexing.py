@@ -11,6 +11,7 @@ from torch import Tensor
 
 _RADIX_FROM = 1 << 15  # On a CPU, torch sorts integers by radix from this length on.
 _SMALL_ENOUGH = 2048  # Labels below this need no renumbering to index a table.
+_LONG_RUN = 2  # From this mean length on, runs are written faster one by one than by a running sum.
 _TABLE = 32  # A table of all keys beats a binary search up to this many entries per query.
 
 
@@ -21,9 +22,14 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     return values.index_select(0, index)
 
 
-def nonzero_rows(flags: Tensor) -> Tensor:
-    """Return the positions of the non-zero elements of a 1-D tensor. This is a host sync."""
-    return flags.nonzero().squeeze(1)
+def take_columns(values: Tensor, index: Tensor) -> Tensor:
+    """Return ``values[:, index]`` through ``gather``, which on a CPU is faster than ``index_select`` on that axis."""
+    return values.gather(1, index.expand(values.shape[0], -1))
+
+
+def nonzero_rows(flags: Tensor, count: int | None = None) -> Tensor:
+    """Return the positions of the non-zero elements of a 1-D tensor. This is a host sync, unless ``count`` is known."""
+    return (flags.nonzero() if count is None or flags.is_cpu else flags.nonzero_static(size=count)).squeeze(1)
 
 
 def positions(size: int, like: Tensor) -> Tensor:
@@ -41,6 +47,13 @@ def run_heads(keys: Tensor) -> Tensor:
     return nonzero_rows(keys.diff(prepend=keys.new_full((1,), -1)))
 
 
+def continues_run(keys: Tensor) -> Tensor:
+    """Return int64 ones where a key equals the one before it, and zeros elsewhere."""
+    flags = torch.zeros_like(keys, dtype=torch.int64)
+    torch.eq(keys[1:], keys[:-1], out=flags[1:])
+    return flags
+
+
 def ranks_in_runs(owner: Tensor, counts: Tensor) -> Tensor:
     """Return each element's place in its run, given its ``owner`` among consecutive runs with these lengths."""
     return positions(len(owner), owner).sub_(take(starts(counts.long()), owner))
@@ -53,12 +66,17 @@ def starts(counts: Tensor) -> Tensor:
 
 def tally(index: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
     """Return the integer sum of ``weights`` (default 1) per index value: ``bincount`` without its host syncs."""
+    if weights is None and index.is_cpu:
+        return torch.bincount(index, minlength=size)
+    index = index.long()
     weights = index.new_ones(1).expand(len(index)) if weights is None else weights.long()
     return index.new_zeros(size).scatter_add_(0, index, weights)
 
 
 def owners(counts: Tensor, total: int) -> Tensor:
     """Return for each of ``total`` elements in consecutive runs with these lengths the number of its run."""
+    if total >= _LONG_RUN * len(counts):
+        return torch.repeat_interleave(counts.long(), output_size=total)
     return tally(counts.cumsum(0), total + 1)[:total].cumsum_(0)
 
 
@@ -124,9 +142,7 @@ def compact(columns: Sequence[Tensor], bound: int) -> tuple[Tensor, list[Tensor]
     if bound > max(1 << 16, 16 * sum(sizes)):
         values, dense = torch.cat([column.long() for column in columns]).unique(return_inverse=True)
         return values, list(dense.to(narrowest(len(values))).split(sizes))
-    present = sum(torch.bincount(column, minlength=bound) for column in columns)
-    assert isinstance(present, Tensor)
-    values = nonzero_rows(present)
+    values = nonzero_rows(tally(torch.cat([column.to(narrowest(bound)) for column in columns]), bound))
     if len(values) == bound:
         return values, [column.to(narrowest(bound)) for column in columns]
     table = renumbering(values, bound).to(narrowest(len(values)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..ops.indexing import descending_keys, nonzero_rows, positions, run_heads, stable_order, take
+from ..ops.indexing import continues_run, descending_keys, nonzero_rows, positions, run_heads, stable_order, take
 from ..structures.edges import Edges
 
 
@@ -25,8 +25,10 @@ class Assignment:
 
     def by_preference(self, edges: Edges, detections: int) -> Edges:
         """Order each detection's edges, which come by ascending object, from the most to the least preferred."""
-        shared = edges.detection[1:] == edges.detection[:-1]
-        several = nonzero_rows(torch.nn.functional.pad(shared, (1, 0)) | torch.nn.functional.pad(shared, (0, 1)))
+        repeated = continues_run(edges.detection)
+        several = nonzero_rows(repeated.roll(-1).bitwise_or_(repeated))
+        if not len(several):
+            return edges
         rows = several.flip(0) if self.last_of_equals else several
         rows = take(rows, stable_order(descending_keys(take(edges.similarity, rows))))
         rows = take(rows, stable_order(take(edges.detection, rows), detections))

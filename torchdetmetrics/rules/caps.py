@@ -20,9 +20,7 @@ class Caps:
     limits: tuple[int, ...]
     per_class: bool
 
-    def count_exceeded(
-        self, rank_in_image: Tensor, class_number: Tensor, classes: int, group: Tensor, most: int
-    ) -> Tensor:
+    def count_exceeded(self, image: Tensor, class_number: Tensor, classes: int, group: Tensor, most: int) -> Tensor:
         """Return ``[D]`` uint8: how many of the caps leave each detection out.
 
         Args:
@@ -30,16 +28,13 @@ class Caps:
             most: The largest number of detections in an image.
         """
         limits = [limit for limit in self.limits if limit < most]
-        exceeded = torch.zeros_like(rank_in_image, dtype=torch.uint8)
-        if not limits or not self.per_class or classes == 1:
-            for limit in limits:
-                exceeded += (rank_in_image >= limit).view(torch.uint8)
-            return exceeded
-        order = stable_order(class_number, classes)  # by class, image and score
-        ranked = take(group, order)
-        for limit in limits:
-            exceeded[limit:].add_((ranked[limit:] == ranked[:-limit]).view(torch.uint8))
-        return torch.empty_like(exceeded).scatter_(0, order, exceeded)
+        exceeded = torch.zeros_like(image, dtype=torch.uint8)
+        order = stable_order(class_number, classes) if limits and self.per_class and classes > 1 else None
+        ranked = image if order is None else take(group, order)  # Those that compete are neighbors, the best first.
+        same = torch.empty_like(ranked)
+        for limit in limits:  # On a CPU, eq is vectorized only if it keeps the dtype.
+            exceeded[limit:].add_(torch.eq(ranked[limit:], ranked[:-limit], out=same[limit:]).byte())
+        return exceeded if order is None else torch.empty_like(exceeded).scatter_(0, order, exceeded)
 
     def within(self, caps_exceeded: Tensor, limit: int | None = None) -> Tensor:
         """Return ``[D]`` bool: which detections one of the limits, by default the largest, lets in."""

@@ -16,9 +16,11 @@ from torch.nn.functional import pad
 
 from ..matching.lanes import unpack
 from ..ops.devices import budget
-from ..ops.indexing import nonzero_rows, owners, positions, starts, take
+from ..ops.indexing import nonzero_rows, owners, positions, take, take_columns, tally
 from ..rules.interpolation import Interpolation
-from ..structures.rows import Rows
+from ..structures.rows import Rows, join
+
+_LOW_HALF = (1 << 32) - 1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,19 +48,21 @@ class RecallCells:
 
     def __init__(self, objects: Tensor, interpolation: Interpolation) -> None:
         self._objects, self._segments = objects, len(objects)
-        self._first_slot = starts(objects + 1)
-        segment = owners(objects + 1, int(objects.sum()) + len(objects))
+        slots = objects + 1
+        ends = slots.cumsum(0)
+        self._first_slot = ends - slots
+        segment = owners(slots, int(ends[-1]) if len(ends) else 0)
         true_positives = positions(len(segment), segment).sub_(take(self._first_slot, segment))
         reached = interpolation.weight_reached(true_positives, take(objects, segment))
         self._total_weight = interpolation.total_weight(objects)
-        weight = (reached - pad(reached[:-1], (1, 0))).clamp_(min=0)
-        begins_cell = (weight > 0) | (true_positives == 0)
+        weight = (reached - reached.roll(1)).clamp_(min=0)  # No weight is reached at slot 0.
+        begins_cell = (true_positives == 0).logical_or_(weight)
         cell_slots = nonzero_rows(begins_cell).flip(0)
         self._cell_count = len(cell_slots)
-        self._cell_of_slot = begins_cell.cumsum(0).neg_().add_(self._cell_count)
+        self._cell_of_slot = self._cell_count - begins_cell.cumsum(0)
         self._weight = take(weight, cell_slots)
         reversed_segment = self._segments - 1 - take(segment, cell_slots)
-        self._cells_per_segment = torch.searchsorted(reversed_segment, positions(self._segments + 1, cell_slots)).diff()
+        self._cells_per_segment = tally(reversed_segment, self._segments)
         self._precision_bits = 61 - self._segments.bit_length()
         self._offset = reversed_segment << (self._precision_bits + 1)
 
@@ -69,20 +73,25 @@ class RecallCells:
         positives are the totals ``[thresholds, segments]``.
         """
         bounds = torch.searchsorted(points.segment, positions(self._segments + 1, points.segment))
-        first_slot = take(self._first_slot, points.segment).int()
+        first_slot = take(self._first_slot, points.segment)
+        # One int64 counts both the true positives, in its low half, and the matched in range. Column 0 stays empty.
+        bits = pad(torch.add(points.true_positive, points.matched_in_range.long(), alpha=1 << 32), (1, 0))
+        so_far = points.in_range_so_far.long()
         per_pass = max(budget(bounds.device).cells // max(len(points), self._cell_count, 1), 1)
         for first in range(0, thresholds, per_pass):
-            true_positive, matched_in_range = (
-                unpack(bits, first, min(first + per_pass, thresholds))
-                for bits in (points.true_positive, points.matched_in_range)
-            )
-            true_positives, totals = _running_sums(true_positive, points, bounds)
+            shifts = torch.arange(first, min(first + per_pass, thresholds), device=bits.device)
+            sums = (bits >> shifts.unsqueeze(1)).bitwise_and_(1 << 32 | 1)
+            if points.weight is not None:
+                sums[:, 1:].mul_(points.weight)
+            sums.view(-1).cumsum_(0)  # One flat sum serves all thresholds and segments, as earlier ones cancel.
+            at_bounds = take_columns(sums, bounds)
+            sums = sums[:, 1:] - take_columns(at_bounds, points.segment)
+            true_positives, totals = sums & _LOW_HALF, at_bounds.diff().bitwise_and_(_LOW_HALF)
             # The denominator is the true positives plus the false ones, which are those in range less the matched.
-            detections = _running_sums(true_positive.sub_(matched_in_range), points, bounds)[0]
-            detections.add_(points.in_range_so_far).clamp_(min=1)
-            precision = true_positives.double().div_(detections.double())
+            detections = torch.sub(so_far, sums.bitwise_right_shift_(32), out=sums).add_(true_positives).clamp_(min=1)
+            precision = true_positives.double().div_(detections)
             cell = take(self._cell_of_slot, true_positives.add_(first_slot).view(-1)).view_as(precision)
-            best = precision.new_zeros(len(true_positive), self._cell_count).scatter_reduce_(1, cell, precision, "amax")
+            best = precision.new_zeros(len(sums), self._cell_count).scatter_reduce_(1, cell, precision, "amax")
             # Fixed point with the segment in the top bits keeps the running maximum within each segment.
             source = (best * 2.0**self._precision_bits).long().add_(self._offset).cummax(1).indices
             yield best.gather(1, source), totals
@@ -95,25 +104,7 @@ class RecallCells:
         return (sums.view(len(envelope), -1).flip(1) / self._total_weight).masked_fill_(self._objects == 0, torch.nan)
 
 
-def _running_sums(values: Tensor, points: CurvePoints, bounds: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the weighted running sums of ``values [thresholds, points]`` within each segment, and their totals."""
-    thresholds, size = values.shape
-    work = values.new_empty(thresholds * size + 1, dtype=torch.int32)
-    work[:1].zero_()
-    body = work[1:].view(thresholds, size).copy_(values)
-    if points.weight is not None:
-        body *= points.weight
-    # One flat sum serves all thresholds. Taking a segment's total off the next one's first element restarts it there.
-    flat_bounds = bounds + positions(thresholds, bounds).mul_(size).unsqueeze(1)
-    totals = take(work.cumsum(0, dtype=torch.int32), flat_bounds.view(-1)).view_as(flat_bounds).diff()
-    restart = (flat_bounds[:, 1:] + 1).view(-1)
-    last = thresholds * size
-    work.scatter_add_(0, restart.clamp(max=last), (totals.view(-1) * (restart <= last)).neg_())
-    work.cumsum_(0)
-    return body, totals
-
-
 def average_precision(points: CurvePoints, thresholds: int, cells: RecallCells) -> tuple[Tensor, Tensor]:
     """Return AP and the number of true positives, each ``[thresholds, segments]``. Bit 0 is the first threshold."""
     aps, totals = zip(*((cells.average(envelope), total) for envelope, total in cells.envelopes(points, thresholds)))
-    return torch.cat(aps), torch.cat(totals)
+    return join(aps), join(totals)

@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..ops.indexing import nonzero_rows, take
+from ..ops.indexing import narrowest, nonzero_rows, take, tally
 from .match_index import FALSE_POSITIVE, TRUE_POSITIVE, MatchIndex
 
 
@@ -75,32 +75,40 @@ class ThresholdedDetections:
 
     def __init__(self, index: MatchIndex, threshold_index: int, score: float | Tensor) -> None:
         self._index = index
-        outcomes = index.outcomes(threshold_index)
-        self.rows = nonzero_rows(outcomes * index.above_threshold(score))
-        self.outcomes = take(outcomes, self.rows)
+        self._outcomes = index.outcomes(threshold_index) * index.above_threshold(score)  # IGNORED below it
+
+    @cached_property
+    def rows(self) -> Tensor:
+        return nonzero_rows(self._outcomes)
+
+    @cached_property
+    def outcomes(self) -> Tensor:
+        return take(self._outcomes, self.rows)
 
     def by_class(self, weights: Tensor | None = None) -> Counts:
         """Return ``[V, K]`` counts for ``weights [I, V]``. By default V is 1 and each image counts once."""
         index = self._index
-        classes = take(index.detection_class, self.rows)
         if weights is None:
-            return self._tally(classes, index.objects[:1], self.rows.new_ones(1, 1).expand(1, len(self.rows)))
+            return self._tally(index.detection_class, index.objects[0])
         copies = take(weights, take(index.detection_image, self.rows)).T.long()
-        return self._tally(classes, index.weighted_objects(0, weights), copies)
+        cell = torch.add(take(index.detection_class, self.rows).long(), self.outcomes, alpha=index.class_count)
+        totals = copies.new_zeros(len(copies), 3 * index.class_count).scatter_add_(1, cell.expand_as(copies), copies)
+        return _counts(totals, index.weighted_objects(0, weights))
 
     def by_image(self) -> Counts:
         """Return ``[1, I]`` counts."""
         index = self._index
-        objects = self.rows.new_zeros(len(index.matches.images))
-        objects.scatter_add_(0, index.object_image, index.counted[:, 0])
-        ones = self.rows.new_ones(1, 1).expand(1, len(self.rows))
-        return self._tally(take(index.detection_image, self.rows), objects.unsqueeze(0), ones)
+        objects = tally(index.object_image, len(index.matches.images), index.counted[:, 0])
+        return self._tally(index.detection_image, objects)
 
-    def _tally(self, place: Tensor, objects: Tensor, copies: Tensor) -> Counts:
-        """Sum the detections' ``copies [V, N]`` by outcome and by ``place``, which is a class or an image."""
-        weightings, size = objects.shape
-        cell = torch.add(place.long(), self.outcomes, alpha=size).expand(weightings, -1)
-        totals = copies.new_zeros(weightings, 3 * size).scatter_add_(1, cell, copies).view(weightings, 3, size)
-        return Counts(
-            true_positives=totals[:, TRUE_POSITIVE], false_positives=totals[:, FALSE_POSITIVE], objects=objects
-        )
+    def _tally(self, place: Tensor, objects: Tensor) -> Counts:
+        """Count the detections by outcome and by ``place``, which is a class or an image."""
+        size = len(objects)
+        cell = torch.add(place.to(narrowest(3 * size)), self._outcomes, alpha=size)
+        return _counts(tally(cell, 3 * size), objects.unsqueeze(0))
+
+
+def _counts(totals: Tensor, objects: Tensor) -> Counts:
+    """Return the counts of ``objects [V, N]`` and of ``totals`` by weighting, outcome and place."""
+    totals = totals.view(len(objects), 3, objects.shape[1])
+    return Counts(true_positives=totals[:, TRUE_POSITIVE], false_positives=totals[:, FALSE_POSITIVE], objects=objects)

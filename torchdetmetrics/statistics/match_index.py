@@ -29,8 +29,23 @@ Result = TypeVar("Result")
 class ClassOrder:
     """Detections by class, then by descending score, then by image and input order."""
 
-    rows: Tensor  # [D]
+    by_score: Tensor  # [D] the rows of all classes together
+    places: Tensor | None  # [D] the places among those, unless there is only one class
     bounds: Tensor  # [K + 1] where each class begins
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """Return the ``[D]`` rows in this order."""
+        return self.by_score if self.places is None else take(self.by_score, self.places)
+
+    def arrange(self, values: Tensor) -> Tensor:
+        """Return ``values[rows]``. For narrow values, two steps miss the cache less than ``rows`` does."""
+        values = take(values, self.by_score)
+        return values if self.places is None else take(values, self.places)
+
+    def rows_at(self, places: Tensor) -> Tensor:
+        """Return ``rows[places]``."""
+        return take(self.by_score, places if self.places is None else take(self.places, places))
 
 
 class MatchIndex:
@@ -42,10 +57,12 @@ class MatchIndex:
     def __init__(self, matches: Matches, plan: Plan, names: Mapping[int, str]) -> None:
         self.matches, self.plan, self._names = matches, plan, names
         self.device = matches.device
-        labels = [matches.detections.label, matches.objects.label, upload(list(names), self.device, np.int64)]
-        highest = [column.max().long() for column in labels if len(column)]
-        bound = int(torch.stack(highest).max()) + 1 if highest else 1
-        self.classes, (self.detection_class, object_class, _) = compact(labels, bound)
+        labels, bound = [matches.detections.label, matches.objects.label], matches.label_bound
+        if bound is None:
+            highest = [column.max().long() for column in labels if len(column)]
+            bound = int(torch.stack(highest).max()) + 1 if highest else 1
+        labels += [upload(list(names), self.device, np.int64)] if names else []
+        self.classes, (self.detection_class, object_class, *_) = compact(labels, max(bound, max(names, default=0) + 1))
         self.object_class = object_class.long()
         self.class_count = len(self.classes)
         self._cache: dict[tuple[Any, ...], Any] = {}
@@ -108,7 +125,7 @@ class MatchIndex:
     @cached_property
     def matched_rows(self) -> Tensor:
         """Return the ``[M]`` detection of each row of ``matched_lanes``."""
-        return nonzero_rows(self.matches.detections.matched)
+        return nonzero_rows(self.matches.detections.matched, len(self.matches.matched_lanes))
 
     @cached_property
     def by_score(self) -> tuple[Tensor, Tensor]:
@@ -120,10 +137,10 @@ class MatchIndex:
         """Return the detections in the order of their classes' precision-recall curves."""
         rows = self.by_score[1]
         if self.class_count <= 1:
-            return ClassOrder(rows=rows, bounds=positions(self.class_count + 1, rows) * len(rows))
+            return ClassOrder(by_score=rows, places=None, bounds=positions(self.class_count + 1, rows) * len(rows))
         classes, order = stable_sort(take(self.detection_class, rows))
         firsts = torch.searchsorted(classes, positions(self.class_count, rows).to(classes.dtype))
-        return ClassOrder(rows=take(rows, order), bounds=torch.nn.functional.pad(firsts, (0, 1), value=len(rows)))
+        return ClassOrder(by_score=rows, places=order, bounds=torch.nn.functional.pad(firsts, (0, 1), value=len(rows)))
 
     def outcomes(self, threshold_index: int) -> Tensor:
         """Return each detection's ``[D]`` uint8 outcome at one threshold, over all areas and under no cap."""

@@ -8,24 +8,32 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..ops.indexing import nonzero_rows, take
+from ..ops.devices import budget
+from ..ops.indexing import narrowest, nonzero_rows, positions, take, take_columns
+from ..structures.rows import join
 from .average_precision import CurvePoints, RecallCells, average_precision
 from .match_index import MatchIndex
 
 
 class PerClassAP:
-    """Computes AP and recall from the M matched detections that a cap, by default the largest, lets in."""
+    """Computes AP and recall from the M matched detections. Those beyond a cap, by default the largest, have no lanes."""
 
     def __init__(self, index: MatchIndex, cap: int | None = None) -> None:
         self.index = index
         matches, order = index.matches, index.by_class
-        within = index.within_cap(cap)
-        # Multiplying by False gives IGNORED_BIN.
-        area_bin, matched = matches.detections.area_bin * within, matches.detections.matched & within
-        self._area_bin = take(area_bin, order.rows)
-        self._places = nonzero_rows(take(matched, order.rows))  # [M] places in the class order
-        self.rows = take(order.rows, self._places)  # [M] rows of the detections
+        area_bin, matched = matches.detections.area_bin, matches.detections.matched
+        within = index.within_cap(cap) if cap is not None or matches.findings.may_exceed_cap else None
+        if within is not None:
+            area_bin = area_bin * within  # Multiplying by False gives IGNORED_BIN.
+        # Both columns are ordered as one.
+        both = order.arrange(torch.add(matched, area_bin.to(narrowest(2 * len(index.plan.lanes.inside))), alpha=2))
+        self._area_bin = both >> 1
+        self._places = nonzero_rows(both & 1, len(matches.matched_lanes))  # [M] places in the class order
+        self.rows = order.rows_at(self._places)  # [M] rows of the detections
         self.matched_lanes = matches.matched_lanes.select(matches.matched_lane_rows(self.rows))
+        if within is not None:
+            counts = take(within, self.rows).unsqueeze(1)
+            self.matched_lanes = self.matched_lanes.map(lambda fields: fields * counts)
         self.classes = take(index.detection_class, self.rows).long()
 
     @cached_property
@@ -54,48 +62,49 @@ class PerClassAP:
             return nothing, nothing
         cells = RecallCells(objects.flatten(), index.plan.interpolation)
         groups = [average_precision(points, width, cells) for points, width in self.curve_points(areas, weights)]
-        ap, true_positives = (torch.cat(parts).view(-1, *objects.shape) for parts in zip(*groups))
-        return ap, (true_positives / objects.double()).masked_fill_(objects == 0, torch.nan)
+        ap, true_positives = (join(parts).view(-1, *objects.shape) for parts in zip(*groups))
+        return ap, true_positives / objects.double()
 
     def curve_points(self, areas: Sequence[int], weights: Tensor | None = None) -> Iterator[tuple[CurvePoints, int]]:
         """Yield the points and the size of each group of thresholds. A segment is an (area, weighting, class)."""
-        index, lanes = self.index, self.index.plan.lanes
-        in_range, so_far = (torch.stack(parts) for parts in zip(*(self._in_range(area, weights) for area in areas)))
+        index, lanes, first, stop = self.index, self.index.plan.lanes, areas[0], areas[-1] + 1
+        step = max(budget(index.device).cells // max(len(self._area_bin), 1), 1) if weights is None else 1
+        parts = [self._in_range(slice(area, min(area + step, stop)), weights) for area in range(first, stop, step)]
+        in_range, so_far = (join(each) for each in zip(*parts))
         copies = None if weights is None else take(weights, take(index.detection_image, self.rows)).T.contiguous()
-        has_objects = torch.stack([take(index.objects[area], self.classes) for area in areas]) > 0  # [areas, M]
-        size, weightings = len(self.rows), so_far.shape[1]
+        has_objects = take_columns(index.objects[first:stop].bool(), self.classes)  # [areas, M]
+        shape = stop - first, 1 if weights is None else weights.shape[1], len(self.rows)
+        curves = positions(shape[0] * shape[1], self.rows).view(*shape[:2], 1)
+        segment = torch.add(self.classes, curves, alpha=index.class_count)
         for group, width in enumerate(lanes.widths):
-            true_positive, matched = (
-                torch.stack([lanes.field(fields, group, area) for area in areas])
-                for fields in (self.matched_lanes.true_positive, self.matched_lanes.matched)
-            )
-            true_positive, matched_in_range = true_positive * has_objects, matched * (in_range & has_objects)
-            is_point = (true_positive | matched_in_range).bool().unsqueeze(1)  # [areas, 1, M]
-            area, weighting, row = (is_point if copies is None else is_point & copies.bool()).nonzero().unbind(1)
-            # Flat indexes into [areas, M] and into [areas, V].
-            area_row, area_weighting = torch.add(row, area, alpha=size), torch.add(weighting, area, alpha=weightings)
-            points = CurvePoints(
-                segment=torch.add(take(self.classes, row), area_weighting, alpha=index.class_count),
-                true_positive=take(true_positive.view(-1), area_row),
-                matched_in_range=take(matched_in_range.view(-1), area_row),
-                in_range_so_far=take(so_far.view(-1), torch.add(row, area_weighting, alpha=size)),
-                weight=None if copies is None else take(copies.view(-1), torch.add(row, weighting, alpha=size)),
-            )
-            yield points, width
+            fields = slice(group * lanes.areas + first, group * lanes.areas + stop)
+            true_positive = (has_objects * self.matched_lanes.true_positive[:, fields].T).unsqueeze(1)
+            matched_in_range = ((in_range & has_objects) * self.matched_lanes.matched[:, fields].T).unsqueeze(1)
+            is_point = true_positive | matched_in_range
+            rows = nonzero_rows((is_point if copies is None else is_point * copies.bool()).reshape(-1))
+            columns = {
+                "segment": segment,
+                "true_positive": true_positive,
+                "matched_in_range": matched_in_range,
+                "in_range_so_far": so_far.view(shape),
+            } | ({} if copies is None else {"weight": copies})
+            yield CurvePoints(**{k: take(v.expand(shape).reshape(-1), rows) for k, v in columns.items()}), width
 
-    def _in_range(self, area: int, weights: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Return ``[M]`` flags for the matched detections in an area range, and ``[V, M]`` weighted running counts.
+    def _in_range(self, areas: slice, weights: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Return ``[areas, M]`` flags for the matched detections in range, and ``[areas * V, M]`` running counts.
 
-        A count is of all detections of the class in that range, matched or not, up to and with this one.
+        A count is of all detections of the class in that range, matched or not, up to and with this one. With
+        ``weights`` there is one area range.
         """
-        inside = self.index.plan.lanes.within(self._area_bin, area)
-        running = inside.new_empty(1 if weights is None else weights.shape[1], len(inside) + 1, dtype=torch.int32)
+        inside = self.index.plan.lanes.within_each(self._area_bin, areas)
+        curves = len(inside) if weights is None else weights.shape[1]
+        running = inside.new_empty(curves, inside.shape[1] + 1, dtype=torch.int32)
         running[:, :1].zero_()
         if weights is None:
-            running[0, 1:].copy_(inside)
+            running[:, 1:].copy_(inside)
         else:
             torch.mul(take(weights, self._ranked_image).T, inside, out=running[:, 1:])
         # CUDA scans a flat tensor in parallel, and an outer dimension serially. Earlier rows cancel in the difference.
         running.view(-1).cumsum_(0)
-        before = running.index_select(1, self.index.by_class.bounds).index_select(1, self.classes)
-        return take(inside, self._places), running.index_select(1, self._places + 1).sub_(before)
+        before = take_columns(take_columns(running, self.index.by_class.bounds), self.classes)
+        return take_columns(inside, self._places), take_columns(running[:, 1:], self._places).sub_(before)
