@@ -32,6 +32,7 @@ from tests.support.samples import (
 from tests.support.stand_in_device import DEVICE, FakeAccelerator
 from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, box_iou, evaluate, mask_iou
 from torchdetmetrics.geometry import Similarity
+from torchdetmetrics.ops.devices import upload
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(max_detections|broken)")
 
@@ -159,6 +160,16 @@ def test_the_stand_in_notices_mixing_and_host_syncs():
             values + torch.ones(3)
 
 
+def test_the_stand_in_counts_uploads_from_pageable_memory():
+    with FakeAccelerator() as counted:
+        upload(np.zeros(1000), DEVICE)
+        assert not counted.host_syncs
+        upload(np.zeros(1 << 20), DEVICE)  # too large to be pinned
+        torch.ones(3).to(DEVICE, non_blocking=True)
+        torch.ones(3).pin_memory().to(DEVICE)
+        assert len(counted.host_syncs) == 3
+
+
 @pytest.mark.parametrize("images", [16, 200])
 @pytest.mark.parametrize("ids", [False, True])
 def test_the_budget_of_a_box_update(images, ids):
@@ -194,7 +205,7 @@ def test_the_budget_of_compute(shape):
         counted.ops, counted.host_syncs = [], []
         metric.compute()
     print(f"{len(counted.ops)} ops and {len(counted.host_syncs)} host syncs")
-    assert 100 < len(counted.ops) <= 1000 and 0 < len(counted.host_syncs) <= 30
+    assert 100 < len(counted.ops) <= 600 and 0 < len(counted.host_syncs) <= 15
 
 
 def test_a_limit_on_false_positives_holds_exactly(accelerator):

@@ -1,13 +1,18 @@
 """A stand-in for a GPU: tensors that claim to be on the ``meta`` device but hold real values on the CPU.
 
 Mixing one with a CPU tensor fails as it would on CUDA, and kernel launches and host syncs are counted. As on CUDA,
-dividing by a Python number multiplies by its reciprocal. Calls that are known to be slow there are noted.
+dividing by a Python number multiplies by its reciprocal. An upload is a host sync unless it comes from pinned memory
+and is non-blocking. Calls that are known to be slow there are noted.
 """
+
+from unittest import mock
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
+
+from torchdetmetrics.ops import devices
 
 DEVICE = torch.device("meta")
 _WAITS = {"_local_scalar_dense", "nonzero", "masked_select", "bincount", "equal", "nms"}
@@ -32,25 +37,32 @@ class Shadow(torch.Tensor):
         raise AssertionError("Shadow tensors work inside FakeAccelerator() only.")
 
 
-class _Downloads(TorchFunctionMode):
+class _HostMemory(TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         if func is torch.Tensor.tolist and isinstance(args[0], Shadow):
             return args[0].cpu().tolist()
+        if func is torch.Tensor.pin_memory:
+            copy = args[0].clone()
+            copy.stands_in_for_pinned = True
+            return copy
         return func(*args, **kwargs or {})
 
 
 class FakeAccelerator(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.ops, self.host_syncs, self.slow, self._downloads = [], [], [], _Downloads()
+        self.ops, self.host_syncs, self.slow, self._host_memory = [], [], [], _HostMemory()
+        self._pinning = mock.patch.object(devices, "_PINNED_FOR", ("cuda", DEVICE.type))
 
     def __enter__(self):
-        self._downloads.__enter__()
+        self._pinning.start()
+        self._host_memory.__enter__()
         return super().__enter__()
 
     def __exit__(self, *error):
         super().__exit__(*error)
-        self._downloads.__exit__(*error)
+        self._host_memory.__exit__(*error)
+        self._pinning.stop()
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs, name = dict(kwargs or {}), func.overloadpacket.__name__
@@ -70,7 +82,9 @@ class FakeAccelerator(TorchDispatchMode):
 
         masked = name in ("index", "index_put_") and any(i is not None and i.dtype == torch.bool for i in args[1])
         unsized = name == "repeat_interleave" and kwargs.get("output_size") is None
-        if name in _WAITS or masked or unsized or not there or (on_host and not kwargs.get("non_blocking")):
+        uploads = name == "_to_copy" and not shadows
+        staged = uploads and kwargs.get("non_blocking") and hasattr(args[0], "stands_in_for_pinned")
+        if name in _WAITS or masked or unsized or not there or (uploads and not staged):
             self.host_syncs.append(name)
         if not func.is_view and name not in _NO_KERNEL:
             self.ops.append(name)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import numpy as np
+import torch
 
 from ..matching.matches import Matches
+from ..ops.devices import download
 from ..ops.indexing import owners, positions, starts, take
 from ..protocols import COCO_CATEGORY_IDS
 
@@ -22,16 +24,21 @@ def numbering_hint(matches: Matches) -> str | None:
     (image, predicted), (object_image, true) = _best_detections_and_objects(matches)
     classes, true = np.unique(true, return_inverse=True)
     cells, counts = np.unique(object_image * len(classes) + true, return_counts=True)
+    distinct, predicted_index = np.unique(predicted, return_inverse=True)
+    pairs, uses = np.unique(image * len(distinct) + predicted_index, return_counts=True)
+    image, predicted_index = np.divmod(pairs, len(distinct) or 1)
 
     def explained(labels: np.ndarray) -> np.ndarray:
-        """Return for each class of each image how many of its objects have a detection of that class."""
+        """Return for each class of each image how many objects have a detection, given the ``distinct`` labels anew."""
         place = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
-        own = np.sort((image * len(classes) + place)[classes[place] == labels])
-        return np.minimum(counts, np.searchsorted(own, cells, "right") - np.searchsorted(own, cells))
+        own = image * len(classes) + place[predicted_index]
+        cell = np.searchsorted(cells, own).clip(max=len(cells) - 1)
+        found = (classes[place] == labels)[predicted_index] & (cells[cell] == own)
+        return np.minimum(counts, np.bincount(cell, uses * found, len(cells)).astype(np.int64))
 
-    remedies = {remedy: explained(labels) for remedy, labels in _renumberings(predicted).items()}
+    remedies = {remedy: explained(labels) for remedy, labels in _renumberings(distinct).items()}
     remedy = max(remedies, key=lambda each: remedies[each].sum())
-    now, otherwise = explained(predicted), remedies[remedy]
+    now, otherwise = explained(distinct), remedies[remedy]
     gained, lost = (otherwise - now).clip(min=0), (now - otherwise).clip(min=0)
     # An untrained model may predict one class everywhere, so one class that would fit says little among several.
     gaining_classes = len(np.unique(cells[gained > 0] % len(classes)))
@@ -55,8 +62,8 @@ def _best_detections_and_objects(matches: Matches) -> list[np.ndarray]:
         wanted = counts.minimum(images.objects)[:_IMAGES]
         image = owners(wanted, int(wanted.sum()))
         chosen = positions(len(image), image) + take(starts(counts)[:_IMAGES] - starts(wanted), image)
-        result.append(np.stack([image.cpu().numpy(), take(rows.label, chosen).long().cpu().numpy()]))
-    return result
+        result.append(torch.stack([image, take(rows.label, chosen).long()]))
+    return download(result)
 
 
 def _renumberings(labels: np.ndarray) -> dict[str, np.ndarray]:

@@ -42,9 +42,9 @@ def _xywh(side: Instances) -> Tensor:
     return to_xywh(side.columns["boxes"], side.box_format)
 
 
-def _extremes(xywh: Tensor) -> Tensor:
+def _extremes(xywh: Tensor) -> list[Tensor]:
     """Return the lowest and highest position, then the lowest and highest size. Any NaN shows in them."""
-    return torch.stack([*xywh[:2].aminmax(), *xywh[2:].aminmax()]) if xywh.numel() else xywh.new_zeros(4)
+    return [*xywh[:2].aminmax(), *xywh[2:].aminmax()] if xywh.numel() else [xywh.new_zeros(())] * 4
 
 
 def _extremes_are_valid(low: float, high: float, smallest: float, largest: float) -> bool:
@@ -57,7 +57,7 @@ def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tenso
     Broken detections become empty boxes, and a broken object raises.
     """
     detections, objects = _xywh(batch.preds), _xywh(batch.targets)
-    detection_extremes, object_extremes = torch.stack([_extremes(detections), _extremes(objects)]).tolist()
+    detection_extremes, object_extremes = torch.stack(_extremes(detections) + _extremes(objects)).view(2, 4).tolist()
     if not _extremes_are_valid(*object_extremes):
         raise_for_bad_targets(
             broken_boxes(objects),
@@ -70,7 +70,7 @@ def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tenso
     broken = None
     if not _extremes_are_valid(*detection_extremes):
         broken = broken_boxes(detections)
-        detection_extremes = _extremes(detections.masked_fill_(broken, 0)).tolist()
+        detection_extremes = torch.stack(_extremes(detections.masked_fill_(broken, 0))).tolist()
     by_axis = [side.view(2, 2, side.shape[1]).transpose(0, 1) for side in (detections, objects)]
     units = scale_to_pixels(
         batch,

@@ -119,10 +119,9 @@ def candidate_pairs(pairing: Pairing, windows: Windows | None = None) -> Iterato
         detection, entry = spans(first[rows], fan[rows], size)
         if rows.start:
             detection += rows.start
-        if windows:
-            near = nonzero_rows(windows.hold(detection, entry))
+        if windows and len(near := nonzero_rows(windows.hold(detection, entry))) < size:
             detection, entry = take(detection, near), take(entry, near)
-        yield detection.long(), take(objects, entry)
+        yield detection, take(objects, entry)
 
 
 def _look_up_cells(pairing: Pairing, windows: Windows, pairs: int) -> tuple[Tensor, Tensor, Tensor] | None:

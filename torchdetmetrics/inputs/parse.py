@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,20 @@ from torch import Tensor
 
 from ..masks.forms import Logits, Outlines, tensor_of
 from ..ops.devices import CPU, move, upload, working_device
-from ..structures.box_formats import is_relative
+from ..structures.box_formats import is_relative, width_of
 from ..structures.instances import INPUT_SIZE, ROUNDED, UNPADDED_SIZE, Batch, Instances, OneImage
-from .fields import Field, as_numbers, as_tensor
+from .fields import BOXES, Field, as_numbers, as_tensor
 from .hugging_face import is_processed_batch, is_segmentation_batch, read_unpadded_sizes, with_pixel_masks
 from .image_fields import read_class_list, read_ids, read_sizes
 from .masks import read_masks, with_counts
 from .padded import PaddedSource
 from .per_image import PerImageSource
+from .plain import plain_columns
 from .source import Source, length_of
 from .third_party import as_dict
 
 _LABELS, _SCORES, _AREA = Field("labels"), Field("scores"), Field("area", required=False)
+_SPECIAL_KEYS = ("class_labels", "segments_info", "box_format", ROUNDED)  # These change how the other keys are read.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,19 @@ class InputSpec:
     def optional(self) -> dict[str, list[Field]]:
         """Return, by side, the fields that are read if some image has them."""
         return {"preds": [_SCORES, _AREA], "targets": [_AREA, *(Field(key, required=False) for key in self.flags)]}
+
+    @cached_property
+    def plain_keys(self) -> Callable[[str, frozenset[str]], list[str] | None]:
+        """Return a function of a side and its keys, which gives those to join if ``plain.py`` may read such dicts."""
+
+        @lru_cache(16)
+        def to_join(side: str, keys: frozenset[str]) -> list[str] | None:
+            joined = ["labels", "boxes", *(field.key for field in self.optional[side] if field.key in keys)]
+            relative = is_relative(self.box_format) or is_relative(self.target_box_format or "")
+            special = relative or self.class_agnostic or self.class_lists or not keys.isdisjoint(_SPECIAL_KEYS)
+            return None if special or self.fields(side, set(keys)) != [BOXES] else joined
+
+        return to_join
 
 
 def read_batch(given_preds: Any, given_targets: Any, input_spec: InputSpec) -> Batch:
@@ -82,13 +97,27 @@ def read_side(side: str, given: Any, input_spec: InputSpec, sized: bool = False)
     if isinstance(given, Instances):
         instances = _from_instances(side, given, input_spec)
     else:
-        instances = _from_source(_source(side, given, input_spec), input_spec, sized)
+        plain = None if sized else _from_plain_dicts(side, given, input_spec)
+        instances = plain if plain is not None else _from_source(_source(side, given, input_spec), input_spec, sized)
     labels = instances.columns["labels"]
     if input_spec.class_agnostic:  # All labels become 0, and -1 still marks padding.
         instances.columns["labels"] = labels.long().clamp(max=0)
     if side == "preds" and "scores" not in instances.columns:
         instances.columns["scores"] = torch.ones_like(labels, dtype=torch.float32)
     return instances
+
+
+def _from_plain_dicts(side: str, given: Any, input_spec: InputSpec) -> Instances | None:
+    if type(given) not in (list, tuple) or set(map(type, given)) != {dict}:
+        return None
+    keys = frozenset().union(*given)
+    box_format = input_spec.box_format if side == "preds" else input_spec.target_box_format or input_spec.box_format
+    joined = input_spec.plain_keys(side, keys)
+    if joined is None or (plain := plain_columns(given, joined, width_of(box_format))) is None:
+        return None
+    has_ids = side == "targets" and "image_id" in keys
+    ids = read_ids(PerImageSource(side, given), input_spec.lenient) if has_ids else None
+    return Instances(*plain, box_format, image_ids=ids)
 
 
 def _source(side: str, given: Any, input_spec: InputSpec) -> Source:

@@ -50,9 +50,8 @@ class PerImageSource(Source):
         values = self.per_image(field.key)
         try:
             self.counts = list(map(_numel, values))
-            # An empty tensor makes cat five times as slow, so a plain one is left out.
-            column = torch.cat([each for each in values if not _is_plainly_empty(each)] if 0 in self.counts else values)
-            if column.dtype == torch.int64 and column.ndim == 1 and is_usable(column):
+            column = torch.cat(values)
+            if column.dtype == torch.int64 and is_usable(column) and column.ndim == 1:
                 return column
         except (TypeError, RuntimeError, ValueError):
             pass
@@ -186,7 +185,3 @@ class PerImageSource(Source):
             converted.append(to_xywh(boxes, name).T if upright else to_corners(boxes, name).permute(2, 1, 0))
         box_format = "xywh" if upright else "xyxyxyxy"
         return self._irregular(converted, box_field(box_format, True)), box_format
-
-
-def _is_plainly_empty(value: Tensor) -> bool:
-    return not value.numel() and value.ndim == 1 and is_usable(value)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..exceptions import BadRow
-from ..ops.indexing import descending_keys, nonzero_rows, positions, stable_order, take, tally
+from ..ops.indexing import descending_order, nonzero_rows, positions, stable_order, take, tally
 from ..structures.instances import Batch, Instances
 
 
@@ -56,7 +56,7 @@ def prepare(batch: Batch) -> PreparedBatch:
     if unsorted or has_nan or min(lowest, lowest_object) < 0:
         rows = nonzero_rows(preds.columns["labels"] >= 0) if lowest < 0 else positions(preds.row_count, image)
         if unsorted or has_nan:
-            rows = take(rows, stable_order(descending_keys(take(scores, rows))))
+            rows = take(rows, descending_order(take(scores, rows)))
             rows = take(rows, stable_order(take(image, rows), len(batch)))
         object_rows = nonzero_rows(targets.columns["labels"] >= 0)
         edges = {

@@ -10,6 +10,7 @@ The exception is a *pile*, in which many detections overlap many objects and eac
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
@@ -104,28 +105,29 @@ class Matcher:
             rows = nonzero_rows(has_choice, choices)
             # What a detection without a choice picks is lost to all later ones, whatever happens.
             picks &= rivals.not_earlier(has_choice.sub_(1).bitwise_and_(picks))
-            columns = [take(column, rows) for column in (detection, object, picks)]
-            picks.scatter_(0, rows, self._run_rounds(*columns, max_edges, max_claims, max_rounds))
+            chooser, option, open_lanes = (take(column, rows) for column in (detection, object, picks))
+            available = _Chains(option, len(self._free), max_claims, take(exclusive, rows)).not_earlier
+            picks.scatter_(0, rows, self._run_rounds(chooser, option, open_lanes, max_edges, available, max_rounds))
         picks &= rivals.not_earlier(picks)
         self._free.scatter_add_(0, object, exclusive.bitwise_and_(picks).neg_())  # Taking off a set bit clears it.
         return picks
 
     def _run_rounds(
-        self, detection: Tensor, object: Tensor, live: Tensor, max_edges: int, max_claims: int, max_rounds: int | None
+        self, detection: Tensor, object: Tensor, live: Tensor, max_edges: int, available_after: Callable[[Tensor], Tensor], max_rounds: int | None
     ) -> Tensor:
         """Return the lanes in which each edge is picked, once no object refuses a pick.
 
-        No detection has more than ``max_edges`` edges, and no exclusive object more than ``max_claims``.
+        No detection has more than ``max_edges`` edges. Given all picks, ``available_after`` returns the lanes in which
+        those of earlier detections leave each edge's object free.
         """
         # Each edge is listed twice, so that a detection's counted objects come before all of its ignored ones.
         counted = take(self._counted, object).bitwise_and_(live)
         options = torch.cat([counted, live ^ counted])
         preferred = _Chains(torch.cat([detection, detection]), len(self._image), 2 * max_edges)
-        rivals = _Chains(object, len(self._free), max_claims, take(self._exclusive, object))
         by_edge = options.view(2, -1)
         for rounds in count(1):
             picks = torch.bitwise_or(*preferred.not_earlier(options).bitwise_and_(options).view(2, -1).unbind())
-            available = rivals.not_earlier(picks)
+            available = available_after(picks)
             if rounds >= self._budget.rounds and torch.equal(picks, picks & available):
                 break
             if rounds == max_rounds:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -24,9 +25,10 @@ from .greedy import Matcher
 from .lanes import IGNORED_BIN
 from .matches import Detections, Findings, Images, MatchedLanes, Matches, Objects
 from .plan import KeptEdges, Plan
+from .twins import TwinMatcher, are_told_apart, capacities
 
 
-def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool) -> Matches:
+def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool, join_twins: bool = True) -> Matches:
     """Return the matches of one chunk, as yet without image ids. ``fingerprints`` lets ranks compare its images."""
     batch, image, object_image = prepared.batch, prepared.detection_image, prepared.object_image
     preds, targets = batch.preds, batch.targets
@@ -34,10 +36,14 @@ def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool) -> Matc
     classes, (class_index, object_class_index) = small_numbers([labels, object_labels], prepared.label_bound)
     group = torch.add(class_index, image, alpha=classes)
     by_class = not plan.measurement.across_classes
+    object_group = torch.add(object_class_index, object_image, alpha=classes) if by_class else object_image
+    groups, capacity = len(batch) * (classes if by_class else 1), capacities(prepared, plan) if join_twins else None
+    if capacity is not None:  # Later twins go to a group without detections.
+        object_group, groups = object_group.masked_fill(capacity == 0, groups), groups + 1
     pairing = Pairing(
         detection_group=group if by_class else image,
-        object_group=torch.add(object_class_index, object_image, alpha=classes) if by_class else object_image,
-        groups=len(batch) * (classes if by_class else 1),
+        object_group=object_group,
+        groups=groups,
         detection_image=image,
         object_image=object_image,
         images=len(batch),
@@ -53,10 +59,12 @@ def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool) -> Matc
     detections, objects = _statuses(prepared, plan, overlaps, areas, object_areas, broken)
     area_bin = _area_bins(plan, areas if broken is None else areas.masked_fill(broken, 0), detections.ignored)
     object_area_bin = _area_bins(plan, object_areas, either(objects.ignored, objects.excluded))
+    if capacity is not None and are_told_apart(capacity, object_area_bin, objects.reusable, objects.excluded):
+        return match_batch(prepared, plan, fingerprints, join_twins=False)
 
     counts = upload(np.array([preds.counts, targets.counts], dtype=np.int32).reshape(2, len(batch)), batch.device)
     most_detections = max(preds.counts, default=0)
-    matched_lanes, edges = _assign(overlaps.edges, prepared, plan, detections, objects, object_area_bin)
+    matched_lanes, edges = _assign(overlaps.edges, prepared, plan, detections, objects, object_area_bin, capacity)
     matched = (
         matched_lanes.matched.bool().any(1)
         if matched_lanes.matched.shape[1] > 1
@@ -133,12 +141,14 @@ def _assign(
     detections: Status,
     objects: Status,
     object_area_bin: Tensor,
+    capacity: Tensor | None,
 ) -> tuple[MatchedLanes, Edges | None]:
     """Return every detection's lanes as int64 words ``[D, W]``, and the edges that the plan keeps."""
     image, device, lanes = prepared.detection_image, object_area_bin.device, plan.lanes
     counted = lanes.counted(object_area_bin).T.contiguous()
     reusable = torch.zeros_like(object_area_bin, dtype=torch.bool) if objects.reusable is None else objects.reusable
-    matchers = [Matcher(word, reusable, image=image) for word in counted]
+    new_matcher = Matcher if capacity is None else partial(TwinMatcher, capacity=capacity)
+    matchers = [new_matcher(word, reusable, image=image) for word in counted]
     matched, true_positive = image.new_zeros(2, len(matchers), len(image))
     kept = []
     for edges in _joined(blocks, budget(device).edges):

@@ -48,6 +48,8 @@ class Plan:
 
     def find(self, threshold: float) -> int | None:
         """Return the index of a threshold, which may have been rounded to float32 or be NumPy's 0.8999999999999999."""
+        if threshold in self.thresholds:
+            return self.thresholds.index(threshold)
         nearest = min(range(len(self.thresholds)), key=lambda index: abs(self.thresholds[index] - threshold))
         return nearest if math.isclose(self.thresholds[nearest], threshold, rel_tol=1e-6) else None
 

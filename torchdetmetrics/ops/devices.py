@@ -16,6 +16,7 @@ from torch import Tensor
 CPU = torch.device("cpu")
 HALF_PRECISIONS = (torch.float16, torch.bfloat16)
 _AUTOCAST = ("cpu", "cuda")
+_PINNED_FOR = ("cuda",)
 _LARGEST_PINNED = 1 << 22  # bytes; torch keeps pinned blocks for reuse, so larger uploads are not staged
 
 
@@ -35,7 +36,7 @@ class Budget:
 # A CPU is fastest on chunks that stay in the cache and whose memory the allocator hands out again without page
 # faults. An accelerator pays for each launch and host sync instead, so it gets as much as fits comfortably.
 BUDGETS = {
-    "cpu": Budget(rows=3 << 16, pairs=1 << 19, edges=1 << 20, window=1 << 13, cells=1 << 18, pixels=1 << 22),
+    "cpu": Budget(rows=5 << 16, pairs=1 << 19, edges=1 << 20, window=1 << 13, cells=1 << 18, pixels=1 << 22),
     "accelerator": Budget(rows=1 << 21, pairs=1 << 22, edges=1 << 22, window=1 << 18, cells=1 << 23, pixels=1 << 27, rounds=3),
 }
 
@@ -62,10 +63,10 @@ def working_device(device: torch.device) -> torch.device:
 
 
 def move(tensor: Tensor, device: torch.device) -> Tensor:
-    """Return a tensor on a device. An upload is no host sync. A download must be, or the host would read too early."""
+    """Return a tensor on a device. A small upload is no host sync. A download is, or the host would read too early."""
     if tensor.device == device:
         return tensor
-    if device.type == "cuda" and tensor.is_cpu and tensor.nbytes <= _LARGEST_PINNED:
+    if device.type in _PINNED_FOR and tensor.is_cpu and tensor.nbytes <= _LARGEST_PINNED:
         tensor = tensor.contiguous().pin_memory()  # The driver may wait for the stream to copy from pageable memory.
     return tensor.to(device, non_blocking=device.type != "cpu")
 

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 _RADIX_FROM = 1 << 15  # On a CPU, torch sorts integers by radix from this length on.
+_RADIX_PAYS = _RADIX_FROM // 5
 _SMALL_ENOUGH = 2048  # Labels below this need no renumbering to index a table.
-_LONG_RUN = 2  # From this mean length on, runs are written faster one by one than by a running sum.
+_MANY_RUNS, _LONG_RUN = 1000, 8  # On a CPU, many short runs are written faster by a running sum than one by one.
 _TABLE = 32  # A table of all keys beats a binary search up to this many entries per query.
 
 
@@ -49,9 +50,9 @@ def run_heads(keys: Tensor) -> Tensor:
 
 def continues_run(keys: Tensor) -> Tensor:
     """Return int64 ones where a key equals the one before it, and zeros elsewhere."""
-    flags = torch.zeros_like(keys, dtype=torch.int64)
-    torch.eq(keys[1:], keys[:-1], out=flags[1:])
-    return flags
+    flags = torch.zeros_like(keys)
+    torch.eq(keys[1:], keys[:-1], out=flags[1:])  # On a CPU, eq is vectorized only if it keeps the dtype.
+    return flags.long()
 
 
 def ranks_in_runs(owner: Tensor, counts: Tensor) -> Tensor:
@@ -75,22 +76,18 @@ def tally(index: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
 
 def owners(counts: Tensor, total: int) -> Tensor:
     """Return for each of ``total`` elements in consecutive runs with these lengths the number of its run."""
-    if total >= _LONG_RUN * len(counts):
-        return torch.repeat_interleave(counts.long(), output_size=total)
-    return tally(counts.cumsum(0), total + 1)[:total].cumsum_(0)
+    if counts.is_cpu and counts.shape[0] > max(total // _LONG_RUN, _MANY_RUNS):
+        return tally(counts.cumsum(0), total + 1)[:total].cumsum_(0)
+    return torch.repeat_interleave(counts.long(), output_size=total)
 
 
 def spans(first: Tensor, counts: Tensor, total: int) -> tuple[Tensor, Tensor]:
     """Lay the ranges ``first[i] .. first[i] + counts[i]`` end to end, and return each element's ``i`` and value.
 
-    Both are running sums that jump where a range ends, in the dtype of ``first``.
+    The values have the dtype of ``first``.
     """
-    ends = counts[:-1].cumsum(0)
-    owner = first.new_zeros(total + 1).scatter_add_(0, ends, first.new_ones(1).expand(len(ends)))
-    value = first.new_ones(total + 1)
-    value[: min(len(first), 1)].copy_(first[:1])
-    value.scatter_add_(0, ends, first.diff().sub_(counts[:-1]))
-    return owner[:total].cumsum_(0), value[:total].cumsum_(0)
+    owner, shift = owners(counts, total), (first - counts.cumsum(0, dtype=first.dtype)).add_(counts)
+    return owner, take(shift, owner).add_(torch.arange(total, dtype=first.dtype, device=first.device))
 
 
 def renumbering(rows: Tensor, size: int) -> Tensor:
@@ -108,9 +105,10 @@ def narrowest(bound: int) -> torch.dtype:
 
 def stable_sort(keys: Tensor, bound: int | None = None) -> tuple[Tensor, Tensor]:
     """Return integer keys in ascending order, and that order. A ``bound`` saves a radix sort one pass per byte."""
-    if bound is not None:
+    size = keys.shape[0]
+    if bound is not None and size > _RADIX_PAYS:
         keys = keys.to(narrowest(bound))
-    if keys.is_cpu and _RADIX_FROM // 5 < len(keys) < _RADIX_FROM:
+    if keys.is_cpu and _RADIX_PAYS < size < _RADIX_FROM:
         return _sort_padded_for_radix(keys)
     return keys.sort(stable=True)
 
@@ -134,6 +132,13 @@ def descending_keys(values: Tensor) -> Tensor:
     bits = values.view(torch.int64 if wide else torch.int32)
     flips = (bits >> (63 if wide else 31)).bitwise_and_(torch.iinfo(bits.dtype).max)
     return bits.bitwise_xor_(flips).bitwise_not_()
+
+
+def descending_order(values: Tensor) -> Tensor:
+    """Return the stable order of floats without NaN, from the highest down."""
+    if values.is_cpu and values.shape[0] > _RADIX_PAYS:
+        return stable_order(descending_keys(values))
+    return values.argsort(descending=True, stable=True)
 
 
 def compact(columns: Sequence[Tensor], bound: int) -> tuple[Tensor, list[Tensor]]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from ..ops.indexing import continues_run, descending_keys, nonzero_rows, positions, run_heads, stable_order, take
+from ..ops.indexing import owners, continues_run, descending_order, nonzero_rows, positions, run_heads, stable_order, take
 from ..structures.edges import Edges
 
 
@@ -30,7 +30,7 @@ class Assignment:
         if not len(several):
             return edges
         rows = several.flip(0) if self.last_of_equals else several
-        rows = take(rows, stable_order(descending_keys(take(edges.similarity, rows))))
+        rows = take(rows, descending_order(take(edges.similarity, rows)))
         rows = take(rows, stable_order(take(edges.detection, rows), detections))
         order = positions(len(edges), rows).scatter_(0, several, rows)
         return Edges(

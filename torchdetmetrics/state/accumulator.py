@@ -82,7 +82,8 @@ class Accumulator:
                 batch = with_mask_sizes(batch)
             if settings.nms_threshold is not None:
                 batch = replace(batch, preds=suppress(batch.preds, settings.nms_threshold))
-            return [self._reduce(part) for part in _split(batch)]
+            parts = _split(batch)
+            return parts if self._attaches_late and not settings.input_spec.masks else list(map(self._reduce, parts))
 
     def extend(self, batches: Sequence[Batch]) -> None:
         """Store batches that :meth:`read` has returned under the same settings."""

@@ -20,8 +20,6 @@ from ..ops.indexing import nonzero_rows, owners, positions, take, take_columns, 
 from ..rules.interpolation import Interpolation
 from ..structures.rows import Rows, join
 
-_LOW_HALF = (1 << 32) - 1
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CurvePoints(Rows):
@@ -73,10 +71,9 @@ class RecallCells:
         positives are the totals ``[thresholds, segments]``.
         """
         bounds = torch.searchsorted(points.segment, positions(self._segments + 1, points.segment))
-        first_slot = take(self._first_slot, points.segment)
+        first_slot = take(self._first_slot, points.segment).int()
         # One int64 counts both the true positives, in its low half, and the matched in range. Column 0 stays empty.
         bits = pad(torch.add(points.true_positive, points.matched_in_range.long(), alpha=1 << 32), (1, 0))
-        so_far = points.in_range_so_far.long()
         per_pass = max(budget(bounds.device).cells // max(len(points), self._cell_count, 1), 1)
         for first in range(0, thresholds, per_pass):
             shifts = torch.arange(first, min(first + per_pass, thresholds), device=bits.device)
@@ -85,16 +82,17 @@ class RecallCells:
                 sums[:, 1:].mul_(points.weight)
             sums.view(-1).cumsum_(0)  # One flat sum serves all thresholds and segments, as earlier ones cancel.
             at_bounds = take_columns(sums, bounds)
-            sums = sums[:, 1:] - take_columns(at_bounds, points.segment)
-            true_positives, totals = sums & _LOW_HALF, at_bounds.diff().bitwise_and_(_LOW_HALF)
+            counts = take_columns(at_bounds, points.segment)
+            torch.sub(sums[:, 1:], counts, out=counts)
+            true_positives, matched_in_range = counts.int(), counts.bitwise_right_shift_(32).int()
             # The denominator is the true positives plus the false ones, which are those in range less the matched.
-            detections = torch.sub(so_far, sums.bitwise_right_shift_(32), out=sums).add_(true_positives).clamp_(min=1)
+            detections = (true_positives - matched_in_range).add_(points.in_range_so_far).clamp_(min=1)
             precision = true_positives.double().div_(detections)
             cell = take(self._cell_of_slot, true_positives.add_(first_slot).view(-1)).view_as(precision)
             best = precision.new_zeros(len(sums), self._cell_count).scatter_reduce_(1, cell, precision, "amax")
             # Fixed point with the segment in the top bits keeps the running maximum within each segment.
             source = (best * 2.0**self._precision_bits).long().add_(self._offset).cummax(1).indices
-            yield best.gather(1, source), totals
+            yield best.gather(1, source), at_bounds.diff().int()
 
     def average(self, envelope: Tensor) -> Tensor:
         """Return AP ``[thresholds, segments]``, which is NaN without objects."""

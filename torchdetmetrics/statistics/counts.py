@@ -33,7 +33,7 @@ class Counts:
     @property
     def precision(self) -> Tensor:
         """Return the share of the detections that are true positives."""
-        return self._rate((self.true_positives + self.false_positives).clamp_(min=1))
+        return self._rate(self._detections.clamp(min=1))
 
     @property
     def recall(self) -> Tensor:
@@ -43,15 +43,18 @@ class Counts:
     @property
     def f1(self) -> Tensor:
         """Return the harmonic mean of precision and recall."""
-        return self._rate(self.true_positives + self.false_positives + self.objects).mul_(2)
+        return self._rate(self._detections + self.objects).mul_(2)
 
     def f_beta(self, beta: float) -> Tensor:
         """Return the F-score that weights recall ``beta`` times as much as precision."""
-        detections = self.true_positives + self.false_positives
-        return self._rate(self.objects.double() * beta**2 + detections).mul_(1 + beta**2)
+        return self._rate(self.objects.double() * beta**2 + self._detections).mul_(1 + beta**2)
 
     def _rate(self, denominator: Tensor) -> Tensor:
         return self._true_positives_or_nan / denominator
+
+    @cached_property
+    def _detections(self) -> Tensor:
+        return self.true_positives + self.false_positives
 
     @cached_property
     def _true_positives_or_nan(self) -> Tensor:

@@ -21,13 +21,14 @@ class MeanRecall(Statistic):
         return [*_cap_keys(plan), *_area_keys(plan)]
 
     def compute(self, query: Query) -> dict[str, Tensor]:
-        values: dict[str, Tensor] = {}
-        cap_keys = _cap_keys(query.plan)
-        if not query.wanted.isdisjoint(cap_keys):
-            values |= dict(zip(cap_keys, recall_under_caps(query.index, query.weights).nanmean(-1)))
+        keys, recalls = [], []
+        if not query.wanted.isdisjoint(cap_keys := _cap_keys(query.plan)):
+            keys += cap_keys
+            recalls.append(recall_under_caps(query.index, query.weights))
         if areas := {key: area for key, area in _area_keys(query.plan).items() if key in query.wanted}:
-            values |= dict(zip(areas, query.ap_and_recall(list(areas.values()))[1].mean(0).nanmean(-1)))
-        return values
+            keys += areas
+            recalls.append(query.ap_and_recall(list(areas.values()))[1].mean(0))
+        return dict(zip(keys, torch.cat(recalls).nanmean(-1).unbind())) if keys else {}
 
 
 def _cap_keys(plan: Plan) -> list[str]:

@@ -51,7 +51,8 @@ class Edges(Rows):
 
     def where(self, flags: Tensor) -> Edges:
         """Return the edges that are flagged. This is a host sync."""
-        return self.select(nonzero_rows(flags))
+        rows = nonzero_rows(flags)
+        return self if len(rows) == len(flags) else self.select(rows)
 
     def following(self, detection_rows: Tensor, detections: int, object_rows: Tensor, objects: int) -> Edges:
         """Return the edges that remain, renumbered, when only these rows are kept, in this order.

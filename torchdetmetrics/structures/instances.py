@@ -193,8 +193,10 @@ class Instances:
         """Return what two sets of instances must share to be concatenated. ``None`` goes with anything."""
         if not any(self.counts):
             return None
-        free = self.columns.keys() - _OF_ONE_SHAPE if self.box_format else self.columns.keys() - _FLAT
-        return self.box_format, {key: self.columns[key].shape[1:] for key in free} if free else None
+        fixed = _OF_ONE_SHAPE if self.box_format else _FLAT
+        if fixed.issuperset(self.columns):
+            return self.box_format, None
+        return self.box_format, {key: column.shape[1:] for key, column in self.columns.items() if key not in fixed}
 
     @staticmethod
     def concat(parts: Sequence[Instances]) -> Instances:
@@ -206,8 +208,10 @@ class Instances:
             scores = [part.columns["scores"] for part in filled]
             if precisions := joined_precisions(scores, [part.columns.get("score_precision") for part in filled]):
                 filled = [part.with_columns(score_precision=own) for part, own in zip(filled, precisions)]
-        columns = {}
-        for key, model in {key: column for part in filled for key, column in part.columns.items()}.items():
+        columns: dict[str, Tensor] = {}
+        for part in filled:
+            columns.update(part.columns)
+        for key, model in columns.items():
             pieces = [part.columns[key] if key in part.columns else part._absent(key, model) for part in filled]
             columns[key] = join(pieces)
         ids = [part.image_ids for part in parts if part.image_ids is not None]
@@ -286,7 +290,7 @@ class Batch:
     edges: dict[str, Edges] = field(default_factory=dict)
 
     def __len__(self) -> int:
-        return len(self.targets)
+        return len(self.targets.counts)
 
     @property
     def row_count(self) -> int:
