@@ -14,11 +14,10 @@ from ..masks.instance_maps import MapMasks
 from ..masks.intersections import CountedMasks, Pairs, run_intersections
 from ..masks.runs import EncodedMasks
 from ..masks.words import padded_width
-from ..ops.devices import download, hand_over
-from ..ops.indexing import take
+from ..ops.devices import CPU, budget, download, hand_over, move, slices_within
+from ..ops.indexing import host_ranges, take
 from ..structures.edges import Edges
 from .base import Measurement, overlap_ratio
-from .candidates import Pairing, candidate_pairs
 
 
 class Measured(NamedTuple):
@@ -31,11 +30,20 @@ class Measured(NamedTuple):
 
 
 class MaskMeasure:
-    """Measures ``detections`` against ``objects``, given both sides' labels and which objects are crowd regions."""
+    """Measures ``detections`` against ``objects``, given both sides' labels and which objects are crowd regions.
+
+    The detections that are flagged in ``stated_areas`` need no area of their own, and may get 0.
+    """
 
     def __init__(
-        self, detections: MaskSet, objects: MaskSet, columns: tuple[Tensor, Tensor, Tensor], measurement: Measurement
+        self,
+        detections: MaskSet,
+        objects: MaskSet,
+        columns: tuple[Tensor, Tensor, Tensor],
+        stated_areas: Tensor | None,
+        measurement: Measurement,
     ) -> None:
+        self._stated_areas = np.zeros(len(detections)) if stated_areas is None else stated_areas
         self._detections, self._objects, self._columns, self._measurement = detections, objects, columns, measurement
         self._least, self._device = measurement.min_similarity, detections.device
 
@@ -59,19 +67,26 @@ class MaskMeasure:
         return Measured(edges, areas, object_areas, objects.marks() if self._measurement.fingerprints else None)
 
     def _by_runs(self, detections: EncodedMasks, objects: EncodedMasks) -> Measured:
-        labels, object_labels, regions = download(self._columns)
-        areas = detections.areas, objects.areas
-
-        def may_reach(detection: np.ndarray, object: np.ndarray) -> np.ndarray:
-            own, other = areas[0][detection], areas[1][object]
-            return self._reaches(np.minimum(own, other), own, other, regions[object])
-
-        detection, object = self._pairs(labels, object_labels, may_reach)
-        edges = self._edges(
-            detection, object, run_intersections(detections, objects, detection, object), areas, regions
-        )
-        own, other = (hand_over(each.astype(np.float64), self._device) for each in areas)
-        return Measured(edges, own, other, objects.marks() if self._measurement.fingerprints else None)
+        labels, object_labels, regions, stated = download([*self._columns, self._stated_areas])
+        detection, object = self._pairs(labels, object_labels, None)
+        object_runs = objects.runs(np.arange(len(objects)))
+        areas, object_areas, object_extents = np.zeros_like(labels), object_runs.areas(), object_runs.extents()
+        needed = np.union1d(detection, np.flatnonzero(stated == 0))  # No other detection is even decoded.
+        kept, shared = np.ones(len(detection), bool), [torch.zeros(0, dtype=torch.float64, device=self._device)]
+        lengths = [len(detections.encoded[mask]["counts"]) for mask in needed.tolist()]
+        for part in slices_within(lengths, budget(self._device).cells):
+            masks = needed[part]
+            runs, pairs = detections.runs(masks), slice(*np.searchsorted(detection, [masks[0], masks[-1] + 1]))
+            areas[masks] = runs.areas()
+            own, others = np.searchsorted(masks, detection[pairs]), object[pairs]
+            (start, stop), (object_start, object_stop) = runs.extents()[:, own], object_extents[:, others]
+            sizes = areas[detection[pairs]], object_areas[others]
+            bound = np.minimum(*sizes) * ((start < object_stop) & (object_start < stop))
+            kept[pairs] = chosen = self._reaches(bound, *sizes, regions[others])
+            shared.append(run_intersections(runs, object_runs, own[chosen], others[chosen], self._device))
+        edges = self._edges(detection[kept], object[kept], torch.cat(shared), (areas, object_areas), regions)
+        own_areas, other_areas = (hand_over(each.astype(np.float64), self._device) for each in (areas, object_areas))
+        return Measured(edges, own_areas, other_areas, objects.marks() if self._measurement.fingerprints else None)
 
     def _by_pixels(self) -> Measured:
         """Count the pixels in each mask's extent, rule out most pairs by those counts, and intersect the rest."""
@@ -93,10 +108,17 @@ class MaskMeasure:
 
         detection, object = self._pairs(labels, object_labels, touch)
         bounds = Pairs(one, other, detection, object).upper_bounds()
-        bound, own, others, *suspicions = download(
-            [bounds, one.areas, other.areas, *sets[0].suspicions, *sets[1].suspicions]
+        counts = torch.cat(
+            [
+                bounds,
+                one.areas,
+                other.areas,
+                *(move(flag[None], self._device) for each in sets for flag in each.suspicions),
+            ]
         )
-        if any(suspicions):
+        lengths = np.cumsum([len(detection), len(labels), len(object_labels)])
+        bound, own, others, suspicions = np.split(counts.cpu().numpy(), lengths)
+        if suspicions.any():
             sets[0].refuse(labels >= 0)
             sets[1].refuse(object_labels >= 0)
         kept = self._reaches(bound, own[detection], others[object], regions[object])
@@ -107,26 +129,20 @@ class MaskMeasure:
         )
 
     def _pairs(
-        self, labels: np.ndarray, object_labels: np.ndarray, promising: Callable[[np.ndarray, np.ndarray], np.ndarray]
+        self, labels: np.ndarray, object_labels: np.ndarray, promising: Callable[..., np.ndarray] | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the pairs that may meet, without padding: the ``promising`` ones, unless all are wanted."""
         both = np.concatenate([labels, object_labels])
         classes, number = np.unique(both.clip(max=0) if self._measurement.across_classes else both, return_inverse=True)
-        image = torch.from_numpy(np.concatenate([self._detections.image, self._objects.image]))
-        group, images, split = torch.from_numpy(number) + image * len(classes), len(self._objects.images), len(labels)
-        pairing = Pairing(
-            detection_group=group[:split],
-            object_group=group[split:],
-            groups=images * len(classes),
-            detection_image=image[:split],
-            object_image=image[split:],
-            images=images,
-        )
-        pairs = [np.zeros((2, 0), np.int64)]
-        for block in candidate_pairs(pairing):
-            detection, object = (rows.numpy() for rows in block)
-            kept = (labels[detection] >= 0) & (promising(detection, object) if self._least > 0 else True)
-            pairs.append(np.stack([detection[kept], object[kept]]))
+        group = np.concatenate([self._detections.image, self._objects.image]) * len(classes) + number
+        own, order = group[: len(labels)], np.argsort(group[len(labels) :], kind="stable")
+        first, stop = np.searchsorted(group[len(labels) :], [own, own + 1], sorter=order)
+        fan, pairs = (stop - first) * (labels >= 0), [np.zeros((2, 0), np.int64)]
+        for part in slices_within(fan, budget(CPU).pairs):
+            block = np.stack(
+                [np.repeat(np.arange(part.start, part.stop), fan[part]), order[host_ranges(first[part], fan[part])]]
+            )
+            pairs.append(block[:, promising(*block)] if promising and self._least > 0 else block)
         detection, object = np.concatenate(pairs, axis=1)
         return detection, object
 
@@ -145,6 +161,6 @@ class MaskMeasure:
         """Dropping the edges that fall short is a host sync, and is done only if they would bloat the state."""
         own, other = hand_over(np.array([areas[0][detection], areas[1][object]], np.float64), self._device)
         crowds = hand_over(regions[object] != 0, self._device) if regions.any() else None
-        rows, object_rows = (hand_over(np.ascontiguousarray(each), self._device) for each in (detection, object))
+        rows, object_rows = hand_over(np.stack([detection, object]), self._device)
         edges = Edges(detection=rows, object=object_rows, similarity=overlap_ratio(shared, own, other, crowds))
         return edges if len(edges) <= 2 * sum(map(len, areas)) else edges.where(edges.similarity >= self._least)

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..ops.devices import budget, hand_over, slices_within
 from ..ops.indexing import host_ranges, positions, take, tally
-from .base import MaskSet, Strips
-from .runs import EncodedMasks
+from ..structures.rows import join
+from .base import MaskSet, Strips, part_sizes
+from .gathering import shared_buffer
+from .rle import Runs
 from .words import pixel_counts, word_sums
+
+_KEPT_PARTS, _MOST_KEPT_PIXELS = 4, 1 << 27
 
 
 def _segment_sums(values: Tensor, lengths: np.ndarray) -> Tensor:
@@ -28,31 +34,42 @@ class CountedMasks:
     def __init__(self, masks: MaskSet, first: np.ndarray, rows: np.ndarray, width: int, marked: bool) -> None:
         self.masks, self.first, self.stop, self.width = masks, first, first + rows, width
         self._origin = np.cumsum(rows) - self.stop  # where each mask's row 0 would lie among all counted rows
-        self.marks = masks.marks() if marked else None
-        sums, hashes, pixels = [], [], None
-        for strips in Strips(np.arange(len(masks)), first, rows).parts(width, masks.device):
-            pixels = masks.pixels(strips, width)
+        strips, total = Strips(np.arange(len(masks)), first, rows), int(rows.sum())
+        # A few parts' worth of pixels are kept, so as not to make them twice.
+        keep = 0 < total * width <= min(_KEPT_PARTS * budget(masks.device).pixels, _MOST_KEPT_PIXELS)
+        sizes = [total] if keep else part_sizes(masks.rows_by_image(strips), width, masks.device)
+        self.marks, sums, moments = masks.marks() if marked else None, [], []
+        self._kept = None
+        for pixels in masks.pixels(strips, width, sizes):
             sums.append(word_sums(pixels))
+            self._kept = pixels if keep else None
             if marked and self.marks is None:
                 words = pixels.view(torch.int64)
-                hashes.append((words * positions(words.shape[1], words).mul_(2).add_(1)).sum(1))
-        self._kept = pixels if len(sums) == 1 else None  # What fits the budget at once need not be read again.
+                moments.append(torch.stack([(words * positions(words.shape[1], words)).sum(1), words.sum(1)]))
         self._counts = pixel_counts(sums) if sums else torch.zeros(0, dtype=torch.float64, device=masks.device)
         self.areas = _segment_sums(self._counts, rows) if sums else self._counts.new_zeros(len(masks))
         if marked and self.marks is None:
-            mask, row = hand_over(
-                np.stack([np.repeat(np.arange(len(masks)), rows), host_ranges(first, rows)]), masks.device
-            )
-            hashed = torch.cat([*hashes, row[:0]])
-            self.marks = tally(mask, len(masks), (hashed ^ (hashed >> 32)) * row.mul_(2).add_(0x9E37_79B1)) % (1 << 52)
+            self.marks = self._marks(torch.cat(moments, 1)) if moments else self.areas.long()
+
+    def _marks(self, moments: Tensor) -> Tensor:
+        """Weigh each word by its place in the mask, given each row's sums of words with and without their column."""
+        masks, rows = self.masks, self.stop - self.first
+        mask = np.repeat(np.arange(len(masks)), rows)
+        before = host_ranges(self.first, rows) * -(-masks.sizes[masks.image[mask], 1] // 8)
+        index, weight = hand_over(np.stack([mask, before + 1]), masks.device)
+        marks = tally(index, len(masks), weight.mul_(moments[1]).add_(moments[0]))
+        return (marks >> 12).bitwise_xor_(marks & 0xFFF)  # It must fit a float64.
 
     def counts(self, strips: Strips) -> Tensor:
         """Return the number of pixels in each row of strips that lie within the extents."""
         return take(self._counts, self._rows(strips))
 
-    def pixels(self, strips: Strips) -> Tensor:
-        """Return the pixels of such strips."""
-        return self.masks.pixels(strips, self.width) if self._kept is None else take(self._kept, self._rows(strips))
+    def pixels(self, strips: Strips, sizes: Sequence[int]) -> Iterator[Tensor]:
+        """Yield the pixels of such strips, as :meth:`MaskSet.pixels` does."""
+        if (kept := self._kept) is None:
+            return self.masks.pixels(strips, self.width, sizes)
+        parts = zip(self._rows(strips).split(list(sizes)), shared_buffer(kept, sizes, self.width))
+        return (torch.index_select(kept, 0, rows, out=part) for rows, part in parts)
 
     def _rows(self, strips: Strips) -> Tensor:
         return hand_over(host_ranges(self._origin[strips.mask] + strips.first, strips.rows), self.masks.device)
@@ -70,48 +87,41 @@ class Pairs:
 
     def upper_bounds(self) -> Tensor:
         """Return for each pair a number that its intersection cannot exceed, from the counts of the rows alone."""
-        bounds = [torch.zeros(0, dtype=torch.float64, device=self._device)]
+        bounds = []
         for part in slices_within(self._strips.rows, budget(self._device).pairs):
             pair, first, rows = (column[part] for column in self._strips)
             a, b = (side.counts(Strips(mask[pair], first, rows)) for side, mask in self._sides)
             bounds.append(_segment_sums(torch.minimum(a, b), rows))
-        return bounds[1] if len(bounds) == 2 else torch.cat(bounds)
+        return join(bounds) if bounds else torch.zeros(0, dtype=torch.float64, device=self._device)
 
     def intersections(self) -> Tensor:
         """Return the float64 number of pixels that each pair shares."""
-        sums = []
-        for pair, first, rows in self._strips.parts(self._sides[0][0].width, self._device):
-            a, b = (side.pixels(Strips(mask[pair], first, rows)) for side, mask in self._sides)
-            sums.append(word_sums(a.bitwise_and_(b)))
-        if not sums:
-            return torch.zeros(len(self._strips.rows), dtype=torch.float64, device=self._device)
+        _, first, rows = self._strips
+        if not rows.any():
+            return torch.zeros(len(rows), dtype=torch.float64, device=self._device)
+        one, mask = self._sides[0]
+        sizes = part_sizes(one.masks.rows_by_image(Strips(mask, first, rows)), one.width, self._device)
+        own, others = (side.pixels(Strips(mask, first, rows), sizes) for side, mask in self._sides)
+        sums = [word_sums(a.bitwise_and_(b)) for a, b in zip(own, others)]
         return _segment_sums(pixel_counts(sums), self._strips.rows)
 
 
-def run_intersections(one: EncodedMasks, other: EncodedMasks, own: np.ndarray, others: np.ndarray) -> Tensor:
-    """Return the pixels that pairs of encoded masks share, without drawing any. Only masks in a pair are decoded.
+def run_intersections(one: Runs, other: Runs, own: np.ndarray, others: np.ndarray, device: torch.device) -> Tensor:
+    """Return the float64 number of pixels that pairs of masks share, without drawing any.
 
     The pixels that one mask has within a run of the other are those that it has before the run's end, less those
     before its start.
     """
-    device, sums = one.device, [torch.zeros(0, dtype=torch.float64, device=one.device)]
-    lengths = [
-        np.array([len(side.encoded[mask]["counts"]) for mask in masks.tolist()])
-        for side, masks in ((one, own), (other, others))
-    ]
-    for part in slices_within(lengths[0] + lengths[1], budget(device).pairs):
-        (masks, mask), (other_masks, other_mask) = (
-            np.unique(each[part], return_inverse=True) for each in (own, others)
-        )
-        runs, other_runs = one.runs(masks), other.runs(other_masks)
-        ends = runs.ends + np.repeat(np.arange(len(masks)) << 32, runs.counts)[:, None]  # all masks on one line
-        counts = other_runs.counts[other_mask]
-        chosen = host_ranges((np.cumsum(other_runs.counts) - other_runs.counts)[other_mask], counts)
-        queries = hand_over(other_runs.ends[chosen] + np.repeat(mask << 32, counts)[:, None], device).view(-1)
-
-        start, stop = hand_over(np.vstack([ends, [[1 << 62] * 2]]).T.copy(), device)
-        before = (stop - start).cumsum(0).sub_(stop)
+    ends = np.full((2, len(one.ends) + 1), 1 << 62)
+    np.add(one.ends.T, np.repeat(np.arange(len(one.counts)) << 32, one.counts), out=ends[:, :-1])  # all on one line
+    start, stop = hand_over(ends, device)
+    before, sums = (stop - start).cumsum_(0).sub_(stop), []
+    first, counts = other.first()[others], other.counts[others]
+    for part in slices_within(counts, budget(device).pairs):
+        chosen = other.ends.take(host_ranges(first[part], counts[part]), axis=0).ravel()
+        chosen += np.repeat(own[part] << 32, 2 * counts[part])
+        queries = hand_over(chosen, device)
         run = torch.bucketize(queries, stop)  # the first run that has not ended before the query
-        covered = torch.maximum(queries, take(start, run)).add_(take(before, run))
-        sums.append(_segment_sums((covered[1::2] - covered[::2]).double(), counts))
-    return torch.cat(sums)
+        covered = queries.clamp_(min=take(start, run)).add_(take(before, run))
+        sums.append(_segment_sums((covered[1::2] - covered[::2]).double(), counts[part]))
+    return join(sums) if sums else torch.zeros(0, dtype=torch.float64, device=device)

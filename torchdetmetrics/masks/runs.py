@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -27,7 +27,10 @@ class RunMasks(MaskSet):
     def steps(self) -> tuple[Tensor, np.ndarray]:
         """Return ``[S, 3]`` row, column and step, mask after mask, and ``[N + 1]`` where each mask's begin."""
 
-    def pixels(self, strips: Strips, width: int) -> Tensor:
+    def pixels(self, strips: Strips, width: int, sizes: Sequence[int]) -> Iterator[Tensor]:
+        return (self._drawn(part, width) for part in strips.parts(sizes))
+
+    def _drawn(self, strips: Strips, width: int) -> Tensor:
         steps, bounds = self.steps()
         counts, stop = bounds[strips.mask + 1] - bounds[strips.mask], np.cumsum(strips.rows) * width
         start = stop - strips.rows * width
@@ -50,19 +53,12 @@ class EncodedMasks(RunMasks):
         self.encoded = list(chain.from_iterable(map(rle.of_one_image, images, places)))
         super().__init__(images, places, device)
 
-    @cached_property
-    def areas(self) -> np.ndarray:
-        """Return the number of each mask's pixels, and raise for a damaged one."""
-        if all(isinstance(masks, rle.CheckedMasks) for masks in self.images if len(masks)):
-            return np.concatenate([np.zeros(0, np.int64), *(masks.areas for masks in self.images if len(masks))])
-        return rle.checked_areas(self.encoded, self._place)
-
     def runs(self, masks: np.ndarray) -> rle.Runs:
         """Return the runs of some masks, down each column in turn."""
         return rle.decode([self.encoded[mask] for mask in masks.tolist()], lambda n: self._place(int(masks[n])))
 
     def marks(self) -> Tensor:
-        return upload([zlib.crc32(mask["counts"]) for mask in self.encoded], self.device, np.int64)
+        return upload([zlib.crc32(rle.counts_of(mask)) for mask in self.encoded], self.device, np.int64)
 
     def survey(self) -> list[np.ndarray]:
         steps, bounds = self._host_steps
