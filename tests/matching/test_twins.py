@@ -26,7 +26,11 @@ def piles(seed):
         return torch.tensor([10.0, 10, 42, 42]) + torch.tensor(rng.integers(-4, 5, (count, 4)))
 
     for _ in range(3):
-        runs = {"boxes": boxes(3), "labels": torch.tensor([0, 0, seed % 2]), "iscrowd": torch.tensor(rng.random(3) < 0.2)}
+        runs = {
+            "boxes": boxes(3),
+            "labels": torch.tensor([0, 0, seed % 2]),
+            "iscrowd": torch.tensor(rng.random(3) < 0.2),
+        }
         lengths = torch.tensor(rng.integers(16, 24, 3))
         targets.append({key: value.repeat_interleave(lengths, 0) for key, value in runs.items()})
         labels = torch.tensor(rng.random(70) < 0.1).long()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..matching.greedy import Matcher
-from ..ops.indexing import nonzero_rows, ranks_in_runs, take, tally
+from ..ops.indexing import nonzero_rows, take, tally
 from ..statistics.match_index import FALSE_POSITIVE, TRUE_POSITIVE, MatchIndex
 from .results import Results, Score
 from .table import Table

@@ -42,7 +42,7 @@ def plain_columns(
                 fits &= dtype in _FULL_PRECISIONS and set(map(type, given)) == {Tensor}
             else:
                 fits = sizes == counts and column.ndim == 1
-            alike = dtype == torch.int64 and key != "scores" or len(set(map(_dtype, values))) == 1
+            alike = (dtype == torch.int64 and key != "scores") or len(set(map(_dtype, values))) == 1
             if not (fits and alike and type(column) is Tensor and is_usable(column)):
                 return None
     except (KeyError, TypeError, RuntimeError, ValueError):

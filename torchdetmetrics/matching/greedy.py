@@ -21,7 +21,15 @@ from torch.nn.functional import pad
 
 from ..ops.devices import budget, slices_within
 from ..ops.indexing import (
-    continues_run, nonzero_rows, positions, run_heads, spans, stable_order, stable_sort, take, tally
+    continues_run,
+    nonzero_rows,
+    positions,
+    run_heads,
+    spans,
+    stable_order,
+    stable_sort,
+    take,
+    tally,
 )
 
 _PILE_EDGES = 8  # Above this many edges per detection, on average, rounds over all edges do not pay.
@@ -113,7 +121,13 @@ class Matcher:
         return picks
 
     def _run_rounds(
-        self, detection: Tensor, object: Tensor, live: Tensor, max_edges: int, available_after: Callable[[Tensor], Tensor], max_rounds: int | None
+        self,
+        detection: Tensor,
+        object: Tensor,
+        live: Tensor,
+        max_edges: int,
+        available_after: Callable[[Tensor], Tensor],
+        max_rounds: int | None,
     ) -> Tensor:
         """Return the lanes in which each edge is picked, once no object refuses a pick.
 

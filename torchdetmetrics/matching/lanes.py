@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import upload
-from ..ops.indexing import narrowest, take
+from ..ops.indexing import concatenated, narrowest, take
 
 FIELD_BITS = 15
 IGNORED_BIN = 0
@@ -84,7 +84,7 @@ class Lanes:
     def count(self, fields: Tensor) -> Tensor:
         """Return ``[N]`` int16: how many thresholds of ``fields [N, F]`` are set in area range 0 (everything)."""
         bits = [unpack(self.field(fields, group, 0).contiguous(), 0, width) for group, width in enumerate(self.widths)]
-        return (bits[0] if len(bits) == 1 else torch.cat(bits)).sum(0, dtype=torch.int16)
+        return concatenated(bits).sum(0, dtype=torch.int16)
 
     def is_set(self, fields: Tensor, threshold_index: int, area: int = 0) -> Tensor:
         """Return one lane of ``fields [N, F]`` as ``[N]`` bool."""

@@ -15,7 +15,7 @@ from ..geometry.candidates import Pairing
 from ..geometry.units import UnitStats
 from ..inputs.prepare import PreparedBatch
 from ..ops.devices import budget, upload
-from ..ops.indexing import narrowest, nonzero_rows, ranks_in_runs, small_numbers, take, tally
+from ..ops.indexing import narrowest, nonzero_rows, small_numbers, take, tally
 from ..rules.status import Chunk, Status, either
 from ..structures.edges import Edges
 from ..structures.instances import Instances

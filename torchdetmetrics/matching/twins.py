@@ -38,7 +38,7 @@ def capacities(prepared: PreparedBatch, plan: Plan) -> Tensor | None:
 
 
 def are_told_apart(capacity: Tensor, *verdicts: Tensor | None) -> bool:
-    """Return whether some twins differ in one of these ``[G]`` columns, as a rule that goes by position may make them."""
+    """Return whether some twins differ in one of these ``[G]`` columns, as under a rule that goes by position."""
     is_twin = capacity[1:] == 0
     return any(bool((is_twin & (each[1:] != each[:-1])).any()) for each in verdicts if each is not None)
 

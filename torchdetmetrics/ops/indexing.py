@@ -38,6 +38,11 @@ def positions(size: int, like: Tensor) -> Tensor:
     return torch.arange(size, device=like.device)
 
 
+def concatenated(parts: Sequence[Tensor]) -> Tensor:
+    """Do as ``torch.cat``, but do not copy a single part."""
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+
+
 def as_columns(rows: Tensor) -> Tensor:
     """Return a ``[C, N]`` view or copy of ``rows [N, ...]``, with all the numbers of a row in one column."""
     return rows.reshape(len(rows), math.prod(rows.shape[1:])).T

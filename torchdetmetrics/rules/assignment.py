@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
-from ..ops.indexing import owners, continues_run, descending_order, nonzero_rows, positions, run_heads, stable_order, take
+from ..ops.indexing import (
+    continues_run,
+    descending_order,
+    nonzero_rows,
+    positions,
+    run_heads,
+    stable_order,
+    take,
+)
 from ..structures.edges import Edges
 
 

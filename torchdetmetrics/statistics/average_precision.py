@@ -14,11 +14,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..matching.lanes import unpack
 from ..ops.devices import budget
-from ..ops.indexing import nonzero_rows, owners, positions, take, take_columns, tally
+from ..ops.indexing import concatenated, nonzero_rows, owners, positions, take, take_columns, tally
 from ..rules.interpolation import Interpolation
-from ..structures.rows import Rows, join
+from ..structures.rows import Rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -105,4 +104,4 @@ class RecallCells:
 def average_precision(points: CurvePoints, thresholds: int, cells: RecallCells) -> tuple[Tensor, Tensor]:
     """Return AP and the number of true positives, each ``[thresholds, segments]``. Bit 0 is the first threshold."""
     aps, totals = zip(*((cells.average(envelope), total) for envelope, total in cells.envelopes(points, thresholds)))
-    return join(aps), join(totals)
+    return concatenated(aps), concatenated(totals)

@@ -9,14 +9,13 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import budget
-from ..ops.indexing import narrowest, nonzero_rows, positions, take, take_columns
-from ..structures.rows import join
+from ..ops.indexing import concatenated, narrowest, nonzero_rows, positions, take, take_columns
 from .average_precision import CurvePoints, RecallCells, average_precision
 from .match_index import MatchIndex
 
 
 class PerClassAP:
-    """Computes AP and recall from the M matched detections. Those beyond a cap, by default the largest, have no lanes."""
+    """Computes AP and recall from the M matched detections. A cap, by default the largest, leaves some out."""
 
     def __init__(self, index: MatchIndex, cap: int | None = None) -> None:
         self.index = index
@@ -62,7 +61,7 @@ class PerClassAP:
             return nothing, nothing
         cells = RecallCells(objects.flatten(), index.plan.interpolation)
         groups = [average_precision(points, width, cells) for points, width in self.curve_points(areas, weights)]
-        ap, true_positives = (join(parts).view(-1, *objects.shape) for parts in zip(*groups))
+        ap, true_positives = (concatenated(parts).view(-1, *objects.shape) for parts in zip(*groups))
         return ap, true_positives / objects.double()
 
     def curve_points(self, areas: Sequence[int], weights: Tensor | None = None) -> Iterator[tuple[CurvePoints, int]]:
@@ -70,7 +69,7 @@ class PerClassAP:
         index, lanes, first, stop = self.index, self.index.plan.lanes, areas[0], areas[-1] + 1
         step = max(budget(index.device).cells // max(len(self._area_bin), 1), 1) if weights is None else 1
         parts = [self._in_range(slice(area, min(area + step, stop)), weights) for area in range(first, stop, step)]
-        in_range, so_far = (join(each) for each in zip(*parts))
+        in_range, so_far = (concatenated(each) for each in zip(*parts))
         copies = None if weights is None else take(weights, take(index.detection_image, self.rows)).T.contiguous()
         has_objects = take_columns(index.objects[first:stop].bool(), self.classes)  # [areas, M]
         shape = stop - first, 1 if weights is None else weights.shape[1], len(self.rows)
