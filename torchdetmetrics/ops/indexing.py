@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 _RADIX_FROM = 1 << 15  # On a CPU, torch sorts integers by radix from this length on.
+_THREADS_FROM = 1 << 15
 _RADIX_PAYS = _RADIX_FROM // 5
 _SMALL_ENOUGH = 2048  # Labels below this need no renumbering to index a table.
 _MANY_RUNS, _LONG_RUN = 1000, 8  # On a CPU, many short runs are written faster by a running sum than one by one.
@@ -24,8 +25,13 @@ def take(values: Tensor, index: Tensor) -> Tensor:
 
 
 def take_columns(values: Tensor, index: Tensor) -> Tensor:
-    """Return ``values[:, index]`` through ``gather``, which on a CPU is faster than ``index_select`` on that axis."""
-    return values.gather(1, index.expand(values.shape[0], -1))
+    """Return ``values[:, index]``. A CPU takes long rows one by one, as threads would pass them between caches."""
+    if not values.is_cpu or values.shape[0] * index.shape[0] <= _THREADS_FROM:
+        return values.gather(1, index.expand(values.shape[0], -1))
+    result = values.new_empty(values.shape[0], index.shape[0])
+    for row, taken in zip(values.unbind(), result.unbind()):
+        torch.index_select(row, 0, index, out=taken)
+    return result
 
 
 def nonzero_rows(flags: Tensor, count: int | None = None) -> Tensor:
