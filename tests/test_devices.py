@@ -68,6 +68,7 @@ def paths():
         "many lanes": (preds, targets, xywh | {"iou_thresholds": np.linspace(0, 1, 21), "class_agnostic": True}),
         "dense": (*box_set(crowded, 0), {}),
         "pile": (pile, pile, {}),
+        "pile without twins": (*[[pile[0] | {"boxes": pile[0]["boxes"] + torch.arange(60)[:, None] / 50}]] * 2, {}),
         "keypoints": (*random_poses(0), xywh | {"iou_type": "keypoints"}),
         "rotated": (*random_rotated(0), {"iou_type": "rotated", "box_format": "cxcywhr"}),
         "center": (preds, targets, xywh | {"iou_type": "center"}),
@@ -97,7 +98,7 @@ def everything(evaluation):
 
 @pytest.mark.parametrize(
     ("path", "chunking"),
-    [*((path, "whole") for path in PATHS), ("masks with ids", "chunked"), ("pile", "chunked")],
+    [*((path, "whole") for path in PATHS), ("masks with ids", "chunked"), ("pile", "chunked"), ("pile without twins", "chunked")],
     indirect=["chunking"],
 )
 def test_the_same_as_on_the_cpu(path, accelerator, chunking):
@@ -192,12 +193,12 @@ def test_the_budget_of_a_mask_update(images):
 
 
 @pytest.mark.parametrize(
-    "shape",
-    [SHAPES["coco"], Shape(images=1000, classes=1203, objects=7.3, detections=100)],
-    ids=["coco", "many classes"],
+    ("shape", "seed"),
+    [(SHAPES["coco"], 4), (Shape(images=1000, classes=1203, objects=7.3, detections=100), 0)],
+    ids=["coco in four rounds", "many classes"],
 )
-def test_the_budget_of_compute(shape):
-    metric, (preds, targets) = DetectionMetrics(), box_set(shape, 0)
+def test_the_budget_of_compute(shape, seed):
+    metric, (preds, targets) = DetectionMetrics(), box_set(shape, seed)
     for first in range(0, shape.images, 16):
         metric.update(preds[first : first + 16], targets[first : first + 16])
     with FakeAccelerator() as counted:

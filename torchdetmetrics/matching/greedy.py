@@ -3,7 +3,7 @@
 Greedy matching looks sequential: each detection, best score first, takes its best free object. But the same matches
 come out if all detections pick at once, each object refuses all but the earliest, and those that were refused pick
 again. Each lane is one bit of an int64, so such a *round* serves all lanes. Most detections have one edge and so no
-choice, and only the others go through rounds. Real scenes need about four.
+choice, and only the others pick again. Real scenes need three or four rounds.
 
 The exception is a *pile*, in which many detections overlap many objects and each round settles only one object.
 """
@@ -110,13 +110,18 @@ class Matcher:
         rivals = _Chains(object, len(self._free), max_claims, exclusive)
         picks = take(self._free, object).bitwise_and_(live)
         if choices:
-            rows = nonzero_rows(has_choice, choices)
-            # What a detection without a choice picks is lost to all later ones, whatever happens.
-            picks &= rivals.not_earlier(has_choice.sub_(1).bitwise_and_(picks))
+            rows, available = nonzero_rows(has_choice, choices), picks
+
+            def available_after(chosen: Tensor) -> Tensor:
+                nonlocal available
+                available = rivals.not_earlier(picks.scatter_(0, rows, chosen))
+                return take(available, rows)
+
             chooser, option, open_lanes = (take(column, rows) for column in (detection, object, picks))
-            available = _Chains(option, len(self._free), max_claims, take(exclusive, rows)).not_earlier
-            picks.scatter_(0, rows, self._run_rounds(chooser, option, open_lanes, max_edges, available, max_rounds))
-        picks &= rivals.not_earlier(picks)
+            self._run_rounds(chooser, option, open_lanes, max_edges, available_after, max_rounds)
+        else:
+            available = rivals.not_earlier(picks)
+        picks &= available
         self._free.scatter_add_(0, object, exclusive.bitwise_and_(picks).neg_())  # Taking off a set bit clears it.
         return picks
 

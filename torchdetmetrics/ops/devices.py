@@ -36,7 +36,7 @@ class Budget:
 # A CPU is fastest on chunks that stay in the cache and whose memory the allocator hands out again without page
 # faults. An accelerator pays for each launch and host sync instead, so it gets as much as fits comfortably.
 BUDGETS = {
-    "cpu": Budget(rows=5 << 16, pairs=1 << 19, edges=1 << 20, window=1 << 13, cells=1 << 18, pixels=1 << 22),
+    "cpu": Budget(rows=3 << 16, pairs=1 << 19, edges=1 << 20, window=1 << 13, cells=1 << 18, pixels=1 << 22),
     "accelerator": Budget(
         rows=1 << 21, pairs=1 << 22, edges=1 << 22, window=1 << 18, cells=1 << 23, pixels=1 << 27, rounds=3
     ),
