@@ -98,7 +98,12 @@ def everything(evaluation):
 
 @pytest.mark.parametrize(
     ("path", "chunking"),
-    [*((path, "whole") for path in PATHS), ("masks with ids", "chunked"), ("pile", "chunked"), ("pile without twins", "chunked")],
+    [
+        *((path, "whole") for path in PATHS),
+        ("masks with ids", "chunked"),
+        ("pile", "chunked"),
+        ("pile without twins", "chunked"),
+    ],
     indirect=["chunking"],
 )
 def test_the_same_as_on_the_cpu(path, accelerator, chunking):
