@@ -32,10 +32,10 @@ class MeanAP(Statistic):
         areas = {key: area for key, area in areas.items() if key in query.wanted}
         if not query.wanted.isdisjoint(("map", *thresholds)):
             areas = {"map": 0} | areas
-        ap = query.ap_and_recall(list(areas.values()))[0].nanmean(-1)
-        values = dict(zip(areas, ap.mean(0).unbind()))
+        ap = query.ap_and_recall(list(areas.values()))[0]
+        values = dict(zip(areas, ap.mean(0).nanmean(-1)))
         if "map" in areas:
-            by_threshold = ap[:, 0]
+            by_threshold = ap[:, 0].nanmean(-1)
             values |= {key: by_threshold[index] for key, index in thresholds.items()}
         return values
 

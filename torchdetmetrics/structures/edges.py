@@ -51,8 +51,7 @@ class Edges(Rows):
 
     def where(self, flags: Tensor) -> Edges:
         """Return the edges that are flagged. This is a host sync."""
-        rows = nonzero_rows(flags)
-        return self if len(rows) == len(flags) else self.select(rows)
+        return self.select(nonzero_rows(flags))
 
     def following(self, detection_rows: Tensor, detections: int, object_rows: Tensor, objects: int) -> Edges:
         """Return the edges that remain, renumbered, when only these rows are kept, in this order.
