@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,18 +48,20 @@ class InputSpec:
         """Return, by side, the fields that are read if some image has them."""
         return {"preds": [_SCORES, _AREA], "targets": [_AREA, *(Field(key, required=False) for key in self.flags)]}
 
-    @cached_property
-    def plain_keys(self) -> Callable[[str, frozenset[str]], list[str] | None]:
-        """Return a function of a side and its keys, which gives those to join if ``plain.py`` may read such dicts."""
-
-        @lru_cache(16)
-        def to_join(side: str, keys: frozenset[str]) -> list[str] | None:
+    def plain_keys(self, side: str, keys: frozenset[str]) -> list[str] | None:
+        """Return which of a side's ``keys`` to join, if ``plain.py`` may read dicts that have them."""
+        last = self._last_plain_keys.get(side)
+        if last is None or last[0] != keys:
             joined = ["labels", "boxes", *(field.key for field in self.optional[side] if field.key in keys)]
             relative = is_relative(self.box_format) or is_relative(self.target_box_format or "")
             special = relative or self.class_agnostic or self.class_lists or not keys.isdisjoint(_SPECIAL_KEYS)
-            return None if special or self.fields(side, set(keys)) != [BOXES] else joined
+            plain = not special and self.fields(side, set(keys)) == [BOXES]
+            last = self._last_plain_keys[side] = keys, joined if plain else None
+        return last[1]
 
-        return to_join
+    @cached_property
+    def _last_plain_keys(self) -> dict[str, tuple[frozenset[str], list[str] | None]]:
+        return {}
 
 
 def read_batch(given_preds: Any, given_targets: Any, input_spec: InputSpec) -> Batch:

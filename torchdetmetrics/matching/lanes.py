@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -42,8 +43,6 @@ class Lanes:
         self._cuts = sorted(cut for cut in cuts if 0 < cut < math.inf)
         inside = [[low <= start <= high for low, high in ranges] for start in (-1, 0, *self._cuts)]
         self.inside = np.array(inside)  # [area bins, A]
-        # A range's bins are always consecutive.
-        self._first_and_last_bin = [np.flatnonzero(column)[[0, -1]].tolist() for column in self.inside.T]
 
         # Two tables of fields: by the number of thresholds that are reached, and by area bin.
         reached = np.arange(len(min_similarities) + 1)[:, None] - FIELD_BITS * np.arange(len(self.widths))
@@ -51,6 +50,11 @@ class Lanes:
         self._lanes_reached[:, :used] = np.repeat((1 << reached.clip(0, FIELD_BITS)) - 1, self.areas, axis=1)
         self._counted = np.zeros((len(inside), self.fields), dtype=np.int16)
         self._counted[:, :used] = np.tile(self.inside, len(self.widths)) * self._lanes_reached[-1, :used]
+
+    @cached_property
+    def _first_and_last_bin(self) -> list[list[int]]:
+        """Return both for each area range, whose bins are always consecutive."""
+        return [np.flatnonzero(column)[[0, -1]].tolist() for column in self.inside.T]
 
     def area_bins(self, areas: Tensor) -> Tensor:
         """Return the bin of each area."""
