@@ -27,43 +27,39 @@ each_interpolation = pytest.mark.parametrize("interpolation", INTERPOLATIONS.val
 class Detection:
     matches: str  # per threshold: "T" is matched to an object that counts, "i" to an ignored one, and "-" to none
     in_range: bool = True
-    weight: int = 1
 
 
-def random_segments(seed, thresholds, weights=(1,)):
+def random_segments(seed, thresholds):
     """Return (objects, detections) pairs. The first, the last and some others lack objects or detections."""
     rng, segments = random.Random(seed), []
     for objects, size in [(0, 0), (3, 0), (1, 4), (0, 3), (10, 30), (4, 12), (120, 90), (7, 5), (2, 0)]:
         free, detections = [objects] * thresholds, []
         for _ in range(size):
-            weight, matches = rng.choice(weights), ""
+            matches = ""
             for index in range(thresholds):
-                matches += rng.choice("TTTi--" if free[index] >= max(weight, 1) else "i--")
-                free[index] -= weight if matches[-1] == "T" else 0
-            detections.append(
-                Detection(matches if rng.random() < 0.8 else "-" * thresholds, rng.random() < 0.8, weight)
-            )
+                matches += rng.choice("TTTi--" if free[index] >= 1 else "i--")
+                free[index] -= matches[-1] == "T"
+            detections.append(Detection(matches if rng.random() < 0.8 else "-" * thresholds, rng.random() < 0.8))
         segments.append((objects, detections))
     return segments
 
 
-def curve_points(segments, weighted=False):
+def curve_points(segments):
     rows = []
     for segment, (_, detections) in enumerate(segments):
         so_far = 0
         for each in detections:
-            so_far += each.weight * each.in_range
+            so_far += each.in_range
             true_positive = sum(1 << bit for bit, match in enumerate(each.matches) if match == "T")
             matched = sum(1 << bit for bit, match in enumerate(each.matches) if match != "-")
             if matched:
-                rows.append((segment, true_positive, matched if each.in_range else 0, so_far, each.weight))
-    columns = torch.tensor(rows, dtype=torch.int64).view(-1, 5).T.contiguous()
+                rows.append((segment, true_positive, matched if each.in_range else 0, so_far))
+    columns = torch.tensor(rows, dtype=torch.int64).view(-1, 4).T.contiguous()
     return CurvePoints(
         segment=columns[0],
         true_positive=columns[1].short(),
         matched_in_range=columns[2].short(),
         in_range_so_far=columns[3].int(),
-        weight=columns[4].int() if weighted else None,
     )
 
 
@@ -72,15 +68,14 @@ def cells_of(segments, interpolation):
 
 
 def whole_curve(objects, detections, threshold_index):
-    """Return (recall, precision) after each copy of each detection that is not ignored."""
+    """Return (recall, precision) after each detection that is not ignored."""
     true_positives, false_positives, curve = 0, 0, []
     for each in detections:
         match = each.matches[threshold_index]
         if match == "T" or (match == "-" and each.in_range):
-            for _ in range(each.weight):
-                true_positives += match == "T"
-                false_positives += match == "-"
-                curve.append((true_positives / objects, true_positives / (true_positives + false_positives)))
+            true_positives += match == "T"
+            false_positives += match == "-"
+            curve.append((true_positives / objects, true_positives / (true_positives + false_positives)))
     return curve
 
 
@@ -101,14 +96,14 @@ def expected_ap(objects, detections, threshold_index, interpolation):
     return sum((right - left) * (a + b) / 2 for (left, a), (right, b) in pairwise(zip(grid, heights)))
 
 
-def check(segments, thresholds, interpolation, weighted=False):
-    points, cells = curve_points(segments, weighted), cells_of(segments, interpolation)
+def check(segments, thresholds, interpolation):
+    points, cells = curve_points(segments), cells_of(segments, interpolation)
     ap, true_positives = average_precision(points, thresholds, cells)
     assert ap.shape == true_positives.shape == (thresholds, len(segments))
     for index in range(thresholds):
         expected = [expected_ap(*segment, index, interpolation) for segment in segments]
         assert ap[index].tolist() == pytest.approx(expected, abs=1e-12, nan_ok=True), f"threshold {index}"
-        totals = [sum(each.weight for each in detections if each.matches[index] == "T") for _, detections in segments]
+        totals = [sum(each.matches[index] == "T" for each in detections) for _, detections in segments]
         assert true_positives[index].tolist() == totals, f"threshold {index}"
 
 
@@ -134,12 +129,6 @@ def test_two_objects_by_hand(name, matches, expected):
 @pytest.mark.parametrize("thresholds", [1, 4, 15])
 def test_several_segments(thresholds, interpolation, chunking):
     check(random_segments(thresholds, thresholds), thresholds, interpolation)
-
-
-@each_interpolation
-@pytest.mark.parametrize("seed", range(2))
-def test_a_weight_counts_as_so_many_copies(seed, interpolation, chunking):
-    check(random_segments(seed, 3, weights=(0, 1, 1, 2, 3)), 3, interpolation, weighted=True)
 
 
 @each_interpolation

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,8 +11,6 @@ from torch import Tensor
 
 from ..ops.arguments import as_integer, as_number
 from ..ops.devices import budget, upload
-from ..statistics.per_class_ap import PerClassAP
-from ..statistics.weighted_ap import WeightedAP
 from .results import Results, Score
 
 _VECTOR = 8  # Sums over rows of weights are fastest with a multiple of this many resamples.
@@ -50,16 +48,6 @@ class Resampling:
         return low, high
 
 
-class _ResampledAP(PerClassAP):
-    """Hands weighted images to :class:`WeightedAP`."""
-
-    def ap_and_recall(self, areas: Sequence[int], weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        if weights is None:
-            return super().ap_and_recall(areas)
-        ap, recall = zip(*(self.index.cached(WeightedAP, area).ap_and_recall(weights) for area in areas))
-        return torch.stack(ap, 1), torch.stack(recall, 1)
-
-
 def resample(
     results: Results, keys: Sequence[str], resampling: Resampling, score: Score = None, iou: float | None = None
 ) -> dict[str, np.ndarray]:
@@ -68,7 +56,7 @@ def resample(
     for text, key in wanted.items():
         if not key.statistic.has_interval:
             raise ValueError(f"{text} is held fixed in a bootstrap, so it has no interval.")
-    selection = replace(results.selection(score, iou), per_class_ap=_ResampledAP(results.index))
+    selection = results.selection(score, iou)
     curves = results.index.class_count * len(results.plan.thresholds)
     size = max(len(selection.detections.rows), len(results.index.matched_rows), len(matches.objects), curves)
     per_pass = _CELLS_PER_PASS * budget(device).cells // max(size, len(matches.images), 1)

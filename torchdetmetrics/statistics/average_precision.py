@@ -2,7 +2,7 @@
 
 Precision peaks at true positives, and the false positives before one are the detections so far less the matched ones.
 So no array over all detections and thresholds is ever made. Many curves are averaged at once: each is a *segment*,
-such as one class in one area range, or in one bootstrap resample.
+such as one class in one area range.
 """
 
 from __future__ import annotations
@@ -28,7 +28,6 @@ class CurvePoints(Rows):
     true_positive: Tensor  # int16 bits
     matched_in_range: Tensor  # int16 bits: in_range_so_far includes it, but it is matched and so no false positive
     in_range_so_far: Tensor  # int32: the segment's detections up to and with this one that would count if unmatched
-    weight: Tensor | None = None  # int32: how many copies of it there are, all of which in_range_so_far includes
 
 
 class RecallCells:
@@ -77,8 +76,6 @@ class RecallCells:
         for first in range(0, thresholds, per_pass):
             shifts = torch.arange(first, min(first + per_pass, thresholds), device=bits.device)
             sums = (bits >> shifts.unsqueeze(1)).bitwise_and_(1 << 32 | 1)
-            if points.weight is not None:
-                sums[:, 1:].mul_(points.weight)
             sums.view(-1).cumsum_(0)  # One flat sum serves all thresholds and segments, as earlier ones cancel.
             at_bounds = take_columns(sums, bounds)
             counts = take_columns(at_bounds, points.segment)

@@ -14,6 +14,7 @@ from ..ops.indexing import nonzero_rows, take
 from .counts import Counts, ThresholdedDetections
 from .match_index import TRUE_POSITIVE, MatchIndex
 from .per_class_ap import PerClassAP
+from .weighted_ap import WeightedAP
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -107,11 +108,12 @@ class Query:
 
     def ap_and_recall(self, areas: Sequence[int]) -> tuple[Tensor, Tensor]:
         """Return AP and recall ``[T, len(areas), V, K]`` in these area ranges, NaN for a class without objects."""
-        per_class_ap = self.selection.per_class_ap
-        if self.weights is None and list(areas) == list(range(areas[0], areas[-1] + 1)):
-            ap, recall = per_class_ap.unweighted
-            return ap[:, areas[0] : areas[-1] + 1], recall[:, areas[0] : areas[-1] + 1]
+        if self.weights is None:
+            ap, recall = self.selection.per_class_ap.unweighted
+            if list(areas) == list(range(areas[0], areas[-1] + 1)):
+                return ap[:, areas[0] : areas[-1] + 1], recall[:, areas[0] : areas[-1] + 1]
+            return ap[:, list(areas)], recall[:, list(areas)]
         for area in set(areas) - set(self._curves):
-            self._curves[area] = per_class_ap.ap_and_recall([area], self.weights)
-        ap, recall = (torch.cat(parts, 1) for parts in zip(*(self._curves[area] for area in areas)))
+            self._curves[area] = self.index.cached(WeightedAP, area).ap_and_recall(self.weights)
+        ap, recall = (torch.stack(parts, 1) for parts in zip(*(self._curves[area] for area in areas)))
         return ap, recall
