@@ -32,6 +32,7 @@ from tests.support.samples import (
 from tests.support.stand_in_device import DEVICE, FakeAccelerator
 from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, box_iou, evaluate, mask_iou
 from torchdetmetrics.geometry import Similarity
+from torchdetmetrics.ops.devices import upload
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(max_detections|broken)")
 
@@ -67,6 +68,7 @@ def paths():
         "many lanes": (preds, targets, xywh | {"iou_thresholds": np.linspace(0, 1, 21), "class_agnostic": True}),
         "dense": (*box_set(crowded, 0), {}),
         "pile": (pile, pile, {}),
+        "pile without twins": (*[[pile[0] | {"boxes": pile[0]["boxes"] + torch.arange(60)[:, None] / 50}]] * 2, {}),
         "keypoints": (*random_poses(0), xywh | {"iou_type": "keypoints"}),
         "rotated": (*random_rotated(0), {"iou_type": "rotated", "box_format": "cxcywhr"}),
         "center": (preds, targets, xywh | {"iou_type": "center"}),
@@ -96,7 +98,12 @@ def everything(evaluation):
 
 @pytest.mark.parametrize(
     ("path", "chunking"),
-    [*((path, "whole") for path in PATHS), ("masks with ids", "chunked"), ("pile", "chunked")],
+    [
+        *((path, "whole") for path in PATHS),
+        ("masks with ids", "chunked"),
+        ("pile", "chunked"),
+        ("pile without twins", "chunked"),
+    ],
     indirect=["chunking"],
 )
 def test_the_same_as_on_the_cpu(path, accelerator, chunking):
@@ -159,6 +166,16 @@ def test_the_stand_in_notices_mixing_and_host_syncs():
             values + torch.ones(3)
 
 
+def test_the_stand_in_counts_uploads_from_pageable_memory():
+    with FakeAccelerator() as counted:
+        upload(np.zeros(1000), DEVICE)
+        assert not counted.host_syncs
+        upload(np.zeros(1 << 20), DEVICE)  # too large to be pinned
+        torch.ones(3).to(DEVICE, non_blocking=True)
+        torch.ones(3).pin_memory().to(DEVICE)
+        assert len(counted.host_syncs) == 3
+
+
 @pytest.mark.parametrize("images", [16, 200])
 @pytest.mark.parametrize("ids", [False, True])
 def test_the_budget_of_a_box_update(images, ids):
@@ -181,12 +198,12 @@ def test_the_budget_of_a_mask_update(images):
 
 
 @pytest.mark.parametrize(
-    "shape",
-    [SHAPES["coco"], Shape(images=1000, classes=1203, objects=7.3, detections=100)],
-    ids=["coco", "many classes"],
+    ("shape", "seed"),
+    [(SHAPES["coco"], 4), (Shape(images=1000, classes=1203, objects=7.3, detections=100), 0)],
+    ids=["coco in four rounds", "many classes"],
 )
-def test_the_budget_of_compute(shape):
-    metric, (preds, targets) = DetectionMetrics(), box_set(shape, 0)
+def test_the_budget_of_compute(shape, seed):
+    metric, (preds, targets) = DetectionMetrics(), box_set(shape, seed)
     for first in range(0, shape.images, 16):
         metric.update(preds[first : first + 16], targets[first : first + 16])
     with FakeAccelerator() as counted:
@@ -194,7 +211,7 @@ def test_the_budget_of_compute(shape):
         counted.ops, counted.host_syncs = [], []
         metric.compute()
     print(f"{len(counted.ops)} ops and {len(counted.host_syncs)} host syncs")
-    assert 100 < len(counted.ops) <= 1000 and 0 < len(counted.host_syncs) <= 30
+    assert 100 < len(counted.ops) <= 600 and 0 < len(counted.host_syncs) <= 15
 
 
 def test_a_limit_on_false_positives_holds_exactly(accelerator):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ..matching.greedy import Matcher
 from ..ops.devices import download
-from ..ops.indexing import nonzero_rows, ranks_in_runs, take, tally
+from ..ops.indexing import nonzero_rows, take, tally
 from ..statistics.match_index import FALSE_POSITIVE, TRUE_POSITIVE, MatchIndex
 from .results import Results, Score
 from .table import Table
@@ -64,8 +64,7 @@ def confusions(results: Results, score: Score = None, iou: float | None = None) 
     edges = edges.where(take(outcomes == FALSE_POSITIVE, edges.detection) & take(missed, edges.object))
     predicted, true = take(index.detection_class, edges.detection).long(), take(index.object_class, edges.object)
     rows = nonzero_rows((predicted != true) & (edges.similarity >= index.plan.lanes.min_similarities[threshold_index]))
-    rank_in_image = ranks_in_runs(index.detection_image, index.matches.images.detections)
-    matcher = Matcher(torch.ones_like(index.object_class), torch.zeros_like(missed), rank_in_image)
+    matcher = Matcher(torch.ones_like(index.object_class), torch.zeros_like(missed), image=index.detection_image)
     matched_in = matcher.match(take(edges.detection, rows), take(edges.object, rows), torch.ones_like(rows))
     rows = take(rows, nonzero_rows(matched_in))
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ..inputs.fields import BOXES, Field
-from ..ops.indexing import take
+from ..ops.indexing import take, take_columns
 from ..structures.box_formats import UPRIGHT_FORMATS, to_xywh
 from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
@@ -19,20 +19,17 @@ from .candidates import Pairing, Windows, candidate_pairs
 from .units import UnitStats, is_relative_side, scale_to_pixels
 
 
-def paired_box_iou(detections: list[Tensor], objects: list[Tensor], region: Tensor | None = None) -> Tensor:
-    """Return the IoU of x, y, width and height columns that broadcast together, rounded as in pycocotools."""
-    sides = [
-        torch.minimum(detections[axis] + detections[axis + 2], objects[axis] + objects[axis + 2])
-        .sub_(torch.maximum(detections[axis], objects[axis]))
-        .clamp_(min=0)
-        for axis in (0, 1)
-    ]
-    return overlap_ratio(sides[0].mul_(sides[1]), detections[2] * detections[3], objects[2] * objects[3], region)
+def paired_box_iou(detections: Tensor, objects: Tensor, region: Tensor | None = None) -> Tensor:
+    """Return the IoU of xywh boxes ``[4, ...]`` that broadcast together, rounded as in pycocotools."""
+    (corner, size), (object_corner, object_size) = detections.chunk(2), objects.chunk(2)
+    shared = torch.minimum(corner + size, object_corner + object_size).sub_(torch.maximum(corner, object_corner))
+    intersection, own, other = (torch.mul(*sides.unbind()) for sides in (shared.clamp_(min=0), size, object_size))
+    return overlap_ratio(intersection, own, other, region)
 
 
-def _single_precision_iou(detections: list[Tensor], objects: list[Tensor], region: Tensor, epsilon: float) -> Tensor:
+def _single_precision_iou(detections: Tensor, objects: Tensor, region: Tensor, epsilon: float) -> Tensor:
     """Return the IoU as computed from float32 corners, with ``epsilon`` added to the union."""
-    a, b = (torch.stack([x, y, x + w, y + h]).float() for x, y, w, h in (detections, objects))
+    a, b = (torch.cat([xywh[:2], xywh[:2] + xywh[2:]]).float() for xywh in (detections, objects))
     shared = (torch.minimum(a[2:], b[2:]) - torch.maximum(a[:2], b[:2])).clamp_(min=0)
     intersection, own, other = (width * height for width, height in (shared, a[2:] - a[:2], b[2:] - b[:2]))
     return (intersection / (torch.where(region, own, own + other - intersection) + epsilon)).nan_to_num_(0.0).double()
@@ -45,9 +42,9 @@ def _xywh(side: Instances) -> Tensor:
     return to_xywh(side.columns["boxes"], side.box_format)
 
 
-def _extremes(xywh: Tensor) -> Tensor:
+def _extremes(xywh: Tensor) -> list[Tensor]:
     """Return the lowest and highest position, then the lowest and highest size. Any NaN shows in them."""
-    return torch.stack([*xywh[:2].aminmax(), *xywh[2:].aminmax()]) if xywh.numel() else xywh.new_zeros(4)
+    return [*xywh[:2].aminmax(), *xywh[2:].aminmax()] if xywh.numel() else [xywh.new_zeros(())] * 4
 
 
 def _extremes_are_valid(low: float, high: float, smallest: float, largest: float) -> bool:
@@ -60,7 +57,7 @@ def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tenso
     Broken detections become empty boxes, and a broken object raises.
     """
     detections, objects = _xywh(batch.preds), _xywh(batch.targets)
-    detection_extremes, object_extremes = torch.stack([_extremes(detections), _extremes(objects)]).tolist()
+    detection_extremes, object_extremes = torch.stack(_extremes(detections) + _extremes(objects)).view(2, 4).tolist()
     if not _extremes_are_valid(*object_extremes):
         raise_for_bad_targets(
             broken_boxes(objects),
@@ -73,7 +70,7 @@ def checked_boxes(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tenso
     broken = None
     if not _extremes_are_valid(*detection_extremes):
         broken = broken_boxes(detections)
-        detection_extremes = _extremes(detections.masked_fill_(broken, 0)).tolist()
+        detection_extremes = torch.stack(_extremes(detections.masked_fill_(broken, 0))).tolist()
     by_axis = [side.view(2, 2, side.shape[1]).transpose(0, 1) for side in (detections, objects)]
     units = scale_to_pixels(
         batch,
@@ -117,7 +114,7 @@ class Boxes(Geometry):
                 centers(detections), centers(objects), _max_center_offset(objects, regions, measurement.min_similarity)
             )
             for detection, object in candidate_pairs(pairing, windows):
-                sides = [take(column, detection) for column in detections], [take(column, object) for column in objects]
+                sides = take_columns(detections, detection), take_columns(objects, object)
                 if measurement.single_precision:
                     iou = _single_precision_iou(*sides, take(regions, object), epsilon)
                 else:

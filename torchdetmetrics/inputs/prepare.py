@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..exceptions import BadRow
-from ..ops.indexing import descending_keys, nonzero_rows, positions, stable_order, take, tally
+from ..ops.indexing import descending_order, nonzero_rows, positions, stable_order, take, tally
 from ..structures.instances import Batch, Instances
 
 
@@ -37,9 +37,12 @@ def prepare(batch: Batch) -> PreparedBatch:
         for side in (preds, targets)
         for end in (side.columns["labels"].aminmax() if side.row_count else (zero, zero))
     ]
-    facts.append(((scores[1:] > scores[:-1]) & (image[1:] == image[:-1])).count_nonzero())
+    rises = scores[1:].clone().gt_(scores[:-1])  # On a CPU, comparisons are vectorized only in place.
+    # A rise counts only within an image.
+    facts.append(rises.sub_(image.diff()).max().long() if len(rises) else zero)
     facts.append(scores.max().isnan().long() if preds.row_count else zero)
-    lowest, highest, lowest_object, highest_object, unsorted, has_nan = torch.stack(facts).tolist()
+    lowest, highest, lowest_object, highest_object, rise, has_nan = torch.stack(facts).tolist()
+    unsorted = rise > 0
     for name, side, low in (("preds", preds, lowest), ("targets", targets, lowest_object)):
         if low < -1:
             row = int(side.columns["labels"].argmin())
@@ -53,7 +56,7 @@ def prepare(batch: Batch) -> PreparedBatch:
     if unsorted or has_nan or min(lowest, lowest_object) < 0:
         rows = nonzero_rows(preds.columns["labels"] >= 0) if lowest < 0 else positions(preds.row_count, image)
         if unsorted or has_nan:
-            rows = take(rows, stable_order(descending_keys(take(scores, rows))))
+            rows = take(rows, descending_order(take(scores, rows)))
             rows = take(rows, stable_order(take(image, rows), len(batch)))
         object_rows = nonzero_rows(targets.columns["labels"] >= 0)
         edges = {

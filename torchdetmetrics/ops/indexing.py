@@ -10,7 +10,10 @@ import torch
 from torch import Tensor
 
 _RADIX_FROM = 1 << 15  # On a CPU, torch sorts integers by radix from this length on.
+_THREADS_FROM = 1 << 15
+_RADIX_PAYS = _RADIX_FROM // 5
 _SMALL_ENOUGH = 2048  # Labels below this need no renumbering to index a table.
+_MANY_RUNS, _LONG_RUN = 1000, 8  # On a CPU, many short runs are written faster by a running sum than one by one.
 _TABLE = 32  # A table of all keys beats a binary search up to this many entries per query.
 
 
@@ -21,14 +24,29 @@ def take(values: Tensor, index: Tensor) -> Tensor:
     return values.index_select(0, index)
 
 
-def nonzero_rows(flags: Tensor) -> Tensor:
-    """Return the positions of the non-zero elements of a 1-D tensor. This is a host sync."""
-    return flags.nonzero().squeeze(1)
+def take_columns(values: Tensor, index: Tensor) -> Tensor:
+    """Return ``values[:, index]``. A CPU takes long rows one by one, as threads would pass them between caches."""
+    if not values.is_cpu or values.shape[0] * index.shape[0] <= _THREADS_FROM:
+        return values.gather(1, index.expand(values.shape[0], -1))
+    result = values.new_empty(values.shape[0], index.shape[0])
+    for row, taken in zip(values.unbind(), result.unbind()):
+        torch.index_select(row, 0, index, out=taken)
+    return result
+
+
+def nonzero_rows(flags: Tensor, count: int | None = None) -> Tensor:
+    """Return the positions of the non-zero elements of a 1-D tensor. This is a host sync, unless ``count`` is known."""
+    return (flags.nonzero() if count is None or flags.is_cpu else flags.nonzero_static(size=count)).squeeze(1)
 
 
 def positions(size: int, like: Tensor) -> Tensor:
     """Return 0 to ``size - 1`` on the device of another tensor."""
     return torch.arange(size, device=like.device)
+
+
+def concatenated(parts: Sequence[Tensor]) -> Tensor:
+    """Do as ``torch.cat``, but do not copy a single part."""
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
 
 
 def as_columns(rows: Tensor) -> Tensor:
@@ -39,6 +57,13 @@ def as_columns(rows: Tensor) -> Tensor:
 def run_heads(keys: Tensor) -> Tensor:
     """Return where each run of equal neighbors begins, among keys from 0 up. This is a host sync."""
     return nonzero_rows(keys.diff(prepend=keys.new_full((1,), -1)))
+
+
+def continues_run(keys: Tensor) -> Tensor:
+    """Return int64 ones where a key equals the one before it, and zeros elsewhere."""
+    flags = torch.zeros_like(keys)
+    torch.eq(keys[1:], keys[:-1], out=flags[1:])  # On a CPU, eq is vectorized only if it keeps the dtype.
+    return flags.long()
 
 
 def ranks_in_runs(owner: Tensor, counts: Tensor) -> Tensor:
@@ -53,26 +78,27 @@ def starts(counts: Tensor) -> Tensor:
 
 def tally(index: Tensor, size: int, weights: Tensor | None = None) -> Tensor:
     """Return the integer sum of ``weights`` (default 1) per index value: ``bincount`` without its host syncs."""
+    if weights is None and index.is_cpu:
+        return torch.bincount(index, minlength=size)
+    index = index.long()
     weights = index.new_ones(1).expand(len(index)) if weights is None else weights.long()
     return index.new_zeros(size).scatter_add_(0, index, weights)
 
 
 def owners(counts: Tensor, total: int) -> Tensor:
     """Return for each of ``total`` elements in consecutive runs with these lengths the number of its run."""
-    return tally(counts.cumsum(0), total + 1)[:total].cumsum_(0)
+    if counts.is_cpu and counts.shape[0] > max(total // _LONG_RUN, _MANY_RUNS):
+        return tally(counts.cumsum(0), total + 1)[:total].cumsum_(0)
+    return torch.repeat_interleave(counts.long(), output_size=total)
 
 
 def spans(first: Tensor, counts: Tensor, total: int) -> tuple[Tensor, Tensor]:
     """Lay the ranges ``first[i] .. first[i] + counts[i]`` end to end, and return each element's ``i`` and value.
 
-    Both are running sums that jump where a range ends, in the dtype of ``first``.
+    The values have the dtype of ``first``.
     """
-    ends = counts[:-1].cumsum(0)
-    owner = first.new_zeros(total + 1).scatter_add_(0, ends, first.new_ones(1).expand(len(ends)))
-    value = first.new_ones(total + 1)
-    value[: min(len(first), 1)].copy_(first[:1])
-    value.scatter_add_(0, ends, first.diff().sub_(counts[:-1]))
-    return owner[:total].cumsum_(0), value[:total].cumsum_(0)
+    owner, shift = owners(counts, total), (first - counts.cumsum(0, dtype=first.dtype)).add_(counts)
+    return owner, take(shift, owner).add_(torch.arange(total, dtype=first.dtype, device=first.device))
 
 
 def renumbering(rows: Tensor, size: int) -> Tensor:
@@ -90,9 +116,10 @@ def narrowest(bound: int) -> torch.dtype:
 
 def stable_sort(keys: Tensor, bound: int | None = None) -> tuple[Tensor, Tensor]:
     """Return integer keys in ascending order, and that order. A ``bound`` saves a radix sort one pass per byte."""
-    if bound is not None:
+    size = keys.shape[0]
+    if bound is not None and size > _RADIX_PAYS:
         keys = keys.to(narrowest(bound))
-    if keys.is_cpu and _RADIX_FROM // 5 < len(keys) < _RADIX_FROM:
+    if keys.is_cpu and _RADIX_PAYS < size < _RADIX_FROM:
         return _sort_padded_for_radix(keys)
     return keys.sort(stable=True)
 
@@ -118,15 +145,20 @@ def descending_keys(values: Tensor) -> Tensor:
     return bits.bitwise_xor_(flips).bitwise_not_()
 
 
+def descending_order(values: Tensor) -> Tensor:
+    """Return the stable order of floats without NaN, from the highest down."""
+    if values.is_cpu and values.shape[0] > _RADIX_PAYS:
+        return stable_order(descending_keys(values))
+    return values.argsort(descending=True, stable=True)
+
+
 def compact(columns: Sequence[Tensor], bound: int) -> tuple[Tensor, list[Tensor]]:
     """Return the distinct values of columns of integers below ``bound``, and each column as places among them."""
     sizes = [len(column) for column in columns]
     if bound > max(1 << 16, 16 * sum(sizes)):
         values, dense = torch.cat([column.long() for column in columns]).unique(return_inverse=True)
         return values, list(dense.to(narrowest(len(values))).split(sizes))
-    present = sum(torch.bincount(column, minlength=bound) for column in columns)
-    assert isinstance(present, Tensor)
-    values = nonzero_rows(present)
+    values = nonzero_rows(tally(torch.cat([column.to(narrowest(bound)) for column in columns]), bound))
     if len(values) == bound:
         return values, [column.to(narrowest(bound)) for column in columns]
     table = renumbering(values, bound).to(narrowest(len(values)))
