@@ -51,14 +51,17 @@ FIRST = f"{STEMS[0]}.txt"
             "record 2: expected a 'score'",
         ),
         ("results.json", [ROW | {"bbox": [1, 2, 3]}, ROW | {"bbox": [1] * 5}], "record 1: expected 4 numbers"),
-        ("results.json", [ROW, ROW | {"category_id": "cat"}], r"\[1\].category_id"),
-        ("results.json", '[\n{"score": NaN}]', "line 2: .*NaN"),
+        ("results.json", [ROW, ROW | {"category_id": None}], "record 2: .*'category_id'"),
+        ("results.json", '[\n{"score": NaN}]', "record 1: .*'image_id'"),
         ("results.json", "", "line 1: expected JSON"),
         ("results.json", '[{"x": ' + "[" * 200_000, "nested"),
         ("gt.json", [ROW], "Give the ground truth first"),
-        ("gt.json", {"images": [{"id": 0}, {"id": 0}], "annotations": []}, "each image id once"),
+        (
+            "gt.json",
+            {"images": [{"id": 0, "file_name": name} for name in "ab"], "annotations": []},
+            "each image id once",
+        ),
         ("gt.json", {"images": [{"id": 1}], "annotations": [ROW]}, r"annotations\[0\]: expected an image_id"),
-        ("gt.json", {"images": [{"id": 0}], "annotations": [ROW | {"bbox": [9, 9, -1, 2]}]}, "negative size"),
         (f"labels/{FIRST}", "\n0 .5 .5 .1", "line 2: expected a class and 4"),
         (f"labels/{FIRST}", "0 0,5 0,5 0,1 0,1", "line 1: .*decimal point"),
         (f"labels/{FIRST}", "0 50 50 10 10", "line 1: expected coordinates in 0..1"),
@@ -115,3 +118,15 @@ def test_damaged_files_give_a_sane_result_or_a_clear_error(folder, name):
                 assert str(folder) in str(error)
             else:
                 assert 0 < result["map"] <= 1
+
+
+def test_an_object_of_negative_size_is_missed_as_in_pycocotools():
+    truth = {"images": [{"id": 0}], "annotations": [ROW, ROW | {"bbox": [5, 5, -5, -5], "area": 25}]}
+    with pytest.warns(DetectionWarning, match=r"annotations\[1\].*negative size"):
+        assert scored(truth, [ROW, ROW])["mar_100"] == 0.5
+
+
+def test_a_list_of_images_admits_no_others(folder):
+    write(folder / "val.txt", f"./images/{STEMS[0]}.png")
+    with pytest.raises(ValueError, match="does not list"):
+        read(folder / "val.txt", folder / "yolo")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -152,12 +152,14 @@ def _list_near(source: Detected, preds: list[Detected], given: Names | None, sta
     return nearby
 
 
-def _records(source: Detected, side: str, options: ReadOptions, box_format: str | None) -> Records:
+def _records(
+    source: Detected, side: Literal["targets", "preds"], options: ReadOptions, box_format: str | None
+) -> Records:
     """Return one side's records, with their boxes in the format that the user has stated."""
     format, options = source.format, replace(options, document=source.document)
     records = (format.read_targets if side == "targets" else format.read_preds)(source.path, options)
     if box_format is None:
-        return records
+        return format.in_box_format(records, None, side)
     stated = option("box_format" if side == "preds" else "truth_box_format", box_format)
     if box_format not in UPRIGHT_FORMATS:
         raise ValueError(f"{stated}: expected one of {', '.join(UPRIGHT_FORMATS)}.")
@@ -167,7 +169,7 @@ def _records(source: Detected, side: str, options: ReadOptions, box_format: str 
             f"{source.path}: {stated} does not apply to {options.shape_kind} in the {format.name} format. "
             f"For text files, give {columns}."
         )
-    return replace(records, box_format=box_format)
+    return format.in_box_format(records, box_format, side)
 
 
 def class_list_instances(class_lists: list[list[int]]) -> Instances:

@@ -34,6 +34,7 @@ class Records:
         categories: The names of the classes that the files declare, by number.
         frequencies: The frequency group of each class, as in LVIS.
         class_lists: By key, a list of class ids for each image, as in LVIS.
+        lists_all_images: Whether these files say which images there are, although their format need not.
         pictures: The folder of the images, or their files, if the format knows where they are.
         notes: What the user should know of how the files were read, such as which were left out, in a few words each.
     """
@@ -51,6 +52,7 @@ class Records:
     categories: dict[int, str] | None = None
     frequencies: dict[int, str] = field(default_factory=dict)
     class_lists: dict[str, list[list[int]]] = field(default_factory=dict)
+    lists_all_images: bool = False
     pictures: Path | list[Path] | None = None
     notes: list[str] = field(default_factory=list)
 

@@ -22,7 +22,7 @@ class ImageList:
 
     def __init__(self, targets: Records, format: Format, pictures: Sequence[str]) -> None:
         self._path, self._labeled, self._pictured = targets.path, len(targets.images), bool(pictures)
-        self._has_ids, self._complete = format.image_key == "id", format.lists_all_images
+        self._has_ids, self._complete = format.image_key == "id", format.lists_all_images or targets.lists_all_images
         self.ids: list[Any] = list(targets.images if self._has_ids else map(nfc, targets.images))
         self.file_names: list[str] = list(targets.file_names or map(str, targets.images))
         self.names = [name or str(image_id) for name, image_id in zip(self.file_names, self.ids)]

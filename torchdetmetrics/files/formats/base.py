@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -92,6 +92,10 @@ class Format:
     def read_preds(self, path: Path, options: ReadOptions) -> Records:
         """Return the detections, or raise as :meth:`read_targets` does."""
         raise NotImplementedError(f"The {self.name} format holds no predictions.")
+
+    def in_box_format(self, records: Records, box_format: str | None, side: Literal["targets", "preds"]) -> Records:
+        """Return the records as they are finally read, given the box format that the user has stated, if any."""
+        return replace(records, box_format=box_format) if box_format else records
 
     def other_readings(self, records: Records, side: Literal["targets", "preds"]) -> Iterator[Reading]:
         """Yield what else the numbers of upright boxes could mean. One that fits far better is an error."""

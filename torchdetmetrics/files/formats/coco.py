@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Literal
+
+import numpy as np
 
 from ...exceptions import warn
 from ...protocols import COCO, LVIS, Protocol
@@ -12,7 +15,7 @@ from ..spelling import option
 from .base import Format, ReadOptions
 from .coco_annotations import read_annotations
 from .coco_results import MASKS_OF_BOXES, read_results
-from .coco_shapes import BOXES_OF_POSES
+from .coco_shapes import BOXES_OF_OUTLINES, BOXES_OF_POSES
 
 _NO_LABELS = ("readme", "license", "licence", "classes.", "labels.")  # how the names of other text files begin
 
@@ -51,6 +54,24 @@ class CocoJson(Format):
             if note in records.notes:
                 warn(f"{path}: {note}, as pycocotools does. To score {shapes}, give {option('iou_type', iou_type)}.")
         return records
+
+    def in_box_format(self, records: Records, box_format: str | None, side: Literal["targets", "preds"]) -> Records:
+        if box_format not in (None, "xywh"):
+            if {BOXES_OF_OUTLINES, BOXES_OF_POSES} & set(records.notes):
+                raise ValueError(
+                    f"{records.path}: some records have no 'bbox', so no box format applies. Leave it out."
+                )
+            if side == "preds":  # loadRes() has multiplied a box's last two numbers.
+                records.columns.pop("area", None)
+        elif side == "targets" and records.box_format == "xywh" and "boxes" in records.columns:
+            sizes = records.columns["boxes"][:, 2:]
+            if len(rows := np.flatnonzero((sizes < 0).any(1))):
+                warn(
+                    f"{records.place_of(int(rows[0]))}: {len(rows)} boxes such as this have a negative size. As in "
+                    "pycocotools they overlap nothing, and so are missed."
+                )
+                sizes.clip(min=0, out=sizes)
+        return super().in_box_format(records, box_format, side)
 
     def protocol(self, targets: Records) -> Protocol:
         return LVIS.replace(class_frequencies=targets.frequencies or None) if targets.class_lists else COCO

@@ -35,11 +35,9 @@ class TextRecords(Records):
 
     Attributes:
         column_names: The columns that were read, if all rows are upright boxes.
-        lists_all_images: Whether a data set has said which images there are, so that no other may have predictions.
     """
 
     column_names: tuple[str, ...] = ()
-    lists_all_images: bool = False
 
 
 class TextFormat(Format):
