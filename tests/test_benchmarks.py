@@ -17,7 +17,7 @@ from benchmarks.races import RACES
 from tests.support.stand_in_device import DEVICE, FakeAccelerator
 
 ABSENT = "torchmetrics torchvision pytest pycocotools hotcoco ultrafast_pycocotools vernier faster_coco_eval msgspec"
-ABSENT += " yaml defusedxml click tqdm tabulate PIL matplotlib"
+ABSENT += " yaml lxml click tqdm tabulate PIL matplotlib"
 
 
 def report(**environment):

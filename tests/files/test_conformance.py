@@ -95,7 +95,47 @@ def write_yolo(path, rows, side):
     return write_per_image(path, rows, line), None
 
 
+def write_csv(path, rows, side):
+    lines = [[f"{STEMS[image]}.jpg", NAMES[label], *box, *score] for image, label, box, *score in rows]
+    header = ["image", "class", "x", "y", "w", "h", *["score"] * (side == "preds")]
+    backgrounds = [[f"{stem}.jpg"] for stem in STEMS]
+    write(path.with_suffix(".csv"), "".join(",".join(map(str, line)) + "\n" for line in [header, *backgrounds, *lines]))
+    return path.with_suffix(".csv"), None
+
+
+def write_cvat(path, rows, side):
+    def box(label, x, y, w, h):
+        return f'<box label="{NAMES[label]}" xtl="{x}" ytl="{y}" xbr="{x + w}" ybr="{y + h}"/>'
+
+    boxes = ["".join(box(label, *own) for image, label, own in rows if image == n) for n in range(len(STEMS))]
+    images = "".join(f'<image name="{stem}.jpg">{own}</image>' for stem, own in zip(STEMS, boxes))
+    write(path.with_suffix(".xml"), f"<annotations>{images}</annotations>")
+    return path.with_suffix(".xml"), None
+
+
+def write_labelme(path, rows, side):
+    for n, stem in enumerate(STEMS):
+        own = [(NAMES[label], [[x, y], [x + w, y + h]]) for image, label, (x, y, w, h) in rows if image == n]
+        shapes = [{"label": label, "points": points, "shape_type": "rectangle"} for label, points in own]
+        write(path / f"{stem}.json", {"shapes": shapes, "imagePath": f"{stem}.jpg"})
+    return path, None
+
+
+def write_dota(path, rows, side):
+    def corners(x, y, w, h):
+        return f"{x} {y} {x + w} {y} {x + w} {y + h} {x} {y + h}"
+
+    if side == "targets":
+        write_per_image(path, rows, lambda label, *box: f"{corners(*box)} {NAMES[label]} 0", frame="gsd:null\n{}")
+        return path, None
+    for n, name in enumerate(NAMES):
+        lines = [f"{STEMS[image]} {score} {corners(*box)}\n" for image, label, box, score in rows if label == n]
+        write(path / f"Task1_{name}.txt", "".join(lines))
+    return path, None
+
+
 WRITERS = {"toy": write_toy, "coco": write_coco, "voc": write_voc, "columns": write_columns, "yolo": write_yolo}
+WRITERS |= {"csv": write_csv, "cvat": write_cvat, "labelme": write_labelme, "dota": write_dota}
 ALL = {name: FORMATS[name] for name in FORMATS.built_in} | {"toy": Toy()}
 TARGETS, PREDS = (
     [name for name, format in ALL.items() if getattr(type(format), method) is not getattr(Format, method)]

@@ -70,8 +70,12 @@ STATISTICS = Registry(
 )
 
 FORMATS = Registry(  # The first that recognizes a path reads it.
+    labelme="files.formats.labelme:LabelMeJson",
     coco="files.formats.coco:CocoJson",
+    cvat="files.formats.cvat:CvatXml",
     voc="files.formats.voc:VocXml",
+    csv="files.formats.csv_table:CsvTable",
+    dota="files.formats.dota:DotaText",
     columns="files.formats.text_columns:TextColumns",
     yolo="files.formats.yolo:YoloText",
 )

@@ -1,0 +1,171 @@
+"""CSV and TSV with one box in each row, as DeepForest, Roboflow, Open Images, pandas and spreadsheets write them."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from ...geometry.units import OVERSHOOT
+from ..disk import files_in
+from ..image_sizes import IMAGE_SUFFIXES
+from ..peek import start_of
+from ..records import Records, factorize, nfc, preview
+from ..spelling import option
+from .base import Format, ReadOptions
+from .csv_cells import Cells
+from .csv_header import HEAD, find_header
+from .drawings import boxes_of_corners
+from .folders import is_prose, skipped
+
+_SUFFIXES = (".csv", ".tsv")
+
+
+class CsvTable(Format):
+    """One table of all images. A folder stands for the one table of boxes in it, if it has no text labels."""
+
+    name = "csv"
+    description = "a .csv or .tsv file"
+    shape_kinds = ("boxes", "points", "rotated boxes")
+    takes_box_format = True
+
+    def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
+        if not path.is_dir():
+            return path.suffix.lower() in _SUFFIXES
+        return bool(_tables(path, options)) and all(map(is_prose, files_in(path, ".txt")))
+
+    recognizes_preds = recognizes_targets
+
+    def read_targets(self, path: Path, options: ReadOptions) -> Records:
+        return _read(path, options, scored=False)
+
+    def read_preds(self, path: Path, options: ReadOptions) -> Records:
+        return _read(path, options, scored=True)
+
+
+def _tables(folder: Path, options: ReadOptions) -> list[Path]:
+    """Return the tables of boxes in a folder, where there may also be a list of classes or a log of training."""
+
+    def has_boxes(file: Path) -> bool:
+        try:
+            return bool(find_header(start_of(file, HEAD), options.columns, file))
+        except ValueError:
+            return False
+
+    return list(filter(has_boxes, files_in(folder, *_SUFFIXES)))
+
+
+def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
+    notes = []
+    if path.is_dir():
+        if len(tables := _tables(path, options)) != 1:
+            names = preview(file.name for file in tables)
+            raise ValueError(f"{path}: expected one table of boxes, found {names}. Name the file, or join them in one.")
+        notes, path = skipped([file.name for file in files_in(path, *_SUFFIXES) if file not in tables]), tables[0]
+    cells, columns_option = Cells(path, options.columns), "columns" if scored else "truth_columns"
+    header = cells.header
+    found = _meanings(cells, columns_option)
+    numeric = [key for key in ("score", "height", "width", "angle") if key in found and (scored or key != "score")]
+    listed = len(header.box) == 1
+    wanted = [found[key] for key in numeric] + ([] if listed else header.box)
+    table = cells.numbers(wanted) if wanted else np.zeros((len(cells.lines), 0))
+    values, boxes = dict(zip(numeric, table.T)), cells.lists(header.box[0]) if listed else table[:, len(numeric) :]
+
+    filled = ~np.isnan(boxes).all(1) & boxes.any(1)  # DeepForest writes four zeros for an image without objects.
+    for column, own in zip(header.box * (4 if listed else 1), boxes.T):
+        cells.raise_for(filled & np.isnan(own), column, "a number")
+    rows, columns = np.flatnonzero(filled), {}
+    if "score" in values:
+        cells.raise_for(filled & np.isnan(values["score"]), found["score"], "a number")
+        columns["scores"] = values["score"][rows]
+    if "angle" in values:  # Tools differ in an angle's unit and direction.
+        cells.raise_for(np.abs(values["angle"]) > 0, found["angle"], "corners x1, y1 to x4, y4 for a turned box, and 0")
+    if not scored:
+        columns |= {key: cells.flags(found[key])[rows] for key in ("iscrowd", "difficult", "ignore") if key in found}
+    boxes, box_format = boxes[rows], header.box_format or _format_of_lists(cells, boxes[rows], columns_option)
+    if box_format == "xyxyxyxy":
+        boxes, box_format = boxes_of_corners(boxes, options.shape_kind)
+    if len(rows) and np.abs(boxes).max() <= OVERSHOOT:
+        box_format = f"rel_{box_format}"
+
+    images, image = [path.stem], np.zeros(len(filled), dtype=np.int64)
+    if "image" in found:
+        images, image = factorize(cells.texts[found["image"]])
+        cells.raise_for(np.array([not name for name in images], dtype=bool)[image], found["image"], "an image")
+    sizes = None
+    if {"height", "width"} <= values.keys():
+        sizes, stated = np.full((len(images), 2), np.nan), np.stack([values["height"], values["width"]], 1)
+        sized = (stated > 0).all(1)
+        sizes[image[sized]] = stated[sized]
+        if (sizes[image[sized]] != stated[sized]).any() or _are_box_sizes(stated[rows], boxes, box_format):
+            sizes = None
+    read = [found[key] for key in ("image", "class", *["score"] * scored) if key in found] + header.box
+    notes.append(f"columns {', '.join(header.names[column].strip() for column in read)}, boxes as {box_format}")
+    notes += [f"{len(filled) - len(rows):,} rows without a box"] * (len(rows) < len(filled))
+    return Records(
+        path=path,
+        place=lambda row: cells.place(rows[row]),
+        images=images,
+        image=image[rows],
+        labels=_labels(cells, found["class"], filled) if "class" in found else np.zeros(len(rows)),
+        columns=columns | {"boxes": boxes},
+        box_format=box_format,
+        sizes=sizes,
+        notes=notes,
+    )
+
+
+def _meanings(cells: Cells, columns_option: str) -> dict[str, int]:
+    """Return the column of each meaning. Of a class's columns, one of names goes before one of numbers."""
+    header, texts = cells.header, cells.texts
+    found, classes = {key: columns[0] for key, columns in header.found.items()}, header.found.get("class", [])
+    pictured = [n for n in classes if texts[n] and texts[n][0].lower().endswith(tuple(IMAGE_SUFFIXES))]
+    if pictured and "image" not in found:  # "name" may be the image's.
+        found["image"], classes = pictured[0], [n for n in classes if n != pictured[0]]
+        del found["class"]
+    if classes:
+        found["class"] = next((n for n in classes if not _are_numbers(set(texts[n]) - {""})), classes[0])
+    if header.unread and (missing := [key for key in ("image", "class") if key not in found]):
+        raise ValueError(
+            f"{cells.path}: expected a column called {missing[0]!r}, found none, but {preview(header.unread)}. Rename "
+            f"it, or name all columns in order with {option(columns_option)}, and _ for each that is not needed."
+        )
+    return found
+
+
+def _are_numbers(names: set[str]) -> bool:
+    return all(re.fullmatch(r"\d{1,15}([.,]0*)?", name) for name in names)
+
+
+def _labels(cells: Cells, column: int, filled: np.ndarray) -> np.ndarray:
+    texts = np.array(cells.texts[column], dtype=object)
+    cells.raise_for(filled & (texts == ""), column, "a class")
+    names, index = factorize(texts[filled])
+    if names and _are_numbers(set(names)):
+        return np.array([int(re.split("[.,]", name)[0]) for name in names])[index]
+    return np.array(list(map(nfc, names)), dtype=object)[index]
+
+
+def _are_box_sizes(stated: np.ndarray, boxes: np.ndarray, box_format: str) -> bool:
+    """Return whether the columns of height and width only repeat the size of each box."""
+    return (
+        box_format.endswith("xyxy")
+        and len(boxes) > 0
+        and bool(np.allclose(stated[:, ::-1], boxes[:, 2:4] - boxes[:, :2], rtol=0, atol=1))
+    )
+
+
+def _format_of_lists(cells: Cells, boxes: np.ndarray, columns_option: str) -> str:
+    """Return the format of a column of lists: corners if it has Ultralytics' keys, and COCO's if it cannot be those."""
+    header = cells.header
+    if any("x2" in text for text in cells.texts[header.box[0]]):
+        return "xyxy"
+    if len(boxes) and (boxes[:, 2:] >= boxes[:, :2]).all():
+        meanings = {columns[0]: key for key, columns in header.found.items()} | {header.box[0]: "xyxy"}
+        columns = " ".join(meanings.get(column, "_") for column in range(len(header.names)))
+        raise ValueError(
+            f"{cells.path}: its {header.names[header.box[0]]!r:.40} may hold corners, or a corner and a size. Call the "
+            f"column xyxy or xywh, in the file or as in {option(columns_option, columns)}."
+        )
+    return "xywh"

@@ -1,0 +1,56 @@
+"""Chooses the annotation files in a folder, and says which were left out."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ..disk import files_in, files_under
+from ..records import preview
+from ..spelling import option
+
+_SPLIT = re.compile(r"(train(?:ing|val)?|val(?:id|idation)?|test(?:ing)?)[-_]?\d*", re.IGNORECASE)
+
+
+def is_prose(file: Path) -> bool:
+    """Return whether a text file is, by its name, a list of classes or a note."""
+    return file.name.lower().startswith(("classes.", "labels.txt", "readme", "licen", "predefined_classes."))
+
+
+def candidates(path: Path, *suffixes: str) -> list[Path]:
+    """Return the files by which a format recognizes a path. Text labels in a folder go before its sub-folders."""
+    if not path.is_dir():
+        return [path] if path.suffix.lower() in suffixes else []
+    if own := files_in(path, *suffixes):
+        return own
+    return files_under(path, *suffixes) if all(map(is_prose, files_in(path, ".txt"))) else []
+
+
+def other_splits(names: Iterable[str], split: str | None, path: Path) -> set[str]:
+    """Return those parts of a data set that are not the ``split``. Raise rather than score several splits as one."""
+    names = set(names)
+    splits = {name for name in names if _SPLIT.fullmatch(name)}
+    if split in names:
+        return names - {split}
+    if len(splits) > 1 or (splits and split is not None):
+        raise ValueError(
+            f"{path}: expected {'one split' if split is None else f'the split {split!r}'}, found "
+            f"{preview(sorted(splits))}. Choose one, such as {option('split', max(splits))}."
+        )
+    return set()
+
+
+def files_of_split(path: Path, suffix: str, split: str | None) -> tuple[list[Path], list[str]]:
+    """Return the file that ``path`` is, or those of one split under it, and notes."""
+    if not path.is_dir():
+        return [path], []
+    files, depth = files_under(path, suffix), len(path.parts)
+    others = other_splits((file.parts[depth] for file in files), split, path)
+    return [file for file in files if file.parts[depth] not in others], skipped(sorted(others))
+
+
+def skipped(names: Sequence[str]) -> list[str]:
+    """Return the note about files that were left out, if any were."""
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return [f"skipped {', '.join(names[:3])}{more}"] if names else []
