@@ -30,6 +30,7 @@ _SPELLINGS = {
 _SIZE = "w width", "h height"
 _LAYOUTS = [
     ("xyxyxyxy", ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")),
+    ("xyxyxyxy", ("x0", "y0", "x1", "y1", "x2", "y2", "x3", "y3")),
     ("xyxy", ("x0", "y0", "x1", "y1")),
     ("xyxy", ("xmin minx x1 left xtl", "ymin miny y1 top ytl", "xmax maxx x2 right xbr", "ymax maxy y2 bottom ybr")),
     ("cxcywh", ("cx xc xcenter centerx xcentre centrex", "cy yc ycenter centery ycentre centrey", *_SIZE)),
@@ -116,8 +117,8 @@ def _given(columns: str, heads: dict[str, list[list[str]]], stated: bool, path: 
     header = _header(names, separator, 0)
     if header is None or header.unread:
         raise ValueError(
-            f"{path}: expected columns among image, class, score, difficult, ignore, iscrowd, width, height and _, with "
-            f"'x1 y1 x2 y2', 'x y w h', 'cx cy w h', or xyxy, xywh or cxcywh for a list; found "
+            f"{path}: expected columns among image, class, score, difficult, ignore, iscrowd, width, height and _, "
+            f"with 'x1 y1 x2 y2', 'x y w h', 'cx cy w h', or xyxy, xywh or cxcywh for a list; found "
             f"{preview(header.unread) if header else repr(columns)}."
         )
     own = (  # The file's own header has words where the box's numbers belong.
