@@ -193,5 +193,5 @@ def test_a_format_is_refused_shapes_that_it_lacks_and_named_for_unknown_paths(tm
     with pytest.raises(ValueError, match=r"toy format, found one of masks.*coco, cvat, yolo"):
         read(write_toy(tmp_path / "a", OBJECTS, "targets")[0], iou_type="segm")
     write(tmp_path / "a.bin", "")
-    with pytest.raises(ValueError, match=r"a\.bin: expected the toy format; or a \.json file"):
+    with pytest.raises(ValueError, match=r"a\.bin: expected the toy format; or .*a \.json file"):
         read(tmp_path / "a.bin")

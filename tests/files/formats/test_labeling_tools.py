@@ -52,15 +52,16 @@ def test_real_exports(data, export):
 
 
 def test_cvat_shapes_and_attributes(tmp_path):
-    shapes = """<box label="a" xtl="0" ytl="2" xbr="4" ybr="4" rotation="90"><attribute name="difficult">true</attribute></box>
+    shapes = """<box label="a" xtl="0" ytl="2" xbr="4" ybr="4" rotation="90">
+        <attribute name="difficult">true</attribute></box>
         <polygon label="b" points="1,1;3,1;2,2.5" group_id="1"/><polygon label="b" points="5,5;6,5;6,4" group_id="1"/>
         <ellipse label="c" cx="4" cy="3" rx="2" ry="1"/><tag label="day"/>"""
     found = records(cvat(tmp_path, shapes))
     np.testing.assert_allclose(found.columns["boxes"], [[1, 1, 3, 5], [1, 1, 6, 5], [2, 2, 6, 4]])
     assert found.columns["difficult"].tolist() == [True, False, False] and "skipped 1 of the shape tag" in found.notes
-    with pytest.raises(ValueError, match="line 2: expected one rectangle or four corners"):
+    with pytest.raises(ValueError, match="line 3: expected one rectangle or four corners"):
         records(tmp_path, "rotated boxes")
-    turned = records(cvat(tmp_path, shapes.splitlines()[0]), "rotated boxes")
+    turned = records(cvat(tmp_path, shapes.partition("<polygon")[0]), "rotated boxes")
     np.testing.assert_allclose(turned.columns["boxes"], [[3, 1, 3, 5, 1, 5, 1, 1]])  # clockwise on the screen
 
 
@@ -97,7 +98,7 @@ def test_labelme_shapes(tmp_path):
         *(("polygon", part, {"group_id": 0}) for part in parts),
         ("point", [[1, 1]], {}),
     )
-    write(tmp_path / "stats.json", {"count": 1})
+    write(tmp_path / "day/stats.json", {"count": 1})
     found = records(tmp_path)
     np.testing.assert_allclose(found.columns["boxes"], [[2, 1, 5, 4], [2, 1, 6, 5], [0, 0, 6, 5]])
     assert found.images == ["day/a"] and found.columns["iscrowd"].tolist() == [True, False, False]
@@ -156,7 +157,7 @@ def test_voc_flags_rotation_and_splits(tmp_path):
     turned = "<robndbox><cx>2</cx><cy>3</cy><w>4</w><h>2</h><angle>1.5707963267949</angle></robndbox>"
     write(tmp_path / "valid/a.xml", VOC.replace(BOX, f"<ignore>1</ignore>{turned}"))
     write(tmp_path / "train/b.xml", VOC)
-    with pytest.raises(ValueError, match="expected one split.*split='valid'"):
+    with pytest.raises(ValueError, match=r"expected one split.*split='valid'"):
         records(tmp_path)
     found = records(tmp_path, "rotated boxes", split="valid")
     np.testing.assert_allclose(found.columns["boxes"], [[3, 1, 3, 5, 1, 5, 1, 1]])

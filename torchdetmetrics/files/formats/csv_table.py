@@ -72,7 +72,9 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     table = cells.numbers(wanted) if wanted else np.zeros((len(cells.lines), 0))
     values, boxes = dict(zip(numeric, table.T)), cells.lists(header.box[0]) if listed else table[:, len(numeric) :]
 
-    filled = ~np.isnan(boxes).all(1) & boxes.any(1)  # DeepForest writes four zeros for an image without objects.
+    filled = np.asarray(
+        ~np.isnan(boxes).all(1) & boxes.any(1)
+    )  # DeepForest writes four zeros for an image without objects.
     for column, own in zip(header.box * (4 if listed else 1), boxes.T):
         cells.raise_for(filled & np.isnan(own), column, "a number")
     rows, columns = np.flatnonzero(filled), {}
