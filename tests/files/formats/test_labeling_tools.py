@@ -162,6 +162,9 @@ def test_voc_flags_rotation_and_splits(tmp_path):
     found = records(tmp_path, "rotated boxes", split="valid")
     np.testing.assert_allclose(found.columns["boxes"], [[3, 1, 3, 5, 1, 5, 1, 1]])
     assert found.columns["ignore"].all() and found.notes == ["skipped train"]
+    write(tmp_path / "valid/a.xml", VOC.replace(BOX, f"{BOX}<polygon><x1>1</x1></polygon>"))
+    with pytest.raises(ValueError, match="found <polygon>"):
+        records(tmp_path / "valid", "rotated boxes")
 
 
 @pytest.mark.parametrize("declaration", ['<!ENTITY b "c">', '<!ENTITY b SYSTEM "own.txt">', '<!ENTITY % b "c">'])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...ops.collector import collector_paused
 from ..disk import files_in, image_name, read_text, with_progress
 from ..peek import start_of
 from ..records import Place, Records, factorize, nfc
@@ -45,6 +46,7 @@ class DotaText(Format):
         relative = len(words) > 4 and words[0].isdigit() and all(word.startswith("0.") for word in words[1:5])
         return bool(files) and not options.columns and not relative
 
+    @collector_paused()
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         files, notes = files_of_split(path, ".txt", options.split)
         notes += skipped([file.name for file in files if file != path and is_prose(file)])

@@ -6,6 +6,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+from ...ops.collector import collector_paused
 from ..disk import image_name, read_text, with_progress
 from ..records import Records, nfc
 from .base import Format, ReadOptions
@@ -15,6 +16,7 @@ from .text_columns import voc_splits
 from .xml_files import parse_xml, root_tag, tag_of
 
 _BOXES = {"robndbox": ("cx", "cy", "w", "h", "angle"), "bndbox": ("xmin", "ymin", "xmax", "ymax")}
+_OTHER_SHAPES = {"polygon", "points", "rotated_bndbox", "obb", "angle"}
 
 
 class VocXml(Format):
@@ -29,6 +31,7 @@ class VocXml(Format):
         files = candidates(path, ".xml")
         return any(file == path or root_tag(file) in ("annotation", "annotations", "") for file in files)
 
+    @collector_paused()
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         files, notes = _files(path, options)
         drawings, others = Drawings(path, options.shape_kind), {}
@@ -80,6 +83,8 @@ def _add(node: Any, place: str, drawings: Drawings) -> None:
     texts = {tag: child.text or "" for tag, child in children.items()}
     if not texts.get("name", "").strip():
         raise ValueError(f"{place}: expected a class in <name>, found none.")
+    if drawings.kind == "rotated boxes" and (others := children.keys() & _OTHER_SHAPES):
+        raise ValueError(f"{place}: expected a rotated box as <robndbox>, found <{min(others)}>. Export it as DOTA.")
     for attribute in map(_texts, children.get("attributes", ())):  # as CVAT writes them
         texts.setdefault(attribute.get("name", ""), attribute.get("value", ""))
     shape = _box(children, texts.get("rotation") or "0", place)
