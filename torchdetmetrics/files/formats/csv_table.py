@@ -104,6 +104,7 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
             sizes = None
     read = [found[key] for key in ("image", "class", *["score"] * scored) if key in found] + header.box
     notes.append(f"columns {', '.join(header.names[column].strip() for column in read)}, boxes as {box_format}")
+    notes += ["no column of classes, so all are class 0"] * ("class" not in found)
     notes += [f"{len(filled) - len(rows):,} rows without a box"] * (len(rows) < len(filled))
     return Records(
         path=path,

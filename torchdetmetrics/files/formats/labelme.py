@@ -91,7 +91,7 @@ def _decode(file: Path) -> _Document:
 
 def _shape(shape: _Shape, place: str, drawings: Drawings) -> Shape | None:
     """Return a shape, or ``None`` for points and lines."""
-    kind, points = shape.shape_type or "polygon", shape.points
+    kind, points = (shape.shape_type or "polygon").strip().lower(), shape.points
     outline = [value for point in points for value in point]
     if kind in ("point", "points", "line", "linestrip"):
         return None
