@@ -104,7 +104,7 @@ def test_undefined_is_null(run, tmp_path):
         (["gt.json", "results.json", "--iou", "half"], 2, "half"),
         (["gt.json", "results.json", "--device", "abacus"], 1, "abacus"),
         (["gt.json", "results.json", "--protocol", "lvis"], 1, "neg_category_ids"),
-        (["gt.json", "results.json", "--iou-type", "segm"], 1, "segmentation"),
+        (["gt.json", "yolo", "--iou-type", "segm"], 1, "segmentation"),
         (["gt.json", "results.json", "--report", "gt.json"], 1, "not overwritten"),
         (["images", "yolo"], 1, ".txt files in one folder"),
     ],

@@ -10,6 +10,7 @@ from ..registries import FORMATS
 from .formats.base import Format, ReadOptions
 from .records import preview
 from .spelling import option, spelled
+from .unread import name_unread
 
 
 class Detected(NamedTuple):
@@ -42,6 +43,8 @@ def detect(given: Any, side: Literal["targets", "preds"], options: ReadOptions, 
     if name is not None and name not in able:
         raise ValueError(f"{option(override, name)}: expected one of {', '.join(able)}.")
     for format in formats if name is None else [FORMATS[name]]:
+        if name is None and format.name == FORMATS.built_in[0] and (unread := name_unread(path)):
+            raise ValueError(unread)
         recognizes = format.recognizes_targets if side == "targets" else format.recognizes_preds
         located = format.locate(path)
         if name is None and not recognizes(located, options):

@@ -156,19 +156,16 @@ def _records(
     source: Detected, side: Literal["targets", "preds"], options: ReadOptions, box_format: str | None
 ) -> Records:
     """Return one side's records, with their boxes in the format that the user has stated."""
-    format, options = source.format, replace(options, document=source.document)
-    records = (format.read_targets if side == "targets" else format.read_preds)(source.path, options)
-    if box_format is None:
-        return format.in_box_format(records, None, side)
-    stated = option("box_format" if side == "preds" else "truth_box_format", box_format)
-    if box_format not in UPRIGHT_FORMATS:
+    format, stated = source.format, option("box_format" if side == "preds" else "truth_box_format", box_format)
+    if box_format not in (None, *UPRIGHT_FORMATS):
         raise ValueError(f"{stated}: expected one of {', '.join(UPRIGHT_FORMATS)}.")
-    if not format.takes_box_format or options.shape_kind not in ("boxes", "points"):
-        columns = option("columns" if side == "preds" else "truth_columns")
+    if box_format and not (format.takes_box_format and options.shape_kind in ("boxes", "points")):
         raise ValueError(
             f"{source.path}: {stated} does not apply to {options.shape_kind} in the {format.name} format. "
-            f"For text files, give {columns}."
+            f"For text files, give {option('columns' if side == 'preds' else 'truth_columns')}."
         )
+    options = replace(options, document=source.document, box_format=box_format)
+    records = (format.read_targets if side == "targets" else format.read_preds)(source.path, options)
     return format.in_box_format(records, box_format, side)
 
 

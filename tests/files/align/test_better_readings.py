@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.files.support import QUIET, ROW, SIDE, edit, scored, write
+from tests.files.support import QUIET, ROW, edit, scored, write
 from tests.support.samples import assert_same
 from torchdetmetrics import DetectionWarning
 from torchdetmetrics.files import read
@@ -47,25 +47,23 @@ def test_numberings_that_would_silently_score_0(tmp_path):
 
 
 SPELLINGS = {
-    "xyxy": lambda x, y, w, h: [x, y, x + w, y + h],
-    "cxcywh": lambda x, y, w, h: [x + w / 2, y + h / 2, w, h],
-    "rel_xywh": lambda *box: [value / SIDE for value in box],
+    "xyxy": lambda x, y, w, h, width, height: [x, y, x + w, y + h],
+    "cxcywh": lambda x, y, w, h, width, height: [x + w / 2, y + h / 2, w, h],
+    "rel_xywh": lambda x, y, w, h, width, height: [x / width, y / height, w / width, h / height],
 }
 
 
 @pytest.mark.parametrize("box_format", SPELLINGS)
 @pytest.mark.parametrize("option", ["box_format", "truth_box_format"])
-def test_another_box_format_is_named_with_the_fix(folder, expected, box_format, option):
-    def respelt(rows):
-        return [row | {"bbox": SPELLINGS[box_format](*row["bbox"])} for row in rows]
-
-    if option == "box_format":
-        edit(folder / "results.json", respelt)
-    else:
-        edit(folder / "gt.json", lambda document: document | {"annotations": respelt(document["annotations"])})
+@pytest.mark.parametrize("name", ["coco_detr", "coco_maskrcnn"])
+def test_another_box_format_is_named_with_the_fix(data, name, box_format, option):
+    truth, results = (json.loads((data / name / each).read_text()) for each in ("gt.json", "results_bbox.json"))
+    expected, sizes = scored(truth, results), {each["id"]: (each["width"], each["height"]) for each in truth["images"]}
+    for row in results if option == "box_format" else truth["annotations"]:
+        row["bbox"] = SPELLINGS[box_format](*row["bbox"], *sizes[row["image_id"]])
     with pytest.raises(ValueError, match=f"Pass {option}='{box_format}'"):
-        read(folder / "gt.json", folder / "results.json")
-    assert_same(scored(folder / "gt.json", folder / "results.json", **{option: box_format}), expected)
+        read(truth, results)
+    assert_same(scored(truth, results, **{option: box_format}), expected)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -99,3 +99,13 @@ def test_a_folder_stands_for_its_one_table(tmp_path):
     write(tmp_path / "valid/train.csv", PLAIN)
     with pytest.raises(ValueError, match="expected one table"):
         scored(tmp_path / "valid", tmp_path / "valid")
+
+
+def test_a_table_of_coco_results_keeps_its_category_ids_and_takes_a_box_format(tmp_path):
+    truth = {
+        "images": [{"id": 1, "file_name": "a.jpg"}],
+        "categories": [{"id": 1, "name": "boat"}, {"id": 5, "name": "buoy"}],
+        "annotations": [{"image_id": 1, "category_id": 1, "bbox": [10, 10, 40, 40]}],
+    }
+    write(tmp_path / "results.csv", 'file_name,category_id,score,bbox\na.jpg,1,0.9,"[10, 10, 50, 50]"')
+    assert scored(truth, tmp_path / "results.csv", box_format="xyxy")["map"] == 1

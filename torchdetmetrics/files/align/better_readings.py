@@ -25,6 +25,7 @@ from ..spelling import option
 from .classes import ClassList, give_list
 
 _SAMPLED_IMAGES, _SAMPLED_OBJECTS = 60, 20  # the latter in each image, for boxes
+_IOUS = np.array([[0.5], [0.75]])  # Near the origin, corners that are taken for sizes still reach the first.
 _OFFSETS = (0, 1, -1, 2, -2)  # Of those that fit equally well, the first is advised.
 
 # Another reading is far better if it explains so many objects for each that it loses, and this share of all besides.
@@ -39,7 +40,7 @@ _MAX_AGREEMENT_TO_WARN = 1 / 10
 
 def _far_better(now: np.ndarray, otherwise: np.ndarray, share: float) -> bool:
     """Return whether another reading explains far more objects. Both arrays flag those that are explained."""
-    return bool((otherwise & ~now).sum() > _GAINED_PER_LOST * (now & ~otherwise).sum() + share * len(now))
+    return bool((otherwise & ~now).sum() > _GAINED_PER_LOST * (now & ~otherwise).sum() + share * now.size)
 
 
 class ReadingCheck:
@@ -58,17 +59,19 @@ class ReadingCheck:
             return
         as_read = [Reading("", "", each.columns["boxes"], each.box_format or "") for each in records]
         now = self._covered(*as_read)
-        if now.mean() > 1 - _BOX_SHARE:
+        if now[-1].mean() > 1 - _BOX_SHARE:
             return
         trials = [(self._covered(reading, as_read[1]), reading, records[0]) for reading in of_preds]
         trials += [(self._covered(as_read[0], reading), reading, records[1]) for reading in of_targets]
         for otherwise, reading, side in sorted(trials, key=lambda trial: -trial[0].sum())[:1]:
-            enough = (otherwise & ~now).sum() >= _MIN_GAINED or (otherwise.all() and not now.any() and len(now) > 1)
-            if enough and _far_better(now, otherwise, _BOX_SHARE):
-                raise ValueError(
-                    f"{side.path}: its numbers seem to mean {reading.meaning}. Of {len(now)} objects, {now.sum()} have "
-                    f"a prediction on them as read, and {otherwise.sum()} would otherwise. Pass {reading.option}."
-                )
+            for iou, before, after in zip(_IOUS.ravel(), now, otherwise):
+                everything = after.all() and not now.any() and len(after) > 1
+                if (everything or (after & ~before).sum() >= _MIN_GAINED) and _far_better(before, after, _BOX_SHARE):
+                    raise ValueError(
+                        f"{side.path}: its numbers seem to mean {reading.meaning}. Of {len(after)} objects, "
+                        f"{before.sum()} have a prediction with IoU {iou} as read, and {after.sum()} would otherwise. "
+                        f"Pass {reading.option}."
+                    )
 
     def check_classes(self, ids: np.ndarray, classes: ClassList, settings: Settings) -> None:
         """Raise if another numbering fits the objects far better than ``ids [D]`` do, and warn if none fits."""
@@ -101,7 +104,10 @@ class ReadingCheck:
             )
 
     def _covered(self, detections: Reading, objects: Reading) -> np.ndarray:
-        """Return which sampled objects have IoU 0.5 with one of as many best detections as their image has objects."""
+        """Return for each sampled object and each of ``_IOUS`` whether a detection reaches it.
+
+        Only as many of the best detections count as the image has objects, since hundreds would reach some by luck.
+        """
         rows, object_rows = self._rows
         scores = self._preds.records.columns.get("scores") if detections.scores is None else detections.scores
         if scores is not None:
@@ -116,8 +122,8 @@ class ReadingCheck:
         mixed, sides = is_relative(detections.box_format) != is_relative(objects.box_format), []
         for reading, own in zip((detections, objects), pairs):
             boxes = to_xywh(torch.from_numpy(np.asarray(reading.boxes[own], np.float64)), reading.box_format)
-            sides.append(list(boxes * scale if mixed and is_relative(reading.box_format) else boxes))
-        return np.logical_or.reduceat(paired_box_iou(sides[0], sides[1]).numpy() >= 0.5, np.cumsum(fan) - fan)
+            sides.append(boxes * scale if mixed and is_relative(reading.box_format) else boxes)
+        return np.maximum.reduceat(paired_box_iou(sides[0], sides[1]).numpy(), np.cumsum(fan) - fan) >= _IOUS
 
 
 def _best_detections(

@@ -107,7 +107,7 @@ class ClassList:
         own_list, has_ids = stated or fallback, format.class_numbering == "id"
         if stated is None and preds.categories and self.names:
             preds.notes.append("the names of its classes are not those of the ground truth, and are not used")
-        if has_ids and self._has_ids and own_list is None:
+        if (has_ids or preds.numbers_are_ids) and self._has_ids and own_list is None:
             return preds.labels, "by id"
         if stated and not self.names and len(self.labels):
             raise ValueError(

@@ -24,6 +24,7 @@ class ReadOptions:
         shape_kind: The shapes to read. For ``"points"``, upright boxes will do.
         columns: The names that the user gave to the columns of this side's files.
         split: The split of a data set to read, if the user has named one.
+        box_format: What the user has said the four numbers of this side's boxes mean. Only readers get it.
         pose_width: How many numbers follow each box, if the list of classes describes poses. Only readers get it.
         pred_paths: The files or folders of all predictions, which may say which split they are for.
         document: What the file holds, if the user has loaded it already. The path is then only a name for messages.
@@ -32,6 +33,7 @@ class ReadOptions:
     shape_kind: ShapeKind
     columns: str | None = None
     split: str | None = None
+    box_format: str | None = None
     pose_width: int = 0
     pred_paths: tuple[Path, ...] = ()
     document: Any = None

@@ -85,7 +85,8 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
         cells.raise_for(np.abs(values["angle"]) > 0, found["angle"], "corners x1, y1 to x4, y4 for a turned box, and 0")
     if not scored:
         columns |= {key: cells.flags(found[key])[rows] for key in ("iscrowd", "difficult", "ignore") if key in found}
-    boxes, box_format = boxes[rows], header.box_format or _format_of_lists(cells, boxes[rows], columns_option)
+    boxes, stated_format = boxes[rows], (options.box_format or "").removeprefix("rel_")
+    box_format = header.box_format or stated_format or _format_of_lists(cells, boxes, columns_option)
     if box_format == "xyxyxyxy":
         boxes, box_format = boxes_of_corners(boxes, options.shape_kind)
     if len(rows) and np.abs(boxes).max() <= OVERSHOOT:
@@ -115,6 +116,7 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
         columns=columns | {"boxes": boxes},
         box_format=box_format,
         sizes=sizes,
+        numbers_are_ids="class" in found and header.names[found["class"]].strip().lower() == "category_id",
         notes=notes,
     )
 

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ..disk import files_in, files_under
 from ..records import preview
 from ..spelling import option
-
-_SPLIT = re.compile(r"(train(?:ing|val)?|val(?:id|idation)?|test(?:ing)?)[-_]?\d*", re.IGNORECASE)
+from .label_folders import SPLIT, split_among
 
 
 def is_prose(file: Path) -> bool:
@@ -30,9 +28,9 @@ def candidates(path: Path, *suffixes: str) -> list[Path]:
 def other_splits(names: Iterable[str], split: str | None, path: Path) -> set[str]:
     """Return those parts of a data set that are not the ``split``. Raise rather than score several splits as one."""
     names = set(names)
-    splits = {name for name in names if _SPLIT.fullmatch(name)}
-    if split in names:
-        return names - {split}
+    splits = {name for name in names if SPLIT.fullmatch(name)}
+    if split is not None and (chosen := split_among(split, names)):
+        return names - {chosen}
     if len(splits) > 1 or (splits and split is not None):
         raise ValueError(
             f"{path}: expected {'one split' if split is None else f'the split {split!r}'}, found "

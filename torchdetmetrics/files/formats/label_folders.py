@@ -14,7 +14,7 @@ from ..records import preview
 from ..spelling import option
 from ..text_content import holds_labels
 
-_SPLIT = re.compile(
+SPLIT = re.compile(
     r"(?:.*[-_ ])?(?P<kind>trainval|train|val|test)(?:id|idation|ing)?"
     r"(?:[-_ ]?(?:dev|challenge|set|split|data|labels?|images?))?[-_ ]?\d*",
     re.IGNORECASE,
@@ -64,7 +64,7 @@ def in_folder(path: Path, split: str | None) -> Labeled:
         return Labeled(path=path, files=files, images=[path.stem], is_listed=True)
     by_split: dict[str, list[Path]] = {}
     for file in files:
-        by_split.setdefault(next(filter(_SPLIT.fullmatch, file.parts[len(path.parts) : -1]), ""), []).append(file)
+        by_split.setdefault(next(filter(SPLIT.fullmatch, file.parts[len(path.parts) : -1]), ""), []).append(file)
     root, notes, splits = path, skipped(others), [name for name in by_split if name]
     if splits:
         chosen = split_among(split, splits) if split else splits[0] if len(by_split) == 1 else None
@@ -91,7 +91,7 @@ def split_among(split: str, names: Collection[str]) -> str | None:
     if split in names:
         return split
     wanted = "val" if split.lower() in ("valid", "validation") else split.lower()
-    kinds = {name: match["kind"].lower() for name in names if (match := _SPLIT.fullmatch(name))}
+    kinds = {name: match["kind"].lower() for name in names if (match := SPLIT.fullmatch(name))}
     alike = [name for name, kind in kinds.items() if wanted in (kind, name.lower())]
     return alike[0] if len(alike) == 1 else None
 
@@ -104,7 +104,7 @@ def skipped(files: list[Path]) -> list[str]:
 
 def _is_no_label(file: Path) -> bool:
     name = file.name.lower()
-    if name not in LIST_FILES and not name.startswith(_NOTES) and not _SPLIT.fullmatch(name[:-4]):
+    if name not in LIST_FILES and not name.startswith(_NOTES) and not SPLIT.fullmatch(name[:-4]):
         return False
     try:
         text = read_text(file, "text")
