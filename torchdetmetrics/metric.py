@@ -57,7 +57,7 @@ class DetectionMetrics(BaseDetectionMetric):
     def __init__(
         self,
         *,
-        iou_type: str | Geometry | Sequence[str | Geometry] = "bbox",
+        iou_type: str | Geometry | Sequence[str | Geometry] | None = None,
         box_format: str | None = None,
         target_box_format: str | None = None,
         ground_truth: Any = None,

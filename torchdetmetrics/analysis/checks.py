@@ -108,7 +108,9 @@ def _cap_warning(index: MatchIndex) -> str | None:
     lost, objects = torch.stack([(beyond & true_positive).sum(), index.objects[0].sum()]).tolist()
     if lost <= _CAP_SHARE * objects:
         return None
-    scope = "of a class in an image" if plan.caps.per_class else "in an image"
+    if plan.caps.per == "data set":
+        return None  # Such a cap is the protocol's very point, and says nothing about dense scenes.
+    scope = "of a class in an image" if plan.caps.per == "class" else "in an image"
     return (
         f"{lost} of {objects} objects were found only by detections beyond the best {plan.caps.limits[-1]} {scope}, "
         "which AP and AR leave out, as the protocol says. If your scenes are this dense, raise max_detections."

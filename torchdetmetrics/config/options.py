@@ -19,7 +19,7 @@ from ..structures.box_formats import FORMATS
 class MatchingOptions(TypedDict, total=False):
     """Those of :class:`Options` that also apply to a drawing, which is given its targets and its score threshold."""
 
-    iou_type: str | Geometry | Sequence[str | Geometry]
+    iou_type: str | Geometry | Sequence[str | Geometry] | None
     box_format: str | None
     target_box_format: str | None
     protocol: str | Protocol | None

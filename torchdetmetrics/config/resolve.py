@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..geometry.base import Geometry, Measurement
 from ..protocols import COCO, Protocol
-from ..registries import PROTOCOLS, STATISTICS
+from ..registries import GEOMETRIES, PROTOCOLS, STATISTICS
 from ..rules.assignment import Assignment
 from ..rules.federated import Federated
+from ..rules.hierarchy import Hierarchy
 from ..rules.interpolation import AtPoints, ExactArea, Trapezoid
-from ..rules.status import FlaggedObjects, NoEmptyShapes, Rule
+from ..rules.status import FlaggedObjects, Groups, NoEmptyShapes, Rule
 from ..statistics.base import Statistic
-from ..statistics.mean_ap import FrequencyGroups
 from ..statistics.rates import SmoothedMacroRates
 
 
@@ -24,22 +25,37 @@ class ResolvedProtocol:
             raise ValueError(f"protocol: expected one of {list(PROTOCOLS)} or a Protocol, found {given!r}.")
         protocol = self._protocol = given if isinstance(given, Protocol) else PROTOCOLS[given]
         self.name: str = protocol.name
+        self.iou_type: str = protocol.iou_type
+        self.strictly_above: bool = protocol.strictly_above
+        self.class_groups: Mapping[int, str] = protocol.class_frequencies or {}
+        self.reads_detection_areas: bool = protocol.reads_detection_areas
         self.thresholds: Sequence[float] = protocol.iou_thresholds
         self.rules = _rules(protocol)
         self.assignment = Assignment(
             last_of_equals=protocol.ties == "last", tries_next_best=protocol.matching == "next_best"
         )
-        self.caps_per_class: bool = protocol.cap_per == "class"
+        self.cap_per: str = protocol.cap_per
         self.largest_area: float = protocol.largest_area
         grid = tuple(protocol.recall_grid)
         self.interpolation = {"points": AtPoints(grid), "trapezoid": Trapezoid(grid), "area": ExactArea()}[protocol.ap]
         self.statistics = _statistics(protocol)
         self.measurement = Measurement(
             min_similarity=0.0,  # Each plan sets its own.
-            crowd_regions=protocol.crowds == "regions",
+            crowd_regions=protocol.crowds in ("regions", "groups"),
             inclusive_pixels=protocol.inclusive_pixels,
             single_precision=protocol.single_precision,
         )
+
+    def own_geometry(self, geometry: Geometry) -> Geometry:
+        """Return the protocol's version of a built-in geometry, with the parameters that a user has given that one."""
+        for each in self._protocol.geometries:
+            if not isinstance(each, Geometry) and each not in GEOMETRIES:
+                raise ValueError(f"Protocol.geometries: expected {list(GEOMETRIES)} or geometries, found {each!r}.")
+            own = each if isinstance(each, Geometry) else GEOMETRIES[each]
+            if own.name == geometry.name and isinstance(own, type(geometry)):
+                is_default = geometry is GEOMETRIES.get(geometry.name)
+                return own if is_default else replace(own, **vars(geometry))  # type: ignore[type-var]
+        return geometry
 
     def caps_and_area_ranges(self, geometry: Geometry) -> tuple[Sequence[int], Mapping[str, tuple[float, float]]]:
         """Return what holds for a geometry where the options say nothing."""
@@ -55,6 +71,11 @@ class ResolvedProtocol:
             return f"The {self.name} protocol judges each class by its own lists, so it cannot be class_agnostic."
         if class_agnostic and self._protocol.class_frequencies:
             return "A protocol with class_frequencies averages over classes, so it cannot be class_agnostic."
+        if self._protocol.class_parents and (class_agnostic or any(each.shape_kind == "masks" for each in geometries)):
+            return (
+                "class_parents copies each object to its ancestors after masks have been measured and labels read, so "
+                "it goes with neither masks nor class_agnostic. Pass the copies as objects of their own."
+            )
         kinds = {geometry.shape_kind for geometry in geometries}
         if self.name == "ultralytics" and kinds & {"keypoints", "rotated boxes", "points"}:
             return (
@@ -66,8 +87,10 @@ class ResolvedProtocol:
 
 
 def _rules(protocol: Protocol) -> tuple[Rule, ...]:
-    rules: list[Rule] = []
-    if protocol.crowds != "ordinary":
+    rules: list[Rule] = [Hierarchy(protocol.class_parents)] if protocol.class_parents else []
+    if protocol.crowds == "groups":
+        rules.append(Groups())
+    elif protocol.crowds != "ordinary":
         rules.append(FlaggedObjects("iscrowd", reusable=True, excluded=protocol.crowds == "dropped"))
     if protocol.ignore_key == "difficult":  # VOC's data, converted to JSON, often has its flag as ``ignore``.
         rules += [FlaggedObjects(key, reusable=True) for key in ("difficult", "ignore")]
@@ -84,9 +107,8 @@ def _rules(protocol: Protocol) -> tuple[Rule, ...]:
 
 
 def _statistics(protocol: Protocol) -> list[str | Statistic]:
-    groups = [FrequencyGroups(protocol.class_frequencies)] if protocol.class_frequencies else []
     macro_rates: str | Statistic = SmoothedMacroRates() if protocol.smoothed_f1 else "macro_rates"
-    return ["map", *groups, "mar", "rates", macro_rates, "score_threshold", *protocol.statistics]
+    return ["map", "mar", "rates", macro_rates, "score_threshold", *protocol.statistics]
 
 
 def resolve_statistics(given: Sequence[str | Statistic]) -> tuple[Statistic, ...]:

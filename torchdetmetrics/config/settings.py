@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -31,7 +32,7 @@ from .resolve import ResolvedProtocol, resolve_statistics
 class Settings:
     """The options of :class:`~torchdetmetrics.DetectionMetrics`, which documents them, and what follows from them."""
 
-    iou_type: str | Geometry | Sequence[str | Geometry] = "bbox"
+    iou_type: str | Geometry | Sequence[str | Geometry] | None = None
     box_format: str | None = None
     target_box_format: str | None = None
     protocol: str | Protocol = "coco"
@@ -59,7 +60,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         vars(self).update({name: check(name, getattr(self, name)) for name, check in CHECKS.items()})
-        geometries, protocol = self._geometries(), ResolvedProtocol(self.protocol)
+        protocol = ResolvedProtocol(self.protocol)
+        geometries = self._geometries(protocol)
         if objection := self._objection(geometries) or protocol.objection(geometries, self.class_agnostic):
             raise ValueError(objection)
         vars(self)["all_statistics"] = resolve_statistics([*protocol.statistics, *self.statistics])
@@ -105,6 +107,9 @@ class Settings:
             class_agnostic=self.class_agnostic,
             flags=tuple(dict.fromkeys(key for rule in rules for key in rule.target_keys)),
             class_lists=tuple(dict.fromkeys(key for rule in rules for key in rule.class_lists)),
+            image_keys=tuple(dict.fromkeys(key for rule in rules for key in rule.image_keys)),
+            sized=any(rule.needs_image_sizes for rule in rules),
+            detection_areas=ResolvedProtocol(self.protocol).reads_detection_areas,
             lenient=self.lenient,
         )
 
@@ -114,7 +119,12 @@ class Settings:
         for plan in self.plans:
             parts += [type(plan.geometry).__qualname__, plan.geometry.signature(), plan.thresholds, plan.area_names]
             parts += [repr(each) for each in (plan.measurement, plan.assignment, plan.caps, plan.kept_edges)]
-            parts += [plan.protocol_name, type(plan.interpolation).__name__, plan.lanes.ranges]
+            parts += [
+                plan.lanes.min_similarities.tolist(),
+                plan.protocol_name,
+                type(plan.interpolation).__name__,
+                plan.lanes.ranges,
+            ]
             parts += [(type(rule).__qualname__, vars(rule)) for rule in plan.rules]
         return describe(parts, bound_values)
 
@@ -127,15 +137,16 @@ class Settings:
             return wanted
         return list({each.key: each for each in sorted(wanted, key=lambda each: each.required)}.values())[::-1]
 
-    def _geometries(self) -> list[Geometry]:
-        geometries = []
-        for kind in self.iou_type if isinstance(self.iou_type, (list, tuple)) else [self.iou_type]:
+    def _geometries(self, protocol: ResolvedProtocol) -> list[Geometry]:
+        geometries, given = [], protocol.iou_type if self.iou_type is None else self.iou_type
+        for kind in given if isinstance(given, (list, tuple)) else [given]:
             if not isinstance(kind, Geometry) and kind not in GEOMETRIES:
                 hint = " Wrap a function in torchdetmetrics.geometry.Similarity." if callable(kind) else ""
                 hint = " Pass an instance of the class." if isinstance(kind, type) else hint
                 raise ValueError(f"iou_type: expected {list(GEOMETRIES)} or a geometry, found {kind!r}.{hint}")
             geometry = kind if isinstance(kind, Geometry) else GEOMETRIES[str(kind)]
             takes_threshold = geometry is not kind and geometry.shape_kind == "masks"
+            geometry = protocol.own_geometry(geometry)
             if takes_threshold and self.mask_threshold != DEFAULT_THRESHOLD:
                 geometry = replace(geometry, threshold=self.mask_threshold)  # type: ignore[type-var]
             geometries.append(geometry)
@@ -175,6 +186,7 @@ class Settings:
         thresholds = sorted(given, key=geometry.min_similarity)
         in_float32 = protocol.measurement.single_precision and not own
         minima = [_min_similarity(geometry, threshold, in_float32) for threshold in thresholds]
+        minima = [math.nextafter(each, math.inf) for each in minima] if protocol.strictly_above else minima
         caps, ranges = protocol.caps_and_area_ranges(geometry)
         caps = as_caps("max_detections", caps if self.max_detections is None else self.max_detections)
         ranges = as_area_ranges("area_ranges", ranges if self.area_ranges is None else self.area_ranges)
@@ -193,9 +205,10 @@ class Settings:
             measurement=replace(protocol.measurement, min_similarity=lowest, across_classes=self.diagnostics),
             rules=protocol.rules,
             assignment=protocol.assignment,
-            caps=Caps(caps, protocol.caps_per_class),
+            caps=Caps(caps, protocol.cap_per),
             interpolation=protocol.interpolation,
             kept_edges=kept_edges,
+            class_groups=protocol.class_groups,
             assumes_pixels=self.lenient,
         )
 

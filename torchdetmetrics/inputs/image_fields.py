@@ -1,4 +1,4 @@
-"""Read what targets say about whole images: ids, sizes and LVIS's class lists."""
+"""Read what targets say about whole images: ids, sizes, other numbers and lists of classes."""
 
 from __future__ import annotations
 
@@ -66,24 +66,27 @@ def _host_id(value: Any, place: str) -> int | str:
 
 def read_sizes(source: Source, key: str) -> Tensor | None:
     """Return ``[I, 2]`` height and width, NaN for the images that give none, or ``None`` if none has the key."""
-    if key not in source.keys:
-        return None
+    return read_numbers(source, key, (2,), "(height, width)") if key in source.keys else None
+
+
+def read_numbers(source: Source, key: str, shape: tuple[int, ...] = (), meaning: str = "one number") -> Tensor:
+    """Return ``[I, *shape]`` numbers that describe each image, NaN for the images that give none."""
     values = source.per_image(key)
-    if isinstance(values, Tensor) and values.shape[1:] == (2,):
+    if isinstance(values, Tensor) and values.shape[1:] == shape:
         return as_tensor(as_numbers(values, f"{source.side}[{key!r}]")).clone()
-    sizes = []
+    rows = []
     for image, value in enumerate(values):
-        size = as_numbers((math.nan, math.nan) if value is None else value, source.place(image, key))
-        if tuple(size.shape) != (2,):
-            raise ValueError(f"{source.place(image, key)}: expected (height, width), found shape {list(size.shape)}.")
-        sizes.append(size)
-    if all(isinstance(size, Tensor) and size.device == sizes[0].device for size in sizes):
-        return torch.stack([as_tensor(size) for size in sizes])
-    return torch.from_numpy(np.array([size.tolist() for size in sizes], dtype=np.float64))
+        row = as_numbers(np.full(shape, math.nan) if value is None else value, source.place(image, key))
+        if tuple(row.shape) not in (shape, shape or (1,)):
+            raise ValueError(f"{source.place(image, key)}: expected {meaning}, found shape {list(row.shape)}.")
+        rows.append(row if shape else row.reshape(()))
+    if all(isinstance(row, Tensor) and row.device == rows[0].device for row in rows):
+        return torch.stack([as_tensor(row) for row in rows])
+    return torch.from_numpy(np.array([row.tolist() for row in rows], dtype=np.float64))
 
 
 def read_class_list(source: Source, key: str) -> Instances:
-    """Return one of LVIS's class lists. It is required, since a missing one would silently change who is ignored."""
+    """Return a list of classes for each image. It is required, since its lack would change who is ignored."""
     values = list(source.per_image(key))
     for image, value in enumerate(values):
         if value is None:

@@ -17,7 +17,7 @@ from ..structures.box_formats import is_relative, width_of
 from ..structures.instances import INPUT_SIZE, ROUNDED, UNPADDED_SIZE, Batch, Instances, OneImage
 from .fields import BOXES, Field, as_numbers, as_tensor
 from .hugging_face import is_processed_batch, is_segmentation_batch, read_unpadded_sizes, with_pixel_masks
-from .image_fields import read_class_list, read_ids, read_sizes
+from .image_fields import read_class_list, read_ids, read_numbers, read_sizes
 from .masks import read_masks, with_counts
 from .padded import PaddedSource
 from .per_image import PerImageSource
@@ -41,12 +41,16 @@ class InputSpec:
     class_agnostic: bool
     flags: tuple[str, ...]  # keys that mark objects, such as "iscrowd"
     class_lists: tuple[str, ...]  # keys that hold a list of classes for each image
+    image_keys: tuple[str, ...]  # keys that hold one number for each image
+    sized: bool  # whether image sizes are read even for shapes in pixels
+    detection_areas: bool  # whether the predictions' "area" is read
     lenient: bool  # whether to skip unusable ids and stale columns, which torchmetrics accepts
 
     @cached_property
     def optional(self) -> dict[str, list[Field]]:
         """Return, by side, the fields that are read if some image has them."""
-        return {"preds": [_SCORES, _AREA], "targets": [_AREA, *(Field(key, required=False) for key in self.flags)]}
+        flags = [Field(key, required=False) for key in self.flags]
+        return {"preds": [_SCORES, _AREA] if self.detection_areas else [_SCORES], "targets": [_AREA, *flags]}
 
     def plain_keys(self, side: str, keys: frozenset[str]) -> list[str] | None:
         """Return which of a side's ``keys`` to join, if ``plain.py`` may read dicts that have them."""
@@ -54,7 +58,8 @@ class InputSpec:
         if last is None or last[0] != keys:
             joined = ["labels", "boxes", *(field.key for field in self.optional[side] if field.key in keys)]
             relative = is_relative(self.box_format) or is_relative(self.target_box_format or "")
-            special = relative or self.class_agnostic or self.class_lists or not keys.isdisjoint(_SPECIAL_KEYS)
+            of_images = self.class_lists or self.image_keys or self.sized
+            special = relative or self.class_agnostic or of_images or not keys.isdisjoint(_SPECIAL_KEYS)
             plain = not special and self.fields(side, set(keys)) == [BOXES]
             last = self._last_plain_keys[side] = keys, joined if plain else None
         return last[1]
@@ -88,7 +93,7 @@ def paired(preds: Instances, targets: Instances, input_spec: InputSpec) -> Batch
             each for side in (preds, targets) for masks in side.masks or () if (each := tensor_of(masks)) is not None
         ]
     elsewhere = [tensor.device for tensor in tensors if not tensor.is_cpu]
-    if not elsewhere and targets.image_sizes is None and not targets.class_lists:
+    if not elsewhere and targets.image_sizes is None and not targets.class_lists and not targets.image_columns:
         return Batch(preds=preds, targets=targets)
     device = working_device(elsewhere[0]) if elsewhere else CPU
     return Batch(preds=preds.to(device), targets=targets.to(device))
@@ -185,7 +190,7 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
         return Instances(columns=columns, counts=source.counts, box_format=box_format, masks=masks)
 
     sizes, relative = None, box_format is not None and is_relative(box_format)
-    if sized or hugging_face or relative or any(isinstance(each, Outlines) for each in masks or ()):
+    if sized or input_spec.sized or hugging_face or relative or any(isinstance(each, Outlines) for each in masks or ()):
         sizes = read_sizes(source, "orig_size" if "orig_size" in keys and "image_size" not in keys else "image_size")
     resized = _resized_sizes(source) if hugging_face or relative else {}
     lists = {key: read_class_list(source, key) for key in input_spec.class_lists}
@@ -200,7 +205,7 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
         image_ids=read_ids(source, input_spec.lenient),
         image_sizes=sizes,
         class_lists=lists,
-        image_columns=resized,
+        image_columns=resized | {key: read_numbers(source, key) for key in input_spec.image_keys if key in keys},
         rounded=rounded,
     )
 

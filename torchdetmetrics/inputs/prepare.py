@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -73,6 +75,16 @@ def prepare(batch: Batch) -> PreparedBatch:
         label_bound=max(highest, highest_object, 0) + 1,
         unscored=unscored,
     )
+
+
+def rewritten(prepared: PreparedBatch, rewrites: Sequence[Callable[[Batch], Batch]]) -> PreparedBatch:
+    """Return the batch as these functions leave it, ready for matching again."""
+    given = prepared.batch
+    if prepared.unscored is not None:
+        scores = given.preds.columns["scores"].masked_fill(prepared.unscored, torch.nan)
+        given = replace(given, preds=given.preds.with_columns(scores=scores))
+    batch = reduce(lambda batch, rewrite: rewrite(batch), rewrites, given)
+    return prepared if batch is given else prepare(batch)
 
 
 def _select(side: Instances, rows: Tensor, counts: list[int]) -> Instances:

@@ -56,10 +56,13 @@ def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool, join_tw
         raise_for_bad_targets(bad, targets, "area", "an area from 0 up", "Correct or leave it out.")
     areas, sized = _areas(preds, overlaps.detection_areas)
     object_areas, objects_sized = _areas(targets, overlaps.object_areas)
-    detections, objects = _statuses(prepared, plan, overlaps, areas, object_areas, broken)
+    chunk = _chunk(prepared, overlaps, areas, object_areas, broken)
+    detections, objects = _statuses(chunk, plan, overlaps)
+    for rule in plan.rules:
+        areas, object_areas = rule.range_values(chunk) or (areas, object_areas)
     area_bin = _area_bins(plan, areas if broken is None else areas.masked_fill(broken, 0), detections.ignored)
     object_area_bin = _area_bins(plan, object_areas, either(objects.ignored, objects.excluded))
-    if capacity is not None and are_told_apart(capacity, object_area_bin, objects.reusable, objects.excluded):
+    if capacity is not None and are_told_apart(capacity, object_area_bin, *vars(objects).values()):
         return match_batch(prepared, plan, fingerprints, join_twins=False)
 
     counts = upload(np.array([preds.counts, targets.counts], dtype=np.int32).reshape(2, len(batch)), batch.device)
@@ -91,7 +94,7 @@ def match_batch(prepared: PreparedBatch, plan: Plan, fingerprints: bool, join_tw
         findings=Findings(
             units=overlaps.units if sized and objects_sized else overlaps.units + UnitStats(chunks_without_sizes=1),
             may_have_broken=int(broken is not None),
-            may_exceed_cap=int(bool(plan.caps.limits) and most_detections > plan.caps.limits[-1]),
+            may_exceed_cap=int(plan.caps.may_bite(most_detections)),
             rounded_targets=int(targets.rounded),
         ),
     )
@@ -106,11 +109,10 @@ def _areas(side: Instances, measured: Tensor | None) -> tuple[Tensor, bool]:
     return measured if supplied is None or usable is None else torch.where(usable, supplied, measured), known
 
 
-def _statuses(
-    prepared: PreparedBatch, plan: Plan, overlaps: Overlaps, areas: Tensor, object_areas: Tensor, broken: Tensor | None
-) -> tuple[Status, Status]:
-    """Return what the geometry and all rules say of the detections, and of the objects."""
-    chunk = Chunk(
+def _chunk(
+    prepared: PreparedBatch, overlaps: Overlaps, areas: Tensor, object_areas: Tensor, broken: Tensor | None
+) -> Chunk:
+    return Chunk(
         preds=prepared.batch.preds,
         targets=prepared.batch.targets,
         detection_image=prepared.detection_image,
@@ -120,7 +122,11 @@ def _statuses(
         object_areas=None if overlaps.object_areas is None else object_areas,
         broken=broken,
     )
-    detections, objects = Status(excluded=broken), Status(ignored=overlaps.ignored_objects)
+
+
+def _statuses(chunk: Chunk, plan: Plan, overlaps: Overlaps) -> tuple[Status, Status]:
+    """Return what the geometry and all rules say of the detections, and of the objects."""
+    detections, objects = Status(excluded=chunk.broken), Status(ignored=overlaps.ignored_objects)
     for rule in plan.rules:
         objects |= rule.object_status(chunk)
     for rule in plan.rules:
@@ -159,14 +165,19 @@ def _assign(
         edges = edges if excluded is None else edges.where(~excluded)
         if not len(edges):
             continue
-        edges = plan.assignment.by_preference(edges, len(image))
-        rows = plan.assignment.allowed(edges, _within_classes(edges, prepared, plan))
+        edges = plan.assignment.by_preference(edges, len(image), objects.absorbing)
+        rows = plan.assignment.allowed(edges, _within_classes(edges, prepared, plan), objects.absorbing)
         allowed = edges if rows is None else edges.select(rows)
         live = lanes.reached_by(allowed.similarity)
         matched_in = [matcher.match(allowed.detection, allowed.object, word) for matcher, word in zip(matchers, live.T)]
         for word, bits in enumerate(matched_in):
             matched[word].scatter_add_(0, allowed.detection, bits)
             true_positive[word].scatter_add_(0, allowed.detection, bits & take(counted[word], allowed.object))
+        if objects.absorbing is not None:  # The lanes of a closer pair hold those of all others, so amax unites them.
+            absorbed = (live * take(objects.absorbing, allowed.object).unsqueeze(1)).T
+            matched |= torch.zeros_like(matched).scatter_reduce_(
+                1, allowed.detection.expand_as(absorbed), absorbed, "amax"
+            )
         if plan.kept_edges is KeptEdges.MATCHED:
             words = torch.stack(matched_in, 1)
             kept.append(replace(allowed, matched_in=words.view(torch.int16)).where(words.bool().any(1)))

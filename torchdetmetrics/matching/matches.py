@@ -16,6 +16,7 @@ from torch import Tensor
 from ..geometry.units import UnitStats
 from ..ops.devices import upload
 from ..ops.indexing import nonzero_rows, spans, starts, take, tally
+from ..rules.caps import Caps
 from ..structures.edges import Edges
 from ..structures.rows import Rows
 from ..structures.score_precision import joined_precisions
@@ -152,6 +153,14 @@ class Matches:
             matched_lanes=self.matched_lanes.select(matched_rows),
             edges=edges,
         )
+
+    def with_data_set_caps(self, caps: Caps) -> Matches:
+        """Return the matches of a whole data set, with any caps applied that count over all of its images."""
+        if caps.per != "data set" or not caps.limits:
+            return self
+        exceeded = caps.count_exceeded_in_data_set(self.detections.score, self.detections.label, self.label_bound)
+        detections = replace(self.detections, caps_exceeded=exceeded)
+        return replace(self, detections=detections, findings=self.findings + Findings(may_exceed_cap=1))
 
     def without_fingerprints(self) -> Matches:
         """Return the matches without what served only to merge the ranks."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -30,6 +31,7 @@ class Plan:
     Attributes:
         thresholds: The T thresholds, from the loosest to the strictest.
         area_names: The names of the area ranges 1, 2, and so on. Range 0 is everything.
+        class_groups: By class id, its group of frequency as ``"r"``, ``"c"`` or ``"f"``, if the protocol has any.
         assumes_pixels: Coordinates that all lie in 0..1 are tiny pixel boxes, as they are to pycocotools.
     """
 
@@ -44,6 +46,7 @@ class Plan:
     caps: Caps
     interpolation: Interpolation
     kept_edges: KeptEdges
+    class_groups: Mapping[int, str]
     assumes_pixels: bool
 
     def find(self, threshold: float) -> int | None:

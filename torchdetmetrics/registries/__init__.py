@@ -57,6 +57,7 @@ PROTOCOLS = Registry(
     voc07="protocols:VOC07",
     voc12="protocols:VOC12",
     lvis="protocols:LVIS",
+    lvis_fixed="protocols:LVIS_FIXED",
     ultralytics="protocols:ULTRALYTICS",
 )
 

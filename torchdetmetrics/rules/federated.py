@@ -1,4 +1,4 @@
-"""LVIS's rule for a data set in which each image was checked for some classes only."""
+"""The rule for a data set in which each image was checked for some classes only, as in LVIS and Open Images."""
 
 from __future__ import annotations
 
@@ -10,9 +10,17 @@ from .status import Chunk, Rule, Status
 
 
 class Federated(Rule):
-    """A detection can be a false positive only if its class is fully labeled in its image, or known to be absent."""
+    """A detection can be a false positive only if its image has objects of its class, or was checked for it.
 
-    class_lists = CLASS_LISTS
+    Args:
+        checked: The keys of the lists of further classes that an image was checked for.
+        incomplete: Those of the lists of classes that are not fully labeled, and so have no false positives.
+    """
+
+    def __init__(
+        self, checked: tuple[str, ...] = CLASS_LISTS[:1], incomplete: tuple[str, ...] = CLASS_LISTS[1:]
+    ) -> None:
+        self.checked, self.class_lists = checked, (*checked, *incomplete)
 
     def detection_status(self, chunk: Chunk, objects: Status) -> Status:
         lists = [chunk.targets.class_lists[key] for key in self.class_lists]
@@ -23,11 +31,11 @@ class Federated(Rule):
         labels = [chunk.preds.columns["labels"], chunk.targets.columns["labels"], *listed]
         classes, numbers = small_numbers(labels, max(chunk.label_bound, high + 1))
         images = [chunk.detection_image, chunk.object_image, *(side.image_of_rows() for side in lists)]
-        detected, present, negative, incomplete = (image * classes + own for own, image in zip(numbers, images))
+        detected, present, *keys = (image * classes + own for own, image in zip(numbers, images))
         if objects.excluded is not None:
             present = take(present, nonzero_rows(~objects.excluded))
-        checked, excused = (
-            lookup(detected, keys, len(chunk.targets) * classes)[2]
-            for keys in (torch.cat([present, negative]), incomplete)
-        )
-        return Status(ignored=(checked == 0) | (excused > 0))
+        bound, checked = len(chunk.targets) * classes, len(self.checked)
+        ignored = lookup(detected, torch.cat([present, *keys[:checked]]), bound)[2] == 0
+        for incomplete in keys[checked:]:
+            ignored |= lookup(detected, incomplete, bound)[2] > 0
+        return Status(ignored=ignored)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ..structures.instances import Instances
+from ..structures.instances import Batch, Instances
 
 
 def either(a: Tensor | None, b: Tensor | None) -> Tensor | None:
@@ -23,11 +23,14 @@ class Status:
             detection is no false positive if it stays unmatched.
         excluded: These rows take no part in matching. An excluded object is ignored too.
         reusable: Any number of detections can take these objects.
+        absorbing: A detection takes one of these objects only if no other that counts is free for it. If it is
+            already taken, the detection counts neither way.
     """
 
     ignored: Tensor | None = None
     excluded: Tensor | None = None
     reusable: Tensor | None = None
+    absorbing: Tensor | None = None
 
     def __or__(self, other: Status) -> Status:
         return Status(**{name: either(flags, getattr(other, name)) for name, flags in vars(self).items()})
@@ -65,10 +68,26 @@ class Rule:
         target_keys: Optional keys of the targets that it reads, each with one number per object. Where an image
             lacks one that another image has, its objects get 0.
         class_lists: Keys of the targets that it requires, each with a list of class ids per image.
+        image_keys: Optional keys of the targets that it reads, each with one number per image. They are in
+            ``targets.image_column(key, ())``, as NaN where an image lacks one.
+        needs_image_sizes: Whether the targets' ``image_size`` is read even for shapes in pixels.
     """
 
     target_keys: tuple[str, ...] = ()
     class_lists: tuple[str, ...] = ()
+    image_keys: tuple[str, ...] = ()
+    needs_image_sizes = False
+
+    def rewrite(self, batch: Batch) -> Batch:
+        """Return a changed copy of a chunk before it is measured, such as one with clipped boxes or further objects.
+
+        The rows are those of ``Geometry.overlaps``. Masks have been measured by then, so their rows must stay.
+        """
+        return batch
+
+    def range_values(self, chunk: Chunk) -> tuple[Tensor, Tensor] | None:
+        """Return ``[D]`` and ``[G]`` float64 values from 0 up to which the ranges apply, if not to the areas."""
+        return None
 
     def object_status(self, chunk: Chunk) -> Status:
         """Return what the rule says of the objects."""
@@ -91,6 +110,16 @@ class FlaggedObjects(Rule):
         return Status(
             ignored=flags, excluded=flags if self.excluded else None, reusable=flags if self.reusable else None
         )
+
+
+class Groups(Rule):
+    """An ``iscrowd`` region is one object, which absorbs all detections inside it that find no other."""
+
+    target_keys = ("iscrowd",)
+
+    def object_status(self, chunk: Chunk) -> Status:
+        column = chunk.targets.columns.get("iscrowd")
+        return Status(absorbing=None if column is None else column != 0)
 
 
 class NoEmptyShapes(Rule):

@@ -123,7 +123,8 @@ class Accumulator:
                 [matches.without_fingerprints().select_images(order) for matches in frame]
                 for frame in (merged.padded, merged.original)
             )
-            return choose_frame(padded, original, settings.plans, settings.prediction_frame) if original else padded
+            chosen = choose_frame(padded, original, settings.plans, settings.prediction_frame) if original else padded
+            return [matches.with_data_set_caps(plan.caps) for matches, plan in zip(chosen, settings.plans)]
 
     def _image_order(
         self, merged: Matches, deliveries: Sequence[Delivery], with_fingerprints: Callable[[], Matches]

@@ -14,7 +14,7 @@ import torch
 from ..config.settings import Settings
 from ..exceptions import BadRow
 from ..inputs.frames import readings
-from ..inputs.prepare import PreparedBatch, prepare
+from ..inputs.prepare import PreparedBatch, prepare, rewritten
 from ..matching.match_batch import match_batch
 from ..matching.matches import Findings, Matches
 from ..ops.devices import budget
@@ -54,22 +54,27 @@ def match_batches(
                 batch = truth.attach(batch)
         with naming_images(batch, first):
             prepared = prepare(batch)
-        with naming_images(prepared.batch, first):
-            chunks.append(_match_chunk(prepared, settings, fingerprints))
+        chunks.append(_match_chunk(prepared, settings, fingerprints, first))
         first += len(batch)
     return MatchesByFrame.concat(chunks)
 
 
-def _match_chunk(prepared: PreparedBatch, settings: Settings, fingerprints: bool) -> MatchesByFrame:
-    targets, plans, frames = prepared.batch.targets, settings.plans, readings(prepared)
+def _match_chunk(prepared: PreparedBatch, settings: Settings, fingerprints: bool, first: int) -> MatchesByFrame:
+    targets, plans = prepared.batch.targets, settings.plans
     ids = None if targets.image_ids is None else targets.host_ids()
-    padded = [replace(match_batch(frames.padded, plan, fingerprints and plan is plans[0]), ids=ids) for plan in plans]
-    original = []
+
+    def match(frame: PreparedBatch, fingerprints: bool) -> list[Matches]:
+        with naming_images(frame.batch, first):
+            frame = rewritten(frame, [rule.rewrite for rule in plans[0].rules])
+        with naming_images(frame.batch, first):
+            return [replace(match_batch(frame, plan, fingerprints and plan is plans[0]), ids=ids) for plan in plans]
+
+    with naming_images(prepared.batch, first):
+        frames = readings(prepared)
+    padded, original = match(frames.padded, fingerprints), []
     if frames.original is not None and settings.prediction_frame != "padded":
         guess = Findings(guessed_padding=int(frames.guessed))
-        for plan in plans:
-            matches = match_batch(frames.original, plan, fingerprints=False)
-            original.append(replace(matches, ids=ids, findings=matches.findings + guess))
+        original = [replace(each, findings=each.findings + guess) for each in match(frames.original, False)]
     return MatchesByFrame(padded=padded, original=original)
 
 

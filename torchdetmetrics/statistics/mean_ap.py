@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -21,7 +19,8 @@ class MeanAP(Statistic):
     name = "map"
 
     def keys(self, plan: Plan) -> list[str]:
-        return ["map", *_named_thresholds(plan), *(f"map_{name}" for name in plan.area_names)]
+        areas = [f"map_{name}" for name in plan.area_names]
+        return ["map", *_named_thresholds(plan), *areas, *frequency_keys("map", plan)]
 
     def class_keys(self, plan: Plan) -> list[str]:
         return ["map", "map_50"] if "map_50" in _named_thresholds(plan) else ["map"]
@@ -30,13 +29,14 @@ class MeanAP(Statistic):
         thresholds = _named_thresholds(query.plan)
         areas = {f"map_{name}": area for area, name in enumerate(query.plan.area_names, 1)}
         areas = {key: area for key, area in areas.items() if key in query.wanted}
-        if not query.wanted.isdisjoint(("map", *thresholds)):
+        if not query.wanted.isdisjoint(("map", *thresholds, *frequency_keys("map", query.plan))):
             areas = {"map": 0} | areas
         ap = query.ap_and_recall(list(areas.values()))[0]
         values = dict(zip(areas, ap.mean(0).nanmean(-1)))
         if "map" in areas:
             by_threshold = ap[:, 0].nanmean(-1)
             values |= {key: by_threshold[index] for key, index in thresholds.items()}
+            values |= frequency_means("map", ap[:, 0].mean(0), query) if query.plan.class_groups else {}
         return values
 
     def compute_per_class(self, query: Query) -> dict[str, Tensor]:
@@ -52,21 +52,17 @@ def _named_thresholds(plan: Plan) -> dict[str, int]:
     return {key: index for key, index in indexes.items() if index is not None}
 
 
-class FrequencyGroups(Statistic):
-    """``map_rare``, ``map_common`` and ``map_frequent``, given each class id's group as ``"r"``, ``"c"`` or ``"f"``."""
+def frequency_keys(prefix: str, plan: Plan) -> list[str]:
+    """Return keys such as ``map_rare``, if the protocol groups its classes by frequency."""
+    return [f"{prefix}_{name}" for name in FREQUENCY_GROUPS.values()] if plan.class_groups else []
 
-    name = "frequency_groups"
 
-    def __init__(self, frequencies: Mapping[int, str]) -> None:
-        self.frequencies = frequencies
-
-    def keys(self, plan: Plan) -> list[str]:
-        return [f"map_{name}" for name in FREQUENCY_GROUPS.values()]
-
-    def compute(self, query: Query) -> dict[str, Tensor]:
-        ap = query.ap_and_recall([0])[0][:, 0].mean(0)
-        groups = np.array([self.frequencies.get(class_id, "") for class_id in query.index.class_ids], dtype=str)
-        return {
-            key: torch.where(upload(groups == letter, ap.device), ap, torch.nan).nanmean(-1)
-            for key, letter in zip(self.keys(query.plan), FREQUENCY_GROUPS)
-        }
+def frequency_means(prefix: str, values: Tensor, query: Query) -> dict[str, Tensor]:
+    """Return for each of :func:`frequency_keys` the mean of ``values [V, K]`` over the classes of that group."""
+    if not (keys := frequency_keys(prefix, query.plan)):
+        return {}
+    groups = np.array([query.plan.class_groups.get(class_id, "") for class_id in query.index.class_ids], dtype=str)
+    return {
+        key: torch.where(upload(groups == letter, values.device), values, torch.nan).nanmean(-1)
+        for key, letter in zip(keys, FREQUENCY_GROUPS)
+    }

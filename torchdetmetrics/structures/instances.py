@@ -15,17 +15,18 @@ from torch import Tensor
 
 from ..ops.arguments import as_list, as_python
 from ..ops.devices import move, upload
-from ..ops.indexing import host_ranges, owners, take
+from ..ops.indexing import host_ranges, owners, take, tally
 from .edges import Edges
 from .rows import join
 from .score_precision import joined_precisions
 
 # What an optional column holds for the rows of images that lack it. An infinite area means "ask the geometry".
 ABSENT = {"iscrowd": 0, "difficult": 0, "ignore": 0, "repeated": 0, "area": math.inf, "boxes": math.nan}
-ABSENT["num_keypoints"] = math.nan
+ABSENT |= dict.fromkeys(("num_keypoints", "height", "vis_ratio", "diameter"), math.nan)
 _FLAT = {"labels", "scores", "score_precision", *ABSENT} - {"boxes"}
 _OF_ONE_SHAPE = _FLAT | {"boxes"}  # under one box format
-CLASS_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
+POSITIVE_CLASSES, NEGATIVE_CLASSES = "pos_category_ids", "neg_category_ids"
+CLASS_LISTS = (NEGATIVE_CLASSES, "not_exhaustive_category_ids")
 ROUNDED = "computed_from_rounded"  # A target with this key has shapes that came from half precision.
 INPUT_SIZE = "input_size"  # the height and width that the labels were resized and padded to
 UNPADDED_SIZE = "unpadded_size"  # those of the image within that, where a pixel mask shows them
@@ -52,8 +53,8 @@ class Instances:
             ``shape_kind`` ``"masks"`` can read them only in ``reduce``.
         image_ids: An int or a string for each image, in runs of host values or of tensors. See :meth:`host_ids`.
         image_sizes: ``[I, 2]`` height and width in pixels, NaN where unknown. They are read where boxes are relative.
-        class_lists: LVIS's two lists of classes for each image, each as the ``labels`` of further instances.
-        image_columns: Further ``[I, 2]`` sizes, NaN where unknown.
+        class_lists: Lists of classes for each image, such as LVIS's two, each as the ``labels`` of further instances.
+        image_columns: Further ``[I, 2]`` sizes and ``[I]`` numbers, NaN where unknown.
         rounded: Whether some coordinates came in half precision, which skips whole pixels from 256 (bfloat16) or
             2,048 (float16) on.
     """
@@ -174,6 +175,12 @@ class Instances:
         """Return the same instances with these ``[N, ...]`` columns added or replaced."""
         return replace(self, columns=self.columns | columns)
 
+    def repeat_rows(self, copies: Tensor) -> Instances:
+        """Return the same images with each row as often as the int64 ``copies [N]`` say. This is a host sync."""
+        counts = tally(self.image_of_rows(), len(self), copies).tolist()
+        rows = owners(copies, sum(counts))
+        return replace(self, columns={key: take(column, rows) for key, column in self.columns.items()}, counts=counts)
+
     def map(self, function: Callable[[Tensor], Tensor]) -> Instances:
         """Return the same instances with ``function`` applied to each tensor but the masks."""
         ids = self.image_ids
@@ -229,8 +236,8 @@ class Instances:
                 key: Instances.concat([part.class_lists[key] for part in parts]) for key in parts[0].class_lists
             },
             image_columns={
-                key: torch.cat([part.image_column(key) for part in parts])
-                for key in {key for part in parts for key in part.image_columns}
+                key: torch.cat([part.image_column(key, shape) for part in parts])
+                for key, shape in {k: v.shape[1:] for part in parts for k, v in part.image_columns.items()}.items()
             },
             rounded=any(part.rounded for part in parts),
         )
@@ -245,13 +252,13 @@ class Instances:
         """Return ``image_sizes`` in float64, all NaN if there are none."""
         return self._known_or_nan(self.image_sizes)
 
-    def image_column(self, key: str) -> Tensor:
+    def image_column(self, key: str, shape: Sequence[int] = (2,)) -> Tensor:
         """Return one of ``image_columns`` in float64, all NaN if it is absent."""
-        return self._known_or_nan(self.image_columns.get(key))
+        return self._known_or_nan(self.image_columns.get(key), shape)
 
-    def _known_or_nan(self, sizes: Tensor | None) -> Tensor:
+    def _known_or_nan(self, sizes: Tensor | None, shape: Sequence[int] = (2,)) -> Tensor:
         if sizes is None:
-            return torch.full((len(self), 2), math.nan, dtype=torch.float64, device=self.device)
+            return torch.full((len(self), *shape), math.nan, dtype=torch.float64, device=self.device)
         return sizes.double()
 
 
@@ -267,6 +274,7 @@ class OneImage(dict[str, Any]):
             "image_id": image.image_ids and image.image_ids[0][0],
             "image_size": None if image.sizes().isnan().any() else image.sizes()[0],
             **{key: lists.columns["labels"] for key, lists in image.class_lists.items()},
+            **{key: column[0] for key, column in image.image_columns.items() if column.ndim == 1},
         }
         return OneImage(image.columns | {key: value for key, value in values.items() if value is not None})
 
