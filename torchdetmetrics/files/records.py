@@ -36,6 +36,7 @@ class Records:
         class_lists: By key, a list of class ids for each image, as in LVIS.
         lists_all_images: Whether these files say which images there are, although their format need not.
         numbers_are_ids: Whether predictions say that their class numbers are category ids, whatever their format.
+        images_are_ids: Whether the files say that ``images`` are ids, whatever their format.
         pictures: The folder of the images, or their files, if the format knows where they are.
         notes: What the user should know of how the files were read, such as which were left out, in a few words each.
     """
@@ -55,6 +56,7 @@ class Records:
     class_lists: dict[str, list[list[int]]] = field(default_factory=dict)
     lists_all_images: bool = False
     numbers_are_ids: bool = False
+    images_are_ids: bool = False
     pictures: Path | list[Path] | None = None
     notes: list[str] = field(default_factory=list)
 

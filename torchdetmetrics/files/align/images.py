@@ -22,7 +22,9 @@ class ImageList:
 
     def __init__(self, targets: Records, format: Format, pictures: Sequence[str]) -> None:
         self._path, self._labeled, self._pictured = targets.path, len(targets.images), bool(pictures)
-        self._has_ids, self._complete = format.image_key == "id", format.lists_all_images or targets.lists_all_images
+        self._has_ids = format.image_key == "id" or targets.images_are_ids
+        self._only_ids = targets.images_are_ids and not targets.file_names
+        self._complete = format.lists_all_images or targets.lists_all_images
         self.ids: list[Any] = list(targets.images if self._has_ids else map(nfc, targets.images))
         self.file_names: list[str] = list(targets.file_names or map(str, targets.images))
         self.names = [name or str(image_id) for name, image_id in zip(self.file_names, self.ids)]
@@ -44,7 +46,7 @@ class ImageList:
     def indices(self, preds: Records, format: Format) -> tuple[np.ndarray, str]:
         """Return ``[D]`` the index here of each detection's image, and in a few words how the images were paired."""
         names = preds.file_names or preds.images
-        indices, how = self._paired(preds, self._has_ids and format.image_key == "id", format.image_key == "id")
+        indices, how = self._paired(preds, format.image_key == "id" or preds.images_are_ids)
         found = indices[indices != ABSENT]
         on_pictures_alone = self._no_label_is_pictured and (found >= self._labeled).all()
         if self._labeled and preds.images and (not len(found) or on_pictures_alone):
@@ -78,10 +80,12 @@ class ImageList:
         )
         return rows, how
 
-    def _paired(self, preds: Records, by_id: bool, has_ids: bool) -> tuple[np.ndarray, str]:
+    def _paired(self, preds: Records, has_ids: bool) -> tuple[np.ndarray, str]:
         """Names lead, since Ultralytics makes ids of them that other images may have."""
         index = NameIndex(self.names)
-        if preds.file_names or not has_ids:
+        by_id = has_ids and self._has_ids
+        ids_lead = by_id and self._only_ids and (self._by_id(preds.images) >= 0).any()
+        if (preds.file_names or not has_ids) and not ids_lead:
             names = preds.file_names or preds.images
             by_name = index.find(names)
             repeated = (by_name == AMBIGUOUS).any() or (has_ids and len(set(map(path_parts, names))) < len(names))

@@ -51,6 +51,10 @@ class Header:
     box: list[int]
     found: dict[str, list[int]]
 
+    def says(self, column: int, ending: str) -> bool:
+        """Return whether a column's name has this ending, such as "id"."""
+        return _plain(self.names[column]).endswith(ending)
+
     @property
     def unread(self) -> list[str]:
         """The names of the columns that mean nothing here, but for pandas' index."""

@@ -92,10 +92,9 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     if len(rows) and np.abs(boxes).max() <= OVERSHOOT:
         box_format = f"rel_{box_format}"
 
-    images, image = [path.stem], np.zeros(len(filled), dtype=np.int64)
+    images, image, file_names = [path.stem], np.zeros(len(filled), dtype=np.int64), None
     if "image" in found:
-        images, image = factorize(cells.texts[found["image"]])
-        cells.raise_for(np.array([not name for name in images], dtype=bool)[image], found["image"], "an image")
+        images, image, file_names = _images(cells, found["image"])
     sizes = None
     if {"height", "width"} <= values.keys():
         sizes, stated = np.full((len(images), 2), np.nan), np.stack([values["height"], values["width"]], 1)
@@ -112,6 +111,8 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
         place=lambda row: cells.place(rows[row]),
         images=images,
         image=image[rows],
+        file_names=file_names,
+        images_are_ids=bool(file_names) or ("image" in found and header.says(found["image"], "id")),
         labels=_labels(cells, found["class"], filled) if "class" in found else np.zeros(len(rows)),
         columns=columns | {"boxes": boxes},
         box_format=box_format,
@@ -137,6 +138,26 @@ def _meanings(cells: Cells, columns_option: str) -> dict[str, int]:
             f"it, or name all columns in order with {option(columns_option)}, and _ for each that is not needed."
         )
     return found
+
+
+def _images(cells: Cells, column: int) -> tuple[list[str], np.ndarray, list[str] | None]:
+    """Return the images, each row's index among them, and their file names if another column gives each an id."""
+
+    def distinct(column: int) -> tuple[list[str], np.ndarray]:
+        texts, index = factorize(cells.texts[column])
+        if cells.header.says(column, "id"):  # pandas writes 7.0 if a column has a gap.
+            texts, merged = factorize(re.sub(r"^(\d+)\.0$", r"\1", text) for text in texts)
+            index = merged[index]
+        return texts, index
+
+    names, image = distinct(column)
+    cells.raise_for(np.array([not name for name in names], dtype=bool)[image], column, "an image")
+    for other in cells.header.found.get("image", ()):
+        if cells.header.says(other, "id") and not cells.header.says(column, "id"):
+            ids, index = distinct(other)
+            if all(ids) and np.array_equal(index, image):
+                return ids, image, names
+    return names, image, None
 
 
 def _are_numbers(names: set[str]) -> bool:

@@ -1,0 +1,22 @@
+"""Names and ids that look like those of another image."""
+
+import pytest
+
+from tests.files.scenes import IMAGES, ROWS, coco, results, scene, table, voc, yolo
+from torchdetmetrics import DetectionWarning
+
+NUMBERED = [f"{n}.jpg" for n in range(12)]
+
+
+@pytest.mark.parametrize("spell", [str, float])
+def test_a_tables_image_id_is_an_id(ap, spell):
+    rows = scene(NUMBERED)
+    found = table(rows[:-3], header="image_id,label", image=lambda name: spell(NUMBERED.index(name) + 1))
+    with pytest.warns(DetectionWarning, match="also the names of other images"):
+        assert ap({"g.json": coco(rows), "p.csv": found}, "g.json", "p.csv") == 0.911
+
+
+def test_a_table_with_ids_and_names_goes_with_either(ap):
+    truth = table(ROWS, header="image_id,file_name,label", image=lambda name: f"{IMAGES.index(name) + 1},{name}")
+    assert ap({"g.csv": truth, "p.csv": table(ROWS)}, "g.csv", "p.csv") == 1
+    assert ap({"p.json": results(ROWS, ["cat", "dog", "bird"])}, "g.csv", "p.json") == 1
