@@ -15,6 +15,7 @@ ABSENT, AMBIGUOUS = -1, -2
 IMAGE_SUFFIXES = tuple(
     ".jpg .jpeg .jpe .jfif .png .bmp .tif .tiff .webp .avif .gif .jp2 .jxl .mpo .pgm .ppm .heic .heif .dng".split()  # noqa: SIM905
 )
+_KNOWN_SUFFIXES = {*IMAGE_SUFFIXES, ".dcm", ".dicom", ".exr", ".fits", ".nii", ".npy", ".raw", ".svs"}
 _ANY_SUFFIX = re.compile(r"(?<=.)\.\d?[A-Za-z][A-Za-z0-9]{0,4}$")
 
 
@@ -26,7 +27,7 @@ def path_parts(name: object) -> tuple[str, ...]:
 def without_suffix(name: str) -> str:
     """Return a name without the extension of a known kind of picture. Other dots stay."""
     stem, _, suffix = name.rpartition(".")
-    return stem if stem and f".{suffix.lower()}" in IMAGE_SUFFIXES else name
+    return stem if stem and f".{suffix.lower()}" in _KNOWN_SUFFIXES else name
 
 
 def _without_any_suffix(name: str) -> str:
@@ -39,39 +40,49 @@ def _loosely(name: str) -> str:
     return stem.lstrip("0") or "0" if stem.isdecimal() else stem
 
 
-# How a wanted file name and a known one are spelled to be compared, from the strictest way to the loosest.
 _Spelling = Callable[[str], str]
-_WAYS: list[tuple[_Spelling, _Spelling]] = [
-    (str, str),
-    (_without_any_suffix, str),
-    (str, _without_any_suffix),
-    (without_suffix, without_suffix),
-    (_loosely, _loosely),
-]
+_Parts = tuple[str, ...]
+
+
+def _stripper(paths: Iterable[_Parts], stems: bool) -> _Spelling:
+    """Return what takes the extension off a side's names. In stems, the "flip" of "a.flip" is part of the name."""
+    have_extensions = not stems and all(_ANY_SUFFIX.search(parts[-1]) for parts in paths)
+    return _without_any_suffix if have_extensions else without_suffix
 
 
 class NameIndex:
-    """Finds images by their file name, and by as many of their folders as it takes to tell them apart."""
+    """Finds images by their file name, and by as many of their folders as it takes to tell them apart.
 
-    def __init__(self, names: Iterable[object]) -> None:
-        self._names = list(names)
-        self._tables: dict[_Spelling, dict[tuple[str, ...], list[int]]] = {}
+    ``stems`` says of a side that its names have lost their extension, as those of label files have.
+    """
+
+    def __init__(self, names: Iterable[object], stems: bool = False) -> None:
+        self._names, self._stems = list(names), stems
+        self._tables: dict[_Spelling, dict[_Parts, list[int]]] = {}
 
     @cached_property
-    def _parts(self) -> list[tuple[str, ...]]:
+    def _parts(self) -> list[_Parts]:
         return list(map(path_parts, self._names))
 
     @cached_property
     def _folders(self) -> set[tuple[int, str]]:
         return {folder for parts in self._parts for folder in enumerate(parts[-2::-1])}
 
-    def find(self, names: Sequence[object], exclusive: bool = True) -> np.ndarray:
+    def find(self, names: Sequence[object], exclusive: bool = True, stems: bool = False) -> np.ndarray:
         """Return the index of each name, or ``ABSENT`` or ``AMBIGUOUS``.
 
         With ``exclusive``, different names never get the same image: it goes to the one that fits it best.
         """
         wanted = list(map(path_parts, names))
-        found = {parts: self._best(parts) for parts in wanted}
+        # How a wanted file name and a known one are spelled to be compared, from the strictest way to the loosest.
+        ways: list[tuple[_Spelling, _Spelling]] = [
+            (str, str),
+            (_stripper(wanted, stems), str),
+            (str, _stripper(self._parts, self._stems)),
+            (without_suffix, without_suffix),
+            (_loosely, _loosely),
+        ]
+        found = {parts: self._best(parts, ways) for parts in wanted}
         claims = defaultdict(list)
         for parts, (index, fit) in found.items():
             if exclusive and index >= 0:
@@ -85,10 +96,10 @@ class NameIndex:
             }
         return np.array([found[parts][0] for parts in wanted], dtype=np.int64)
 
-    def _best(self, parts: tuple[str, ...]) -> tuple[int, tuple[int, int, bool]]:
+    def _best(self, parts: _Parts, ways: list[tuple[_Spelling, _Spelling]]) -> tuple[int, tuple[int, int, bool]]:
         """Return the image that fits a name best, and how well: by the folders that agree, and then by the way."""
         best, best_fit = ABSENT, (-1, 0, False)
-        for way, (wanted, known) in enumerate(_WAYS):
+        for way, (wanted, known) in enumerate(ways):
             key: tuple[str, ...] = (wanted(parts[-1]),)
             table, candidates, depth = self._table(known), None, -1
             for folder in (*parts[-2::-1], None):

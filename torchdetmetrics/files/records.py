@@ -37,6 +37,7 @@ class Records:
         lists_all_images: Whether these files say which images there are, although their format need not.
         numbers_are_ids: Whether predictions say that their class numbers are category ids, whatever their format.
         images_are_ids: Whether the files say that ``images`` are ids, whatever their format.
+        images_are_stems: Whether ``images`` are the names of one file each, which have lost their extension.
         pictures: The folder of the images, or their files, if the format knows where they are.
         notes: What the user should know of how the files were read, such as which were left out, in a few words each.
     """
@@ -57,6 +58,7 @@ class Records:
     lists_all_images: bool = False
     numbers_are_ids: bool = False
     images_are_ids: bool = False
+    images_are_stems: bool = False
     pictures: Path | list[Path] | None = None
     notes: list[str] = field(default_factory=list)
 

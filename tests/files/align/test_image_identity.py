@@ -20,3 +20,9 @@ def test_a_table_with_ids_and_names_goes_with_either(ap):
     truth = table(ROWS, header="image_id,file_name,label", image=lambda name: f"{IMAGES.index(name) + 1},{name}")
     assert ap({"g.csv": truth, "p.csv": table(ROWS)}, "g.csv", "p.csv") == 1
     assert ap({"p.json": results(ROWS, ["cat", "dog", "bird"])}, "g.csv", "p.json") == 1
+
+
+@pytest.mark.parametrize("names", [("a.jpg", "a.flip.jpg"), ("a.flip.jpg", "a.jpg")])
+def test_a_dot_in_a_stem_begins_no_extension(ap, names):
+    files = yolo("labels", scene([names[0], "b.v2.jpg"])) | yolo("p", scene([names[1], "b.v2.jpg"]), 0.9)
+    assert ap(files, "labels", "p") == 0.505  # The three false positives are in the last image.

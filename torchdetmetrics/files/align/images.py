@@ -28,9 +28,9 @@ class ImageList:
         self.ids: list[Any] = list(targets.images if self._has_ids else map(nfc, targets.images))
         self.file_names: list[str] = list(targets.file_names or map(str, targets.images))
         self.names = [name or str(image_id) for name, image_id in zip(self.file_names, self.ids)]
-        self._no_label_is_pictured = False
+        self._no_label_is_pictured, self._stems = False, targets.images_are_stems
         if pictures and not self._complete:
-            absent = NameIndex(self.names).find(pictures) == ABSENT
+            absent = NameIndex(self.names, self._stems).find(pictures) == ABSENT
             self._no_label_is_pictured = bool(absent.all())
             self._add([name for name, unlabeled in zip(pictures, absent) if unlabeled])
 
@@ -82,12 +82,12 @@ class ImageList:
 
     def _paired(self, preds: Records, has_ids: bool) -> tuple[np.ndarray, str]:
         """Names lead, since Ultralytics makes ids of them that other images may have."""
-        index = NameIndex(self.names)
+        index = NameIndex(self.names, self._stems)
         by_id = has_ids and self._has_ids
         ids_lead = by_id and self._only_ids and (self._by_id(preds.images) >= 0).any()
         if (preds.file_names or not has_ids) and not ids_lead:
             names = preds.file_names or preds.images
-            by_name = index.find(names)
+            by_name = index.find(names, stems=preds.images_are_stems)
             repeated = (by_name == AMBIGUOUS).any() or (has_ids and len(set(map(path_parts, names))) < len(names))
             if (by_name != ABSENT).any() and not (repeated and by_id):
                 return by_name, "by name"
@@ -95,7 +95,7 @@ class ImageList:
         complete = (own >= 0).all()
         if complete and all(PurePosixPath(self.names[n]).stem.lstrip("0") == str(self.ids[n]) for n in own[:20]):
             return own, "by id"  # The names say the same, as COCO's do.
-        as_names = index.find(preds.images)
+        as_names = index.find(preds.images, stems=True)
         if complete and (as_names >= 0).all() and (own != as_names).any():
             warn(
                 f"{preds.path}: its image ids are taken as those of {self._path}, but are also the names of "

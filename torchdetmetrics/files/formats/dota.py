@@ -66,6 +66,7 @@ class DotaText(Format):
             path=path,
             place=_place(files, lines),
             images=[image_name(file, path) for file in files],
+            images_are_stems=True,
             image=np.array([file for file, _ in lines]),
             labels=np.array(list(map(nfc, classes)), dtype=object)[label],
             columns={"boxes": boxes, "difficult": np.array(difficult, dtype=bool)},

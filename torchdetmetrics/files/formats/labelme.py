@@ -72,7 +72,7 @@ class LabelMeJson(Format):
             raise ValueError(f"{path}: expected LabelMe's .json files, with 'shapes', found none.")
         folder = path / options.split if options.split and (path / options.split).is_dir() else path
         pictures = folder if path.is_dir() and files_under(folder, *IMAGE_SUFFIXES) else None
-        return replace(drawings.records(notes + skipped(others)), pictures=pictures)
+        return replace(drawings.records(notes + skipped(others)), pictures=pictures, images_are_stems=True)
 
 
 def _is_labelme(file: Path) -> bool:

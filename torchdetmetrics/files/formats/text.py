@@ -104,7 +104,7 @@ class TextFiles:
 
     def records(self, images: tuple[list[str], np.ndarray] | None = None, **fields: Any) -> TextRecords:
         """Return a row for each line. Its file says which image it is of, unless ``images`` and indices are given."""
-        found = self.found
+        found, one_per_file = self.found, images is None
         if images is None:
             kept = [file not in self._prose for file in found.files] + [True] * (len(found.images) - len(found.files))
             images = list(compress(found.images, kept)), (np.cumsum(kept, dtype=np.int64) - 1)[self.lines.file]
@@ -113,6 +113,7 @@ class TextFiles:
             place=self.lines.place,
             images=images[0],
             image=images[1],
+            images_are_stems=one_per_file,
             lists_all_images=found.is_complete,
             pictures=found.pictures,
             notes=self.notes,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ class VocXml(Format):
             file, found = next(((file, f"<{tag:.60}>") for file, tag in others.items()), (path, "no file"))
             fix = " Name one of CVAT's files itself." if found == "<annotations>" else ""
             raise ValueError(f"{file}: expected Pascal VOC's <annotation> as the root element, found {found}.{fix}")
-        return drawings.records(notes + skipped([file.name for file in others]))
+        return replace(drawings.records(notes + skipped([file.name for file in others])), images_are_stems=True)
 
 
 def _files(path: Path, options: ReadOptions) -> tuple[list[Path], list[str]]:
