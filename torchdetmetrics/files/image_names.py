@@ -50,6 +50,11 @@ def _stripper(paths: Iterable[_Parts], stems: bool) -> _Spelling:
     return _without_any_suffix if have_extensions else without_suffix
 
 
+def _folders_of(paths: Iterable[_Parts]) -> set[tuple[int, str]]:
+    """Return each folder with its depth, counted from the file outward."""
+    return {folder for parts in paths for folder in enumerate(parts[-2::-1])}
+
+
 class NameIndex:
     """Finds images by their file name, and by as many of their folders as it takes to tell them apart.
 
@@ -66,7 +71,7 @@ class NameIndex:
 
     @cached_property
     def _folders(self) -> set[tuple[int, str]]:
-        return {folder for parts in self._parts for folder in enumerate(parts[-2::-1])}
+        return _folders_of(self._parts)
 
     def find(self, names: Sequence[object], exclusive: bool = True, stems: bool = False) -> np.ndarray:
         """Return the index of each name, or ``ABSENT`` or ``AMBIGUOUS``.
@@ -82,7 +87,8 @@ class NameIndex:
             (without_suffix, without_suffix),
             (_loosely, _loosely),
         ]
-        found = {parts: self._best(parts, ways) for parts in wanted}
+        shared = self._folders & _folders_of(wanted)
+        found = {parts: self._best(parts, ways, shared) for parts in wanted}
         claims = defaultdict(list)
         for parts, (index, fit) in found.items():
             if exclusive and index >= 0:
@@ -96,7 +102,7 @@ class NameIndex:
             }
         return np.array([found[parts][0] for parts in wanted], dtype=np.int64)
 
-    def _best(self, parts: _Parts, ways: list[tuple[_Spelling, _Spelling]]) -> tuple[int, tuple[int, int, bool]]:
+    def _best(self, parts: _Parts, ways: list[tuple[_Spelling, _Spelling]], shared: set[tuple[int, str]]) -> tuple[int, tuple[int, int, bool]]:
         """Return the image that fits a name best, and how well: by the folders that agree, and then by the way."""
         best, best_fit = ABSENT, (-1, 0, False)
         for way, (wanted, known) in enumerate(ways):
@@ -107,8 +113,10 @@ class NameIndex:
                     break
                 candidates, depth, key = table[key], depth + 1, (*key, folder or "")
             # A folder that only one side has is where its files happen to lie. One that both have tells images apart.
-            if candidates and depth < len(parts) - 1 and (depth, parts[-2 - depth]) in self._folders:
-                candidates = [index for index in candidates[:2] if len(self._parts[index]) == depth + 1]
+            if candidates and depth < len(parts) - 1:
+                paths = (parts, *(self._parts[index] for index in candidates[:2]))
+                if any((depth, path[-2 - depth]) in shared for path in paths if len(path) > depth + 1):
+                    candidates = [index for index in candidates[:2] if len(self._parts[index]) == depth + 1]
             if candidates and depth > best_fit[0]:
                 whole = [index for index in candidates[:2] if len(self._parts[index]) == len(parts) == depth + 1]
                 unique = len(candidates) == 1 or len(whole) == 1
