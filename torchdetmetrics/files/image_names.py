@@ -16,6 +16,7 @@ IMAGE_SUFFIXES = tuple(
     ".jpg .jpeg .jpe .jfif .png .bmp .tif .tiff .webp .avif .gif .jp2 .jxl .mpo .pgm .ppm .heic .heif .dng".split()  # noqa: SIM905
 )
 _KNOWN_SUFFIXES = {*IMAGE_SUFFIXES, ".dcm", ".dicom", ".exr", ".fits", ".nii", ".npy", ".raw", ".svs"}
+_KINDS_OF_FILES = ("images", "jpegimages", "img", "imgs", "labels", "labeltxt", "annotations")
 _ANY_SUFFIX = re.compile(r"(?<=.)\.\d?[A-Za-z][A-Za-z0-9]{0,4}$")
 
 
@@ -55,6 +56,12 @@ def _folders_of(paths: Iterable[_Parts]) -> set[tuple[int, str]]:
     return {folder for parts in paths for folder in enumerate(parts[-2::-1])}
 
 
+def _without_folders(paths: list[_Parts], folders: set[str]) -> list[_Parts]:
+    """Return the paths without these folders, unless those tell some of them apart."""
+    plain = [(*(name for name in parts[:-1] if name not in folders), parts[-1]) for parts in paths]
+    return plain if len(set(plain)) == len(set(paths)) else paths
+
+
 class NameIndex:
     """Finds images by their file name, and by as many of their folders as it takes to tell them apart.
 
@@ -79,6 +86,11 @@ class NameIndex:
         With ``exclusive``, different names never get the same image: it goes to the one that fits it best.
         """
         wanted = list(map(path_parts, names))
+        theirs, ours = ({name for _, name in each} for each in (_folders_of(wanted), self._folders))
+        kinds = {name for name in theirs ^ ours if name.lower() in _KINDS_OF_FILES}
+        if kinds & ours and (plain := _without_folders(self._parts, kinds)) != self._parts:
+            return NameIndex(map("/".join, plain), self._stems).find(names, exclusive, stems)
+        wanted = _without_folders(wanted, kinds) if kinds else wanted
         # How a wanted file name and a known one are spelled to be compared, from the strictest way to the loosest.
         ways: list[tuple[_Spelling, _Spelling]] = [
             (str, str),

@@ -26,3 +26,10 @@ def test_a_table_with_ids_and_names_goes_with_either(ap):
 def test_a_dot_in_a_stem_begins_no_extension(ap, names):
     files = yolo("labels", scene([names[0], "b.v2.jpg"])) | yolo("p", scene([names[1], "b.v2.jpg"]), 0.9)
     assert ap(files, "labels", "p") == 0.505  # The three false positives are in the last image.
+
+
+def test_sequences_with_their_own_images_and_labels(ap):
+    rows = scene([f"seq{n % 2}/images/{n // 2}.jpg" for n in range(8)])
+    mirrored = [(name.replace("images", "labels"), *rest) for name, *rest in rows]
+    assert ap({"g.json": coco(rows)} | yolo("p", mirrored, 0.9), "g.json", "p") == 1
+    assert ap(yolo("d", mirrored) | {"p.csv": table(rows, range(3))}, "d", "p.csv", image_sizes=(100, 200)) == 1
