@@ -21,6 +21,7 @@ from . import class_names
 from . import image_sizes as sizing
 from .align.better_readings import ReadingCheck
 from .align.classes import ClassList, raise_for_other_order
+from .align.copies import without_copies
 from .align.images import ImageList
 from .align.sizes import pictures_of, raise_if_unsized, sizes_of_images
 from .class_names import Names
@@ -87,10 +88,13 @@ def read(
     pose_width = max((each.pose_width for each in (described, stated) if each), default=0)
     options = replace(options, pose_width=pose_width, pred_paths=tuple(each.path for each in sources))
     objects = _records(source, "targets", replace(options, columns=truth_columns), truth_box_format)
-    _raise_for_broken_boxes(objects, geometry.shape_kind)
     pred_sets = [(each.format, _records(each, "preds", options, box_format)) for each in sources]
 
     pictures = pictures_of(objects, source)
+    objects = without_copies(objects, chain(pictures, *(each.file_names or each.images for _, each in pred_sets)))
+    known = [*pictures, *(objects.file_names or objects.images)]
+    pred_sets = [(own, without_copies(records, known)) for own, records in pred_sets]
+    _raise_for_broken_boxes(objects, geometry.shape_kind)
     images = ImageList(objects, source.format, list(pictures))
     classes = ClassList(objects, source.format, given or nearby, given is not None)
     pairings = [images.indices(records, own) for own, records in pred_sets]

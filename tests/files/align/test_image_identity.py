@@ -33,3 +33,15 @@ def test_sequences_with_their_own_images_and_labels(ap):
     mirrored = [(name.replace("images", "labels"), *rest) for name, *rest in rows]
     assert ap({"g.json": coco(rows)} | yolo("p", mirrored, 0.9), "g.json", "p") == 1
     assert ap(yolo("d", mirrored) | {"p.csv": table(rows, range(3))}, "d", "p.csv", image_sizes=(100, 200)) == 1
+
+
+@pytest.mark.parametrize("copy", [voc("v/old", ROWS), yolo("labels/old", ROWS), yolo("p/old", ROWS[::-1], 1)])
+def test_copies_in_a_sub_folder_are_skipped(ap, copy):
+    files, truth = voc("v", ROWS) | yolo("labels", ROWS) | yolo("p", ROWS, 0.9) | copy, "v" if "v/old/im0.xml" in copy else "labels"
+    with pytest.warns(DetectionWarning, match="'old'.*skipped as copies"):
+        assert ap(files, truth, "p", names=["cat", "dog", "bird"]) == 1
+
+
+def test_a_sub_folder_that_both_sides_have_is_no_copy(ap):
+    rows = scene(["1.jpg", "night/1.jpg"])
+    assert ap(yolo("labels", rows) | yolo("p", rows[:4], 0.9), "labels", "p") == 0.67
