@@ -16,8 +16,7 @@ from .base import Format, ReadOptions
 from .coco_annotations import read_annotations
 from .coco_results import MASKS_OF_BOXES, read_results
 from .coco_shapes import BOXES_OF_OUTLINES, BOXES_OF_POSES
-
-_NO_LABELS = ("readme", "license", "licence", "classes.", "labels.")  # how the names of other text files begin
+from .label_folders import is_prose
 
 
 class CocoJson(Format):
@@ -36,7 +35,7 @@ class CocoJson(Format):
         for folder in dict.fromkeys([super().locate(path), path] if path.is_dir() else []):
             if len(found := files_in(folder, ".json")) == 1:
                 others = (file for file in files_under(folder, ".json", ".txt", ".xml") if file != found[0])
-                if all(file.name.lower().startswith(_NO_LABELS) for file in others):
+                if all(map(is_prose, others)):
                     return found[0]
         return path
 

@@ -17,7 +17,8 @@ from .base import Format, ReadOptions
 from .csv_cells import Cells
 from .csv_header import HEAD, find_header
 from .drawings import boxes_of_corners
-from .folders import is_prose, skipped
+from .folders import skipped
+from .label_folders import is_prose
 
 _SUFFIXES = (".csv", ".tsv")
 

@@ -14,7 +14,8 @@ from ..peek import start_of
 from ..records import Place, Records, factorize, nfc
 from .base import Format, ReadOptions
 from .drawings import boxes_of_corners
-from .folders import candidates, files_of_split, is_prose, skipped
+from .folders import candidates, files_of_split, skipped
+from .label_folders import is_prose
 
 _HEADER = re.compile(r"\s*(imagesource|gsd|acquisition dates?)\s*:", re.IGNORECASE)
 _LABEL = re.compile(r"\s*(?:[-+.\d][-+.\deE]*[\s,]+){8}(?!nan\b|inf\b)(?:[^\W\d]|\d+[^\W\deE])")

@@ -8,12 +8,7 @@ from pathlib import Path
 from ..disk import files_in, files_under
 from ..records import preview
 from ..spelling import option
-from .label_folders import SPLIT, split_among
-
-
-def is_prose(file: Path) -> bool:
-    """Return whether a text file is, by its name, a list of classes or a note."""
-    return file.name.lower().startswith(("classes.", "labels.txt", "readme", "licen", "predefined_classes."))
+from .label_folders import SPLIT, is_prose, split_among
 
 
 def candidates(path: Path, *suffixes: str) -> list[Path]:

@@ -19,7 +19,7 @@ SPLIT = re.compile(
     r"(?:[-_ ]?(?:dev|challenge|set|split|data|labels?|images?))?[-_ ]?\d*",
     re.IGNORECASE,
 )
-_NOTES = ("readme", "license", "licence", "notes.", "requirements.")
+_NOTES = ("readme", "license", "licence", "notes", "requirements")
 
 
 @dataclass(kw_only=True)
@@ -53,7 +53,7 @@ def sort_out(path: Path) -> tuple[list[Path], list[Path]]:
     if not path.is_dir():
         return [path], []
     files = files_under(path, ".txt")
-    others = dict.fromkeys(filter(_is_no_label, files))
+    others = dict.fromkeys(filter(is_prose, files))
     return [file for file in files if file not in others], list(others)
 
 
@@ -102,12 +102,15 @@ def skipped(files: list[Path]) -> list[str]:
     return [f"skipped {preview(file.name for file in files)}{count}"] if files else []
 
 
-def _is_no_label(file: Path) -> bool:
+def is_prose(file: Path) -> bool:
+    """Return whether a file is named like a list or a note, and holds no labels."""
     name = file.name.lower()
+    if not name.endswith(".txt"):
+        return file.stem.lower() in ("classes", "labels", *_NOTES)
     if name not in LIST_FILES and not name.startswith(_NOTES) and not SPLIT.fullmatch(name[:-4]):
         return False
     try:
         text = read_text(file, "text")
     except ValueError:  # A note may be in any encoding. Labels must not be lost for theirs.
         return name in LIST_FILES or name.startswith(_NOTES)
-    return not holds_labels(text) if text.strip() else name in LIST_FILES or name.startswith(_NOTES)
+    return not holds_labels(text) if text.strip() else name in LIST_FILES or name.partition(".")[0] in _NOTES
