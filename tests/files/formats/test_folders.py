@@ -14,3 +14,11 @@ def test_labels_are_no_notes_for_their_name(ap):
     assert ap(voc("v", PLATES) | {"v/info.json": "{}", "p.csv": table(PLATES)}, "v", "p.csv") == 1
     corners = {f"dota/{PLATES[0][0][:-4]}.txt": "10 0 50 0 50 8 10 8 cat 0", "p.csv": table(PLATES[:1])}
     assert ap(corners, "dota", "p.csv") == 1
+
+
+def test_a_class_called_train_is_no_split(ap):
+    rows = scene([f"{name}/{n}.jpg" for name in ("car", "train", "bus") for n in range(2)])
+    assert ap(yolo("labels", rows) | yolo("p", rows[:12], 0.9), "labels", "p") == 0.663
+    with pytest.raises(ValueError, match="split='all' reads them together"):
+        ap(yolo("two", rows[:12]), "two", "p")
+    assert ap({}, "two", "p", split="all") == 1

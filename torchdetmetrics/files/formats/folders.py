@@ -8,7 +8,7 @@ from pathlib import Path
 from ..disk import files_in, files_under
 from ..records import preview
 from ..spelling import option
-from .label_folders import SPLIT, is_prose, split_among
+from .label_folders import ALL_SPLITS, SPLIT, is_prose, split_among
 
 
 def candidates(path: Path, *suffixes: str) -> list[Path]:
@@ -26,10 +26,11 @@ def other_splits(names: Iterable[str], split: str | None, path: Path) -> set[str
     splits = {name for name in names if SPLIT.fullmatch(name)}
     if split is not None and (chosen := split_among(split, names)):
         return names - {chosen}
-    if len(splits) > 1 or (splits and split is not None):
+    if split != ALL_SPLITS and (len(splits) > 1 or (splits and split is not None)):
         raise ValueError(
             f"{path}: expected {'one split' if split is None else f'the split {split!r}'}, found "
-            f"{preview(sorted(splits))}. Choose one, such as {option('split', max(splits))}."
+            f"{preview(sorted(splits))}. Choose one, such as {option('split', max(splits))}. "
+            f"If they are no splits, {option('split', ALL_SPLITS)} reads them together."
         )
     return set()
 

@@ -19,6 +19,8 @@ SPLIT = re.compile(
     r"(?:[-_ ]?(?:dev|challenge|set|split|data|labels?|images?))?[-_ ]?\d*",
     re.IGNORECASE,
 )
+_HELD_OUT = re.compile(r"eval|^dev|h[oe]ld.?out|unseen|unlabel", re.IGNORECASE)
+ALL_SPLITS = "all"
 _NOTES = ("readme", "license", "licence", "notes", "requirements")
 
 
@@ -66,13 +68,14 @@ def in_folder(path: Path, split: str | None) -> Labeled:
     for file in files:
         by_split.setdefault(next(filter(SPLIT.fullmatch, file.parts[len(path.parts) : -1]), ""), []).append(file)
     root, notes, splits = path, skipped(others), [name for name in by_split if name]
-    if splits:
+    if splits and split != ALL_SPLITS and (split in splits or not _is_a_class(by_split, path)):
         chosen = split_among(split, splits) if split else splits[0] if len(by_split) == 1 else None
         if chosen is None:
             found = ", ".join([*splits[:8], *(["labels outside them"] if "" in by_split else [])])
             raise ValueError(
                 f"{path}: expected the files of {f'the split {split!r}' if split else 'one split'}, found {found}. "
-                f"Choose one, as with {option('split', split_among('val', splits) or splits[0])}, or name its folder."
+                f"Choose one, as with {option('split', split_among('val', splits) or splits[0])}, or name its folder. "
+                f"If they are no splits, {option('split', ALL_SPLITS)} reads them together."
             )
         notes.append(f"only the split {chosen}" + (f", of {len(splits)}" if len(splits) > 1 else ""))
         if outside := by_split.get(""):
@@ -84,6 +87,16 @@ def in_folder(path: Path, split: str | None) -> Labeled:
     images = [f"/{image_name(file, root)}".replace("/labels/", "/")[1:] for file in files]
     pictures = None if root == path else images_beside(root)
     return Labeled(path=root, files=files, images=images, pictures=pictures, notes=notes)
+
+
+def _is_a_class(by_split: dict[str, list[Path]], path: Path) -> bool:
+    """Return whether the only folder that is named like a split is the vehicle, among those of other classes."""
+    name, *more = (name for name in by_split if name)
+    if more or not name.lower().endswith("train"):
+        return False
+    depth = by_split[name][0].parts.index(name, len(path.parts))
+    siblings = {file.parts[depth] for file in by_split.get("", ()) if len(file.parts) > depth + 1}
+    return len(siblings) > 1 and not any(map(_HELD_OUT.search, siblings))
 
 
 def split_among(split: str, names: Collection[str]) -> str | None:

@@ -13,6 +13,7 @@ from ..records import Records, nfc
 from .base import Format, ReadOptions
 from .drawings import Drawings, Shape, flags_in, rectangle
 from .folders import candidates, files_of_split, skipped
+from .label_folders import ALL_SPLITS
 from .text_columns import voc_splits
 from .xml_files import parse_xml, root_tag, tag_of
 
@@ -59,7 +60,7 @@ def _files(path: Path, options: ReadOptions) -> tuple[list[Path], list[str]]:
     files, notes = files_of_split(path, ".xml", options.split)
     splits = {options.split} if options.split else {split for each in options.pred_paths for split in voc_splits(each)}
     lists = [path.absolute().parent / "ImageSets" / "Main" / f"{split}.txt" for split in sorted(splits)]
-    if options.split and lists[0].parent.is_dir() and not lists[0].is_file():
+    if options.split and options.split != ALL_SPLITS and lists[0].parent.is_dir() and not lists[0].is_file():
         raise ValueError(f"{lists[0]}: expected the list of the split {options.split!r}, found nothing there.")
     if lists and all(each.is_file() for each in lists):
         lines = [nfc(line.strip()) for each in lists for line in read_text(each, "text").splitlines()]
