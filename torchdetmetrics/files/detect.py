@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..registries import FORMATS
 from .formats.base import Format, ReadOptions
+from .formats.folders import part_of_split
 from .records import preview
 from .spelling import option, spelled
 from .unread import name_unread
@@ -47,8 +48,11 @@ def detect(given: Any, side: Literal["targets", "preds"], options: ReadOptions, 
             raise ValueError(unread)
         recognizes = format.recognizes_targets if side == "targets" else format.recognizes_preds
         located = format.locate(path)
-        if name is None and not recognizes(located, options):
-            continue
+        if not recognizes(located, options):
+            if name is None:
+                continue
+            if part := part_of_split(path, options):
+                return detect(part, side, options, name)
         if options.shape_kind not in format.shape_kinds:
             holding = ", ".join(other.name for other in formats if options.shape_kind in other.shape_kinds)
             raise ValueError(
@@ -57,6 +61,8 @@ def detect(given: Any, side: Literal["targets", "preds"], options: ReadOptions, 
                 f"found one of {options.shape_kind}. Those are read from these formats: {holding}."
             )
         return Detected(format, located)
+    if part := part_of_split(path, options):
+        return detect(part, side, options)
     path = Format().locate(path)
     contents = preview(sorted(sub.name for sub in path.iterdir())) if path.is_dir() else "another kind of file"
     expected = "; or ".join(dict.fromkeys(format.description or f"the {format.name} format" for format in formats))

@@ -22,3 +22,20 @@ def test_a_class_called_train_is_no_split(ap):
     with pytest.raises(ValueError, match="split='all' reads them together"):
         ap(yolo("two", rows[:12]), "two", "p")
     assert ap({}, "two", "p", split="all") == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [
+        ("set/{}/_annotations.coco.json", coco),
+        ("set/{}/_annotations.csv", table),
+        ("set/annotations/instances_{}2017.json", coco),
+        ("set/{}_labels.csv", table),
+    ],
+)
+def test_one_file_for_each_split(ap, name, spell):
+    files = {name.format("train"): spell(PLATES), name.format("valid"): spell(ROWS), "p.csv": table(ROWS)}
+    files |= {"set/README.roboflow.txt": "Exported in 2023"}
+    with pytest.raises(ValueError, match=r"one split.*split='.*valid"):
+        ap(files, "set", "p.csv")
+    assert ap({}, "set", "p.csv", split="val") == 1

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..disk import files_in, files_under
 from ..records import preview
 from ..spelling import option
+from .base import Format, ReadOptions
 from .label_folders import ALL_SPLITS, SPLIT, is_prose, split_among
 
 
@@ -33,6 +34,26 @@ def other_splits(names: Iterable[str], split: str | None, path: Path) -> set[str
             f"If they are no splits, {option('split', ALL_SPLITS)} reads them together."
         )
     return set()
+
+
+def part_of_split(path: Path, options: ReadOptions) -> Path | None:
+    """Return the JSON file or table, or else the folder, of the split to read, in a folder that has one for each."""
+    folder = Format().locate(path)
+    entries = [each for each in sorted(folder.iterdir()) if not each.name.startswith(".")] if folder.is_dir() else []
+    files = [each for each in entries if each.suffix.lower() in (".json", ".csv", ".tsv")]
+    # COCO has several files for each split.
+    task = "person_keypoints_" if options.shape_kind == "keypoints" else "instances_"
+    files = [file for file in files if file.name.startswith(task)] or files
+    for parts in ({file.stem: file for file in files}, {sub.name: sub for sub in entries if sub.is_dir()}):
+        if options.split and (chosen := split_among(options.split, parts)):
+            return parts[chosen]
+        if splits := [name for name in parts if SPLIT.fullmatch(name)]:
+            raise ValueError(
+                f"{folder}: expected {f'the split {options.split!r} once' if options.split else 'one split'}, found "
+                f"{preview(splits)}. Choose one, as with {option('split', split_among('val', splits) or splits[0])}, "
+                "or name its file."
+            )
+    return None
 
 
 def files_of_split(path: Path, suffix: str, split: str | None) -> tuple[list[Path], list[str]]:
