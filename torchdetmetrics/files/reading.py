@@ -31,6 +31,7 @@ from .records import Records
 from .result import Files, counted
 from .side import Side
 from .spelling import option
+from .unused_options import check_columns, check_split
 
 
 def read(
@@ -81,6 +82,9 @@ def read(
     options = ReadOptions(shape_kind=geometry.shape_kind, columns=columns, split=split)
     source = detect(truth, "targets", replace(options, columns=truth_columns), truth_format)
     sources = [detect(path, "preds", options, format) for path in predictions]
+    check_columns([source], "truth_", truth_columns, truth_format)
+    check_columns(sources, "", columns, format)
+    check_split(source, sources, split)
 
     given, stated = (None if each is None else class_names.given_names(each) for each in (names, prediction_names))
     nearby = _list_near(source, sources, given, stated)

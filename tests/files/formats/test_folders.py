@@ -39,3 +39,14 @@ def test_one_file_for_each_split(ap, name, spell):
     with pytest.raises(ValueError, match=r"one split.*split='.*valid"):
         ap(files, "set", "p.csv")
     assert ap({}, "set", "p.csv", split="val") == 1
+
+
+def test_no_option_is_passed_over_in_silence(ap):
+    files = {"g.json": coco(ROWS), "p.json": results(ROWS)} | yolo("p", ROWS, 0.9)
+    with pytest.raises(ValueError, match="split='test' chooses nothing"):
+        ap(files, "g.json", "p.json", split="test")
+    with pytest.raises(ValueError, match="leave out format="):
+        ap({}, "g.json", "p", format="yolo", columns="class cx cy w h score")
+    assert ap({}, "g.json", "p", columns="class cx cy w h score") == 1
+    with pytest.warns(DetectionWarning, match="does not apply to the coco format"):
+        assert ap({}, "g.json", "p.json", columns="class x y w h") == 1

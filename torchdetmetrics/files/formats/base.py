@@ -64,6 +64,7 @@ class Format:
             image is an error.
         takes_box_format: Whether its files do not say what a box's four numbers mean, so that the user may. Its
             records then hold them as they are written.
+        unused_options: Those of ``"columns"`` and ``"split"`` that mean nothing to its files.
     """
 
     name: str
@@ -73,6 +74,7 @@ class Format:
     image_key: Literal["name", "id"] = "name"
     lists_all_images = False
     takes_box_format = False
+    unused_options: tuple[str, ...] = ()
 
     def locate(self, path: Path) -> Path:
         """Return what an existing path stands for: by default its ``labels`` or ``Annotations`` folder, or itself."""

@@ -29,6 +29,7 @@ class CocoJson(Format):
     image_key = "id"
     lists_all_images = True
     takes_box_format = True
+    unused_options = ("columns", "split")
 
     def locate(self, path: Path) -> Path:
         """Return the only JSON file of a folder or of its ``annotations`` folder, unless there are other labels."""

@@ -30,6 +30,7 @@ class CsvTable(Format):
     description = "a .csv or .tsv file"
     shape_kinds = ("boxes", "points", "rotated boxes")
     takes_box_format = True
+    unused_options = ("split",)
 
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         if not path.is_dir():

@@ -30,6 +30,7 @@ class CvatXml(Format):
 
     name = "cvat"
     description = "CVAT's .xml file of ground truth"
+    unused_options = ("columns",)
     shape_kinds = ("boxes", "points", "rotated boxes", "masks")
     lists_all_images = True
 

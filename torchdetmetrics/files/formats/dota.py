@@ -27,6 +27,7 @@ class DotaText(Format):
 
     name = "dota"
     description = "DOTA's .txt files"
+    unused_options = ("columns",)
     shape_kinds = ("boxes", "points", "rotated boxes")
     lists_all_images = True
 

@@ -47,6 +47,7 @@ class LabelMeJson(Format):
 
     name = "labelme"
     description = "LabelMe's .json files of ground truth"
+    unused_options = ("columns",)
     shape_kinds = ("boxes", "points", "rotated boxes", "masks")
 
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:

@@ -26,6 +26,7 @@ class VocXml(Format):
 
     name = "voc"
     description = ".xml files of ground truth"
+    unused_options = ("columns",)
     shape_kinds = ("boxes", "points", "rotated boxes")
     lists_all_images = True
 

@@ -20,6 +20,7 @@ class YoloText(TextFormat):
     """One text file per image. It is the last resort for text, and so comes last in the registry."""
 
     name = "yolo"
+    unused_options = ("columns",)
     shape_kinds = ("boxes", "points", "rotated boxes", "masks")
 
     def read_targets(self, path: Path, options: ReadOptions) -> Records:

@@ -1,0 +1,31 @@
+"""Says so when an option applies to none of the files, so that it is never passed over in silence."""
+
+from __future__ import annotations
+
+from ..exceptions import warn
+from .detect import Detected
+from .formats.label_folders import split_among
+from .spelling import option
+
+
+def check_columns(sources: list[Detected], prefix: str, columns: str | None, format: str | None) -> None:
+    """Warn of columns that no file of a side has, and raise if its stated format has others.
+
+    The ``prefix`` is that of the side's options.
+    """
+    if columns and sources and all("columns" in each.format.unused_options for each in sources):
+        problem = f"{sources[0].path}: {option(prefix + 'columns')} does not apply to the {sources[0].format.name} format."
+        if format:
+            raise ValueError(f"{problem} Leave it out or, to read those columns, leave out {option(prefix + 'format')}.")
+        warn(f"{problem} Leave it out.")
+
+
+def check_split(truth: Detected, preds: list[Detected], split: str | None) -> None:
+    """Object to a split if the ground truth is one file that is not named after it. Folders of predictions may use it."""
+    if not split or "split" not in truth.format.unused_options:
+        return
+    if not any(split_among(split, [name]) for name in (truth.path.stem, *truth.path.parts[-3:])):
+        problem = f"{truth.path}: it is read whole, so {option('split', split)} chooses nothing in it."
+        if all("split" in each.format.unused_options for each in preds):
+            raise ValueError(f"{problem} Leave it out, and name the file of that split.")
+        warn(f"{problem} Check that it is the file of that split.")
