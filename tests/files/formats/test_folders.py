@@ -50,3 +50,9 @@ def test_no_option_is_passed_over_in_silence(ap):
     assert ap({}, "g.json", "p", columns="class cx cy w h score") == 1
     with pytest.warns(DetectionWarning, match="does not apply to the coco format"):
         assert ap({}, "g.json", "p.json", columns="class x y w h") == 1
+
+
+@pytest.mark.parametrize("box_format", ["cxcywh", "rel_cxcywh"])
+def test_a_stated_box_format_leaves_a_table_relative(ap, box_format):
+    rows = [(name, k, [(x + w / 2) / 200, (y + h / 2) / 100, w / 200, h / 100]) for name, k, (x, y, w, h) in ROWS]
+    assert ap({"g.json": coco(ROWS), "p.csv": table(rows)}, "g.json", "p.csv", box_format=box_format) == 1

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from ...geometry.units import OVERSHOOT
+from ...structures.box_formats import is_relative
 from ..disk import files_in
 from ..image_sizes import IMAGE_SUFFIXES
 from ..peek import start_of
@@ -44,6 +46,9 @@ class CsvTable(Format):
 
     def read_preds(self, path: Path, options: ReadOptions) -> Records:
         return _read(path, options, scored=True)
+
+    def in_box_format(self, records: Records, box_format: str | None, side: Literal["targets", "preds"]) -> Records:
+        return records  # The reader has applied it, and has seen whether the boxes are relative.
 
 
 def _tables(folder: Path, options: ReadOptions) -> list[Path]:
@@ -88,10 +93,12 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     if not scored:
         columns |= {key: cells.flags(found[key])[rows] for key in ("iscrowd", "difficult", "ignore") if key in found}
     boxes, stated_format = boxes[rows], (options.box_format or "").removeprefix("rel_")
-    box_format = header.box_format or stated_format or _format_of_lists(cells, boxes, columns_option)
+    if stated_format and header.box_format == "xyxyxyxy":
+        raise ValueError(f"{path}: its boxes are four corners, so no box format applies. Leave it out.")
+    box_format = stated_format or header.box_format or _format_of_lists(cells, boxes, columns_option)
     if box_format == "xyxyxyxy":
         boxes, box_format = boxes_of_corners(boxes, options.shape_kind)
-    if len(rows) and np.abs(boxes).max() <= OVERSHOOT:
+    if is_relative(options.box_format or "") or (len(rows) and np.abs(boxes).max() <= OVERSHOOT):
         box_format = f"rel_{box_format}"
 
     images, image, file_names = [path.stem], np.zeros(len(filled), dtype=np.int64), None
