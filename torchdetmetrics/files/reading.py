@@ -23,6 +23,7 @@ from .align.better_readings import ReadingCheck
 from .align.classes import ClassList, raise_for_other_order
 from .align.copies import without_copies
 from .align.images import ImageList
+from .align.numberings import Numbering
 from .align.sizes import pictures_of, raise_if_unsized, sizes_of_images
 from .class_names import Names
 from .detect import Detected, detect
@@ -65,7 +66,8 @@ def read(
         prediction_names: The model's own list, if its order is not that of the ground truth.
         image_sizes: One ``(height, width)`` for all images, ``{file name: (height, width)}``, or a folder of them.
             By default what the ground truth says, or the ``images`` folder that goes with YOLO ``labels``.
-        class_offset: Added to the predictions' class ids as written, in place of any other renumbering.
+        class_offset: Added to the predictions' class ids as written. The sum is a place in ``prediction_names``, or
+            without those a class number of the ground truth.
         class_agnostic: Do not check that the classes of both sides go together.
         columns: For predictions in text files, their columns, such as ``"class score x1 y1 x2 y2"``.
         truth_columns: The same for the ground truth.
@@ -119,10 +121,8 @@ def read(
             warn(f"{records.path}: the predictions have no 'score', so they rank in the file's order. Save the scores.")
         if not class_agnostic:
             fallback = (class_names.names_near(records.path, 0) if records.path.is_dir() else None) or given
-            ids, classes_paired = classes.ids(records, own, stated, fallback, class_offset)
-            if class_offset is None and not records.named and len(ids):
-                check.check_classes(ids, classes, settings)
-            classes.check_unknown(records, ids)
+            numbering = Numbering(records, own, classes, stated, fallback)
+            ids, classes_paired = numbering.ids(class_offset, check, settings)
         all_preds.append(preds.instances(ids))
         found = f"{counted(len(ids), 'detection')} in {np.count_nonzero(all_preds[-1].counts):,} of the images"
         lines += _lines("predictions", own, records, found, f"images paired {images_paired}; classes {classes_paired}")

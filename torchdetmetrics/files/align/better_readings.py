@@ -1,6 +1,6 @@
 """The one check of how files were read: in a sample of images, does another reading fit the other side far better?
 
-It tries other meanings of each side's box numbers, and then other numberings of the predictions' classes.
+It tries other meanings of each side's box numbers. ``numberings`` tries those of the classes on the same sample.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from ...config.settings import Settings
-from ...exceptions import BadRow, warn
+from ...exceptions import BadRow
 from ...geometry.boxes import paired_box_iou
 from ...geometry.candidates import Pairing
 from ...inputs.parse import read_batch
@@ -21,24 +21,17 @@ from ...structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
 from ...structures.edges import Edges
 from ..formats.base import Reading
 from ..side import Side
-from ..spelling import option
-from .classes import ClassList, give_list
+from .classes import ClassList
 
 _SAMPLED_IMAGES, _SAMPLED_OBJECTS = 60, 20  # the latter in each image, for boxes
 _IOUS = np.array([[0.5], [0.75]])  # Near the origin, corners that are taken for sizes still reach the first.
-_OFFSETS = (0, 1, -1, 2, -2)  # Of those that fit equally well, the first is advised.
 
 # Another reading is far better if it explains so many objects for each that it loses, and this share of all besides.
-_GAINED_PER_LOST, _BOX_SHARE, _CLASS_SHARE = 4, 1 / 8, 1 / 4
-_MIN_GAINED = 5  # objects that only it explains, unless nothing at all fits as read
-_MIN_EXPLAINED_SHARE = 1 / 2  # of the objects with a prediction on them, by another numbering
-
-# If no numbering is, a warning is due when enough objects are covered and few of them by their own class.
-_MIN_OBJECTS_TO_WARN = 20
-_MAX_AGREEMENT_TO_WARN = 1 / 10
+_GAINED_PER_LOST, _BOX_SHARE = 4, 1 / 8
+MIN_GAINED = 5  # objects that only it explains, unless nothing at all fits as read
 
 
-def _far_better(now: np.ndarray, otherwise: np.ndarray, share: float) -> bool:
+def far_better(now: np.ndarray, otherwise: np.ndarray, share: float) -> bool:
     """Return whether another reading explains far more objects. Both arrays flag those that are explained."""
     return bool((otherwise & ~now).sum() > _GAINED_PER_LOST * (now & ~otherwise).sum() + share * now.size)
 
@@ -66,42 +59,17 @@ class ReadingCheck:
         for otherwise, reading, side in sorted(trials, key=lambda trial: -trial[0].sum())[:1]:
             for iou, before, after in zip(_IOUS.ravel(), now, otherwise):
                 everything = after.all() and not now.any() and len(after) > 1
-                if (everything or (after & ~before).sum() >= _MIN_GAINED) and _far_better(before, after, _BOX_SHARE):
+                if (everything or (after & ~before).sum() >= MIN_GAINED) and far_better(before, after, _BOX_SHARE):
                     raise ValueError(
                         f"{side.path}: its numbers seem to mean {reading.meaning}. Of {len(after)} objects, "
                         f"{before.sum()} have a prediction with IoU {iou} as read, and {after.sum()} would otherwise. "
                         f"Pass {reading.option}."
                     )
 
-    def check_classes(self, ids: np.ndarray, classes: ClassList, settings: Settings) -> None:
-        """Raise if another numbering fits the objects far better than ``ids [D]`` do, and warn if none fits."""
-        records = self._preds.records
+    def class_pairs(self, classes: ClassList, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+        """Return the rows of the best detections on the sampled objects, and the class ids of those objects."""
         detection_rows, object_rows = _best_detections(self._preds, self._targets, self._rows, settings)
-        written, ids, wanted = records.labels[detection_rows], ids[detection_rows], classes.labels[object_rows]
-        fixes = {f"Pass {option('class_offset', offset)} to add that to each.": written + offset for offset in _OFFSETS}
-        gapless = f"They count the ground truth's classes from 0, without gaps. {give_list('prediction_names')}"
-        fixes[gapless] = classes.by_position(written)
-        fix = max(fixes, key=lambda fix: (fixes[fix] == wanted).sum())
-        now, otherwise, count = ids == wanted, fixes[fix] == wanted, len(wanted)
-        without_objects = not np.isin(ids[otherwise], classes.labels).all()
-        several = without_objects or len(np.unique(wanted[otherwise])) > 1
-        undeclared = classes.declared and not np.isin(ids[otherwise], classes.known_ids).all()
-        enough = undeclared or (several and (otherwise & ~now).sum() >= _MIN_GAINED)
-        if enough and _far_better(now, otherwise, _CLASS_SHARE) and otherwise.sum() > _MIN_EXPLAINED_SHARE * count:
-            raise ValueError(
-                f"{records.path}: its class ids seem shifted against those of {classes.path}. Of {count} objects "
-                f"with a prediction on them, {now.sum()} have its class, and {otherwise.sum()} would otherwise. {fix}"
-            )
-        if (
-            count >= _MIN_OBJECTS_TO_WARN
-            and now.mean() < _MAX_AGREEMENT_TO_WARN
-            and np.isin(ids, classes.known_ids).any()
-        ):
-            warn(
-                f"{records.path}: of {count} objects with a prediction on them, only {now.sum()} have its class. "
-                f"Unless the model is untrained, it numbers classes unlike {classes.path}. "
-                f"{give_list('prediction_names')}"
-            )
+        return detection_rows, classes.labels[object_rows]
 
     def _covered(self, detections: Reading, objects: Reading) -> np.ndarray:
         """Return for each sampled object and each of ``_IOUS`` whether a detection reaches it.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 
 import numpy as np
 
@@ -43,12 +45,13 @@ class ClassList:
         names: The class names by id. It grows by those that only predictions name.
         labels: ``[G]`` class ids of the objects.
         declared: Whether the files or a list say which classes there are.
+        is_alphabetical: Whether the ids are only the order of the names, since the files give no numbers.
         known_ids: The ids that are declared or have objects, in order.
         source: In a few words, where the names come from.
     """
 
     def __init__(self, targets: Records, format: Format, listed: Names | None, given: bool) -> None:
-        self.path, self._named, self._has_ids = targets.path, targets.named, format.class_numbering == "id"
+        self.path, self._has_ids = targets.path, format.class_numbering == "id"
         written = sorted(set(targets.labels)) if targets.named else []
         if (
             listed
@@ -59,8 +62,9 @@ class ClassList:
             targets.notes.append(f"{listed.source} names other classes, and is not used")
             listed = None
         own_list = None if self._has_ids or targets.categories else listed
-        self._listed, self.names = listed, dict(own_list.by_number if own_list else targets.categories or {})
+        self.listed, self.names = listed, dict(own_list.by_number if own_list else targets.categories or {})
         self.labels, self.declared = targets.labels, bool(self.names)
+        self.is_alphabetical = targets.named and not self.declared
         self.source = f"named by {own_list.source}" if own_list else "" if self.names or written else "without names"
         if targets.named:
             self.names = self.names or dict(enumerate(written))
@@ -97,11 +101,16 @@ class ClassList:
                     f"{preds.path}: it names its classes, and {self.path} numbers them. {give_list('names')}"
                 )
             return self._by_name(preds), "by name"
-        if offset is not None:
-            preds.raise_for(
-                preds.labels + offset < 0, lambda row: f"{option('class_offset', offset)} takes its class below 0."
+        if stated and not self.names and len(self.labels):
+            raise ValueError(
+                f"{self.path}: its classes have no names to pair {stated.source} with. {give_list('names')}"
             )
-            return preds.labels + offset, f"by number, plus {offset}"
+        if offset is not None:
+            declared = Names(str(preds.path), preds.categories) if preds.categories else None
+            if own_list := stated or ((declared or fallback) if self.is_alphabetical else None):
+                ids = self._by_list(preds.labels + offset, own_list.by_number)
+                return ids, f"by their names in {own_list.source}, plus {offset}"
+            return preds.labels + offset, f"by number{' in alphabetical order' * self.is_alphabetical}, plus {offset}"
         if stated is None and preds.categories and self._fits(preds.categories):
             return self._by_list(preds.labels, preds.categories), "by the names that the predictions declare"
         own_list, has_ids = stated or fallback, format.class_numbering == "id"
@@ -109,13 +118,20 @@ class ClassList:
             preds.notes.append("the names of its classes are not those of the ground truth, and are not used")
         if (has_ids or preds.numbers_are_ids) and self._has_ids and own_list is None:
             return preds.labels, "by id"
-        if stated and not self.names and len(self.labels):
-            raise ValueError(
-                f"{self.path}: its classes have no names to pair {stated.source} with. {give_list('names')}"
-            )
         # Ultralytics writes ids from 1, and other programs from 0.
         first = int(has_ids and preds.labels.min() > 0 and (own_list is None or 0 in own_list.by_number))
         return self._of_positions(preds, own_list, first)
+
+    def tried(
+        self, preds: Records, format: Format, stated: Names | None, fallback: Names | None, offset: int | None
+    ) -> np.ndarray:
+        """Return what :meth:`ids` would, or -1 for all where it would raise. No class and no note is added."""
+        trial = copy(self)
+        trial.names = dict(self.names)
+        try:
+            return trial.ids(replace(preds, notes=[]), format, stated, fallback, offset)[0]
+        except ValueError:
+            return np.full(len(preds.labels), -1)
 
     def by_position(self, positions: np.ndarray) -> np.ndarray:
         """Return the ids at these positions among the known ones. Positions beyond them stay beyond."""
@@ -145,9 +161,9 @@ class ClassList:
     def _of_positions(self, preds: Records, own_list: Names | None, first: int) -> tuple[np.ndarray, str]:
         """Look positions up in the best list that there is: their own, one that fits, or the ground truth's."""
         positions, counted = preds.labels - first, f"counted from {first}"
-        if own_list is None and self._has_ids and self._listed and self._fits(self._listed.by_number):
-            own_list = self._listed
-        if own_list is None and self._named and not self.declared:
+        if own_list is None and self._has_ids and self.listed and self._fits(self.listed.by_number):
+            own_list = self.listed
+        if own_list is None and self.is_alphabetical:
             raise ValueError(
                 f"{preds.path}: it numbers its classes, and {self.path} names them. {give_list('prediction_names')}"
             )
