@@ -28,3 +28,17 @@ def test_an_offset_into_alphabetical_order_is_checked(ap):
     assert ap(voc("v", ROWS) | yolo("p", ROWS, 0.9, [2, 3, 1]), "v", "p", class_offset=-1) == 1
     with pytest.raises(ValueError, match="alphabetical order"):
         ap(yolo("p", ROWS, 0.9), "v", "p", class_offset=0)
+
+
+@pytest.mark.parametrize("truth", ["v", "g.json"])
+def test_a_list_that_begins_with_the_background(ap, truth):
+    found = [row | {"image_id": IMAGES[row["image_id"] - 1]} for row in results(ROWS, [2, 3, 1])]
+    files = voc("v", ROWS) | {"g.json": coco(ROWS), "p.json": found}
+    assert ap(files, truth, "p.json", prediction_names=["__background__", "bird", "cat", "dog"]) == 1
+
+
+@pytest.mark.parametrize("gap", ["N/A", "unused"])
+def test_cocos_list_of_91(data, gap):
+    paths = data / "coco_maskrcnn/gt.json", data / "coco_maskrcnn/results_bbox.json"
+    names = {each["id"]: each["name"] for each in json.loads(paths[0].read_text())["categories"]}
+    assert scored(*paths, prediction_names=[names.get(n, gap) for n in range(91)])["map"] == scored(*paths)["map"]

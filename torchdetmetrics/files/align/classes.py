@@ -15,6 +15,8 @@ from ..formats.base import Format
 from ..records import Records, factorize, nfc, preview
 from ..spelling import option
 
+_BACKGROUNDS = ("background", "bg", "n/a", "none", "unlabeled")
+
 
 def _folded(name: str) -> str:
     return nfc(name).casefold()
@@ -118,9 +120,20 @@ class ClassList:
             preds.notes.append("the names of its classes are not those of the ground truth, and are not used")
         if (has_ids or preds.numbers_are_ids) and self._has_ids and own_list is None:
             return preds.labels, "by id"
-        # Ultralytics writes ids from 1, and other programs from 0.
-        first = int(has_ids and preds.labels.min() > 0 and (own_list is None or 0 in own_list.by_number))
-        return self._of_positions(preds, own_list, first)
+        return self._of_positions(preds, own_list, self._first_id(preds.labels, own_list) if has_ids else 0)
+
+    def _first_id(self, ids: np.ndarray, own_list: Names | None) -> int:
+        """Ultralytics writes ids from 1, and other programs from 0, be that the number of the background."""
+        if ids.min() == 0 or own_list is None:
+            return int(ids.min() > 0)
+        names = own_list.by_number
+        if 0 not in names:
+            return 0
+        first = _folded(names[0])
+        has_objects = np.isin(self.labels, _numbers_by_name(self.names).get(first, [])).any()
+        same_ids = self._has_ids and all(_folded(names.get(n, "")) == _folded(name) for n, name in self.names.items())
+        is_background = not has_objects and (first.strip("_<>") in _BACKGROUNDS or (same_ids and 0 not in self.names))
+        return int(not is_background or ids.max() == max(names) + 1)
 
     def tried(
         self, preds: Records, format: Format, stated: Names | None, fallback: Names | None, offset: int | None
