@@ -42,3 +42,9 @@ def test_cocos_list_of_91(data, gap):
     paths = data / "coco_maskrcnn/gt.json", data / "coco_maskrcnn/results_bbox.json"
     names = {each["id"]: each["name"] for each in json.loads(paths[0].read_text())["categories"]}
     assert scored(*paths, prediction_names=[names.get(n, gap) for n in range(91)])["map"] == scored(*paths)["map"]
+
+
+@pytest.mark.parametrize("rows", [ROWS, ROWS[:3]])
+def test_category_ids_of_a_table_and_of_json(ap, rows):
+    truth = table(rows, [1, 2, 3], "image_id,category_id", lambda name: IMAGES.index(name) + 1)
+    assert ap({"g.csv": truth, "p.json": results(rows)}, "g.csv", "p.json") == 1

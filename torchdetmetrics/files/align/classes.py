@@ -66,6 +66,7 @@ class ClassList:
         own_list = None if self._has_ids or targets.categories else listed
         self.listed, self.names = listed, dict(own_list.by_number if own_list else targets.categories or {})
         self.labels, self.declared = targets.labels, bool(self.names)
+        self._in_table_of_ids = targets.numbers_are_ids and not targets.named
         self.is_alphabetical = targets.named and not self.declared
         self.source = f"named by {own_list.source}" if own_list else "" if self.names or written else "without names"
         if targets.named:
@@ -119,6 +120,8 @@ class ClassList:
         if stated is None and preds.categories and self.names:
             preds.notes.append("the names of its classes are not those of the ground truth, and are not used")
         if (has_ids or preds.numbers_are_ids) and self._has_ids and own_list is None:
+            return preds.labels, "by id"
+        if (has_ids or preds.numbers_are_ids) and self._in_table_of_ids and own_list in (None, self.listed):
             return preds.labels, "by id"
         return self._of_positions(preds, own_list, self._first_id(preds.labels, own_list) if has_ids else 0)
 
