@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -54,16 +54,16 @@ def given_names(given: Given) -> Names:
     return Names("names", {number: nfc(name) for number, name in as_class_names("names", given).items()})
 
 
-def names_near(path: Path, levels: int) -> Names | None:
-    """Return the nearest list in the folder of a path, or up to so many levels above it."""
+def names_near(path: Path, levels: int, fits: Callable[[Names], bool] = bool) -> Names | None:
+    """Return the nearest list that ``fits`` in the folder of a path, or up to so many levels above it."""
     if path.suffix.lower() in YAML_SUFFIXES and path.is_file() and (own := names_in(load_yaml(path), path)):
-        return own
+        return own if fits(own) else None
     folder, found = (path if path.is_dir() else path.parent).absolute(), []
     for level, each in enumerate((folder, *folder.parents)[: levels + 1]):
         below = {part.lower() for part in folder.parts[len(each.parts) :]}
         with suppress(PermissionError):
             found += _lists_in(each, is_own=not level or bool(below & {"labels", "annotations"}))
-    if not found:
+    if not (found := list(filter(fits, found))):
         return None
     best = next((names for names in found if not names.only_counts), found[0])
     # A classes.txt among the labels does not hide the kpt_shape of a data.yaml above them.

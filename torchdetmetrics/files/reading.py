@@ -23,6 +23,7 @@ from .align.better_readings import ReadingCheck
 from .align.classes import ClassList, raise_for_other_order
 from .align.copies import without_copies
 from .align.images import ImageList
+from .align.lists import list_of_truth
 from .align.numberings import Numbering
 from .align.sizes import pictures_of, raise_if_unsized, sizes_of_images
 from .class_names import Names
@@ -102,7 +103,7 @@ def read(
     pred_sets = [(own, without_copies(records, known)) for own, records in pred_sets]
     _raise_for_broken_boxes(objects, geometry.shape_kind)
     images = ImageList(objects, source.format, list(pictures))
-    classes = ClassList(objects, source.format, given or nearby, given is not None)
+    classes = ClassList(objects, source.format, given or list_of_truth(objects, source.format, source.path, nearby))
     pairings = [images.indices(records, own) for own, records in pred_sets]
     sizes = sizes_of_images(
         [objects, *(records for _, records in pred_sets)], images, image_sizes, pictures, geometry.shape_kind

@@ -48,3 +48,15 @@ def test_cocos_list_of_91(data, gap):
 def test_category_ids_of_a_table_and_of_json(ap, rows):
     truth = table(rows, [1, 2, 3], "image_id,category_id", lambda name: IMAGES.index(name) + 1)
     assert ap({"g.csv": truth, "p.json": results(rows)}, "g.csv", "p.json") == 1
+
+
+@pytest.mark.parametrize("stray", ["set/predefined_classes.txt", "labels.txt", "set/v/classes.txt"])
+def test_a_list_that_lacks_a_class_is_not_used(ap, stray):
+    assert ap(voc("set/v", ROWS) | text("p", ROWS, PETS) | {stray: "dog\ncat\ntv"}, "set/v", "p", columns=COLUMNS) == 1
+    assert ap(yolo("q", ROWS, 0.9) | {"pets.names": "cat\ndog\nbird"}, "set/v", "q") == 1
+
+
+def test_only_the_data_sets_own_list_has_to_have_every_number(ap):
+    assert ap(yolo("x/labels", ROWS) | yolo("p", ROWS, 0.9) | {"names.txt": "Alice\nBob"}, "x/labels", "p") == 1
+    with pytest.raises(ValueError, match="one of the 2 classes"):
+        ap({"x/data.yaml": "names: [cat, dog]"}, "x/labels", "p")

@@ -18,14 +18,14 @@ from ..spelling import option
 _BACKGROUNDS = ("background", "bg", "n/a", "none", "unlabeled")
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return nfc(name).casefold()
 
 
 def _numbers_by_name(names: Mapping[int, str], fold: bool = True) -> dict[str, list[int]]:
     numbers = defaultdict(list)
     for number, name in sorted(names.items()):
-        numbers[_folded(name) if fold else nfc(name)].append(number)
+        numbers[folded(name) if fold else nfc(name)].append(number)
     return dict(numbers)
 
 
@@ -41,7 +41,7 @@ def raise_for_other_order(given: Names, own: Names) -> None:
 
 
 class ClassList:
-    """The classes of the ground truth. ``listed`` is the list of classes that was ``given``, or that lies near it.
+    """The classes of the ground truth. ``listed`` is the list of classes that was given, or that lies near it.
 
     Attributes:
         names: The class names by id. It grows by those that only predictions name.
@@ -52,17 +52,9 @@ class ClassList:
         source: In a few words, where the names come from.
     """
 
-    def __init__(self, targets: Records, format: Format, listed: Names | None, given: bool) -> None:
+    def __init__(self, targets: Records, format: Format, listed: Names | None) -> None:
         self.path, self._has_ids = targets.path, format.class_numbering == "id"
         written = sorted(set(targets.labels)) if targets.named else []
-        if (
-            listed
-            and written
-            and not given
-            and _numbers_by_name(listed.by_number).keys().isdisjoint(map(_folded, written))
-        ):
-            targets.notes.append(f"{listed.source} names other classes, and is not used")
-            listed = None
         own_list = None if self._has_ids or targets.categories else listed
         self.listed, self.names = listed, dict(own_list.by_number if own_list else targets.categories or {})
         self.labels, self.declared = targets.labels, bool(self.names)
@@ -132,9 +124,9 @@ class ClassList:
         names = own_list.by_number
         if 0 not in names:
             return 0
-        first = _folded(names[0])
+        first = folded(names[0])
         has_objects = np.isin(self.labels, _numbers_by_name(self.names).get(first, [])).any()
-        same_ids = self._has_ids and all(_folded(names.get(n, "")) == _folded(name) for n, name in self.names.items())
+        same_ids = self._has_ids and all(folded(names.get(n, "")) == folded(name) for n, name in self.names.items())
         is_background = not has_objects and (first.strip("_<>") in _BACKGROUNDS or (same_ids and 0 not in self.names))
         return int(not is_background or ids.max() == max(names) + 1)
 
@@ -191,12 +183,12 @@ class ClassList:
 
     def _ids_named(self, names: Sequence[str]) -> list[list[int]]:
         """Return each name's classes, adding one for a new name. Case matters only where nothing else differs."""
-        exact, folded, result = _numbers_by_name(self.names, fold=False), _numbers_by_name(self.names), []
+        exact, alike, result = _numbers_by_name(self.names, fold=False), _numbers_by_name(self.names), []
         unused = max(self.names, default=-1) + 1
         for name in map(nfc, names):
-            if _folded(name) not in folded:
-                self.names[unused], folded[_folded(name)], unused = name, [unused], unused + 1
-            result.append(exact.get(name) or folded[_folded(name)])
+            if folded(name) not in alike:
+                self.names[unused], alike[folded(name)], unused = name, [unused], unused + 1
+            result.append(exact.get(name) or alike[folded(name)])
         return result
 
     def _by_name(self, records: Records) -> np.ndarray:
@@ -232,7 +224,7 @@ class ClassList:
 
     def _fits(self, names: Mapping[int, str]) -> bool:
         """Return whether a list shares at least half of its names, or of the ground truth's."""
-        ours, theirs = (set(map(_folded, each.values())) for each in (self.names, names))
+        ours, theirs = (set(map(folded, each.values())) for each in (self.names, names))
         return bool(ours & theirs) and 2 * len(ours & theirs) >= min(len(ours), len(theirs))
 
 
