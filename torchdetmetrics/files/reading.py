@@ -23,7 +23,7 @@ from .align.better_readings import ReadingCheck
 from .align.classes import ClassList, raise_for_other_order
 from .align.copies import without_copies
 from .align.images import ImageList
-from .align.lists import list_of_truth
+from .align.lists import list_of_predictions, list_of_truth
 from .align.numberings import Numbering
 from .align.sizes import pictures_of, raise_if_unsized, sizes_of_images
 from .class_names import Names
@@ -121,7 +121,7 @@ def read(
         if len(image) and "scores" not in records.columns:
             warn(f"{records.path}: the predictions have no 'score', so they rank in the file's order. Save the scores.")
         if not class_agnostic:
-            fallback = (class_names.names_near(records.path, 0) if records.path.is_dir() else None) or given
+            fallback = list_of_predictions(records, own, classes) or given
             numbering = Numbering(records, own, classes, stated, fallback)
             ids, classes_paired = numbering.ids(class_offset, check, settings)
         all_preds.append(preds.instances(ids))

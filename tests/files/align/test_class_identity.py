@@ -60,3 +60,10 @@ def test_only_the_data_sets_own_list_has_to_have_every_number(ap):
     assert ap(yolo("x/labels", ROWS) | yolo("p", ROWS, 0.9) | {"names.txt": "Alice\nBob"}, "x/labels", "p") == 1
     with pytest.raises(ValueError, match="one of the 2 classes"):
         ap({"x/data.yaml": "names: [cat, dog]"}, "x/labels", "p")
+
+
+@pytest.mark.parametrize("path", ["run", "run/labels", "table", "table/p.csv"])
+def test_the_models_list_beside_its_predictions(ap, path):
+    files = yolo("labels", ROWS) | yolo("run/labels", ROWS, 0.9, [0, 2, 1]) | {"table/p.csv": table(ROWS, [0, 2, 1])}
+    files |= {"labels/classes.txt": "cat\ndog\nbird"} | {f"{at}/classes.txt": "cat\nbird\ndog" for at in ("run", "table")}
+    assert ap(files, "labels", path, image_sizes=(100, 200)) == 1

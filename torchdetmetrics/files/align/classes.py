@@ -53,9 +53,9 @@ class ClassList:
     """
 
     def __init__(self, targets: Records, format: Format, listed: Names | None) -> None:
-        self.path, self._has_ids = targets.path, format.class_numbering == "id"
+        self.path, self.has_ids = targets.path, format.class_numbering == "id"
         written = sorted(set(targets.labels)) if targets.named else []
-        own_list = None if self._has_ids or targets.categories else listed
+        own_list = None if self.has_ids or targets.categories else listed
         self.listed, self.names = listed, dict(own_list.by_number if own_list else targets.categories or {})
         self.labels, self.declared = targets.labels, bool(self.names)
         self._in_table_of_ids = targets.numbers_are_ids and not targets.named
@@ -106,12 +106,12 @@ class ClassList:
                 ids = self._by_list(preds.labels + offset, own_list.by_number)
                 return ids, f"by their names in {own_list.source}, plus {offset}"
             return preds.labels + offset, f"by number{' in alphabetical order' * self.is_alphabetical}, plus {offset}"
-        if stated is None and preds.categories and self._fits(preds.categories):
+        if stated is None and preds.categories and self.fits(preds.categories):
             return self._by_list(preds.labels, preds.categories), "by the names that the predictions declare"
         own_list, has_ids = stated or fallback, format.class_numbering == "id"
         if stated is None and preds.categories and self.names:
             preds.notes.append("the names of its classes are not those of the ground truth, and are not used")
-        if (has_ids or preds.numbers_are_ids) and self._has_ids and own_list is None:
+        if (has_ids or preds.numbers_are_ids) and self.has_ids and own_list is None:
             return preds.labels, "by id"
         if (has_ids or preds.numbers_are_ids) and self._in_table_of_ids and own_list in (None, self.listed):
             return preds.labels, "by id"
@@ -126,7 +126,7 @@ class ClassList:
             return 0
         first = folded(names[0])
         has_objects = np.isin(self.labels, _numbers_by_name(self.names).get(first, [])).any()
-        same_ids = self._has_ids and all(folded(names.get(n, "")) == folded(name) for n, name in self.names.items())
+        same_ids = self.has_ids and all(folded(names.get(n, "")) == folded(name) for n, name in self.names.items())
         is_background = not has_objects and (first.strip("_<>") in _BACKGROUNDS or (same_ids and 0 not in self.names))
         return int(not is_background or ids.max() == max(names) + 1)
 
@@ -169,7 +169,7 @@ class ClassList:
     def _of_positions(self, preds: Records, own_list: Names | None, first: int) -> tuple[np.ndarray, str]:
         """Look positions up in the best list that there is: their own, one that fits, or the ground truth's."""
         positions, counted = preds.labels - first, f"counted from {first}"
-        if own_list is None and self._has_ids and self.listed and self._fits(self.listed.by_number):
+        if own_list is None and self.has_ids and self.listed and self.fits(self.listed.by_number):
             own_list = self.listed
         if own_list is None and self.is_alphabetical:
             raise ValueError(
@@ -177,7 +177,7 @@ class ClassList:
             )
         if own_list is not None and self.names:
             return self._by_list(positions, own_list.by_number), f"by their names in {own_list.source}, {counted}"
-        if self._has_ids:
+        if self.has_ids:
             return self.by_position(positions), f"by their place among the categories, {counted}"
         return positions, f"by number, {counted}"
 
@@ -222,7 +222,7 @@ class ClassList:
             )
         return np.array(ids, dtype=np.int64)[index]
 
-    def _fits(self, names: Mapping[int, str]) -> bool:
+    def fits(self, names: Mapping[int, str]) -> bool:
         """Return whether a list shares at least half of its names, or of the ground truth's."""
         ours, theirs = (set(map(folded, each.values())) for each in (self.names, names))
         return bool(ours & theirs) and 2 * len(ours & theirs) >= min(len(ours), len(theirs))

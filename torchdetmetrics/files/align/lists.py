@@ -34,3 +34,22 @@ def list_of_truth(objects: Records, format: Format, path: Path, nearest: Names |
         return nearest
     objects.notes.append(f"{nearest.source} names other classes, and is not used")
     return names_near(path, 2, fits)
+
+
+def list_of_predictions(preds: Records, format: Format, classes: ClassList) -> Names | None:
+    """Return the list in the predictions' folder, or else one beside their file or their ``labels`` that fits."""
+    path = preds.path.absolute()
+    if preds.named:
+        return None
+    if path.is_dir() and (own := names_near(path, 0)):
+        return own
+    if classes.has_ids and (format.class_numbering == "id" or preds.numbers_are_ids):
+        return None
+    run = path.parent if path.is_file() else next((each.parent for each in (path, path.parent) if _is_labels(each)), None)
+    if run is None or classes.path.absolute().is_relative_to(run):  # A list there is the ground truth's.
+        return None
+    return names_near(run, 0, lambda names: classes.fits(names.by_number))
+
+
+def _is_labels(folder: Path) -> bool:
+    return folder.name.lower() in ("labels", "annotations")
