@@ -22,6 +22,7 @@ from . import image_sizes as sizing
 from .align.better_readings import ReadingCheck
 from .align.classes import ClassList, raise_for_other_order
 from .align.copies import without_copies
+from .align.digit_names import truth_with_names
 from .align.images import ImageList
 from .align.lists import list_of_predictions, list_of_truth
 from .align.numberings import Numbering
@@ -103,7 +104,8 @@ def read(
     pred_sets = [(own, without_copies(records, known)) for own, records in pred_sets]
     _raise_for_broken_boxes(objects, geometry.shape_kind)
     images = ImageList(objects, source.format, list(pictures))
-    classes = ClassList(objects, source.format, given or list_of_truth(objects, source.format, source.path, nearby))
+    listed = given or list_of_truth(objects, source.format, source.path, nearby)
+    classes = ClassList(truth_with_names(objects, listed), source.format, listed)
     pairings = [images.indices(records, own) for own, records in pred_sets]
     sizes = sizes_of_images(
         [objects, *(records for _, records in pred_sets)], images, image_sizes, pictures, geometry.shape_kind

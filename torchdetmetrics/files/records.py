@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Records:
         class_lists: By key, a list of class ids for each image, as in LVIS.
         lists_all_images: Whether these files say which images there are, although their format need not.
         numbers_are_ids: Whether predictions say that their class numbers are category ids, whatever their format.
+        numbers_as_names: Whether class numbers are names in digits, such as "10", if the ground truth has such names.
+            With ``"possibly"`` they are numbers unless that cannot be, and with ``"unclear"`` neither is preferred.
         images_are_ids: Whether the files say that ``images`` are ids, whatever their format.
         images_are_stems: Whether ``images`` are the names of one file each, which have lost their extension.
         pictures: The folder of the images, or their files, if the format knows where they are.
@@ -57,6 +59,7 @@ class Records:
     class_lists: dict[str, list[list[int]]] = field(default_factory=dict)
     lists_all_images: bool = False
     numbers_are_ids: bool = False
+    numbers_as_names: Literal["never", "possibly", "unclear", "yes"] = "never"
     images_are_ids: bool = False
     images_are_stems: bool = False
     pictures: Path | list[Path] | None = None

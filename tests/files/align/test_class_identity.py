@@ -67,3 +67,22 @@ def test_the_models_list_beside_its_predictions(ap, path):
     files = yolo("labels", ROWS) | yolo("run/labels", ROWS, 0.9, [0, 2, 1]) | {"table/p.csv": table(ROWS, [0, 2, 1])}
     files |= {"labels/classes.txt": "cat\ndog\nbird"} | {f"{at}/classes.txt": "cat\nbird\ndog" for at in ("run", "table")}
     assert ap(files, "labels", path, image_sizes=(100, 200)) == 1
+
+
+@pytest.mark.parametrize("digits", [["10", "20", "50"], ["1", "2", "3"], ["2", "0", "1"], ["01", "02", "10"]])
+def test_names_in_digits(ap, digits):
+    files = voc("v", ROWS, digits) | text("p", ROWS, digits) | text("q", ROWS, range(3)) | yolo("y", ROWS, 0.9)
+    files |= {"g.json": coco(ROWS, digits), "n.csv": table(ROWS, digits, "filename,class_name")}
+    files |= {"l.csv": table(ROWS, digits)}
+    for truth in ("v", "g.json"):
+        for options in ({}, {"names": digits}, {"prediction_names": digits}):
+            assert ap(files, truth, "n.csv", **options) == ap({}, truth, "l.csv", **options) == 1
+        assert ap({}, truth, "p", columns=COLUMNS, names=digits) == ap({}, truth, "q", columns=COLUMNS, names=digits) == 1
+    assert ap({}, "n.csv", "y", names=digits, image_sizes=(100, 200)) == 1
+
+
+def test_a_table_of_ground_truth_whose_digits_have_two_readings(ap):
+    digits = sorted(map(str, range(12)))
+    rows = scene(classes=12)
+    with pytest.raises(ValueError, match="class_name or class_id"):
+        ap({"g.csv": table(rows, digits)} | yolo("p", rows, 0.9), "g.csv", "p", names=digits, image_sizes=(100, 200))

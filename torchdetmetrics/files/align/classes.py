@@ -205,7 +205,8 @@ class ClassList:
     def _by_list(self, numbers: np.ndarray, names: Mapping[int, str]) -> np.ndarray:
         """A name that both lists repeat equally often pairs in order. Else only an equal number settles it."""
         distinct, index = np.unique(numbers, return_inverse=True)
-        own = [str(names.get(number, number)) for number in distinct.tolist()]
+        taken = {*names.values(), *self.names.values()}  # A number beyond the list is not the class of that name.
+        own = [names.get(n, f"number {n}" if str(n) in taken else str(n)) for n in distinct.tolist()]
         uses, ids = _numbers_by_name(names, fold=False), []
         for number, name, choices in zip(distinct.tolist(), own, self._ids_named(own)):
             theirs = uses.get(nfc(name), [number])

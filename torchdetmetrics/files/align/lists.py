@@ -10,6 +10,7 @@ from ..class_names import Names, names_near
 from ..formats.base import Format
 from ..records import Records
 from .classes import ClassList, folded
+from .digit_names import as_names
 
 _OF_A_DATA_SET = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml", "classes.txt")
 
@@ -28,6 +29,8 @@ def list_of_truth(objects: Records, format: Format, path: Path, nearest: Names |
             return set(map(folded, written)) <= set(map(folded, names.by_number.values()))
         file = Path(names.source).absolute()
         is_own = file.name.lower() in _OF_A_DATA_SET or file.suffix == ".names" or path.absolute() in (file, file.parent)
+        if (named := as_names(objects, names.by_number.values())) and set(named.labels) <= {*names.by_number.values()}:
+            return True
         return written <= names.by_number.keys() or (is_own and not objects.numbers_are_ids)
 
     if fits(nearest):

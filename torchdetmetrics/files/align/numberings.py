@@ -15,6 +15,7 @@ from ..records import Records
 from ..spelling import option
 from .better_readings import MIN_GAINED, ReadingCheck, far_better
 from .classes import ClassList, give_list
+from .digit_names import as_names
 
 _OFFSETS = (0, 1, -1, 2, -2)  # Of those that fit equally well, the first is advised.
 _CLASS_SHARE = 1 / 4  # of the objects with a prediction on them, which another numbering has to gain
@@ -41,6 +42,9 @@ class Numbering:
     def ids(self, offset: int | None, check: ReadingCheck, settings: Settings) -> tuple[np.ndarray, str]:
         """Return ``[D]`` checked class ids, and in a few words how they were found."""
         preds, classes = self.preds, self.classes
+        named = as_names(preds, classes.names.values()) if offset is None else None
+        if named and self._are_names(named, check, settings):
+            preds = named
         numbered = not preds.named and len(preds.labels) > 0
         if numbered and offset is not None:
             preds.raise_for(
@@ -59,6 +63,28 @@ class Numbering:
                 )
         classes.check_unknown(preds, ids)
         return ids, how
+
+    def _are_names(self, named: Records, check: ReadingCheck, settings: Settings) -> bool:
+        """Return whether the numbers are the ``named`` digits: by the header, the objects, or the classes that exist."""
+        classes = self.classes
+        if named.numbers_as_names == "yes":
+            return True
+        if not classes.is_alphabetical and all(name == str(number) for number, name in classes.names.items()):
+            return False  # The classes have no names but their numbers.
+        numbers, names = (classes.tried(each, self.format, self.stated, self.fallback, None) for each in (self.preds, named))
+        if (numbers == names).all() or (numbers < 0).all():
+            return True
+        rows, wanted = check.class_pairs(classes, settings)
+        fits = [ids[rows] == wanted for ids in (numbers, names)]
+        if far_better(fits[0], fits[1], 0) or far_better(fits[1], fits[0], 0):
+            return bool(fits[1].sum() > fits[0].sum())
+        exist = [bool(np.isin(ids, classes.known_ids).all()) for ids in (numbers, names)]
+        if exist[0] != exist[1] or self.stated or named.numbers_as_names == "possibly":
+            return exist[1] and not exist[0]
+        raise ValueError(
+            f"{named.path}: its classes may be numbers, or the names in digits that {classes.path} has. "
+            "Call their column class_name or class_id."
+        )
 
     def _check(self, written: np.ndarray, ids: np.ndarray, wanted: np.ndarray) -> None:
         """Raise if another numbering fits objects of the ``wanted`` classes far better, and warn if none fits."""

@@ -17,7 +17,7 @@ from ..records import Records, factorize, nfc, preview
 from ..spelling import option
 from .base import Format, ReadOptions
 from .csv_cells import Cells
-from .csv_header import HEAD, find_header
+from .csv_header import HEAD, Header, find_header
 from .drawings import boxes_of_corners
 from .folders import skipped
 from .label_folders import is_prose
@@ -127,8 +127,15 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
         box_format=box_format,
         sizes=sizes,
         numbers_are_ids="class" in found and header.names[found["class"]].strip().lower() == "category_id",
+        numbers_as_names=_numbers_as_names(header, found.get("class")),
         notes=notes,
     )
+
+
+def _numbers_as_names(header: Header, column: int | None) -> Literal["never", "unclear", "yes"]:
+    if column is None or header.says(column, "id"):
+        return "never"
+    return "yes" if header.says(column, "name") else "unclear"
 
 
 def _meanings(cells: Cells, columns_option: str) -> dict[str, int]:

@@ -96,6 +96,7 @@ def _read(path: Path, options: ReadOptions, side: Side, given: str) -> Records:
     return files.records(
         words("image") if "image" in names else None,
         labels=labels,
+        numbers_as_names="possibly",
         columns=read,
         box_format=box_format,
         column_names=columns.written if columns.box_format in UPRIGHT and boxes.shape[1] == 4 else (),
