@@ -86,3 +86,9 @@ def test_a_table_of_ground_truth_whose_digits_have_two_readings(ap):
     rows = scene(classes=12)
     with pytest.raises(ValueError, match="class_name or class_id"):
         ap({"g.csv": table(rows, digits)} | yolo("p", rows, 0.9), "g.csv", "p", names=digits, image_sizes=(100, 200))
+
+
+def test_names_are_paired_however_their_words_are_joined(ap):
+    files = voc("v", ROWS, ["cat", "hot dog", "bird"]) | {"p.csv": table(ROWS, ["cat", "Hot_dog", "bird"])}
+    assert ap(files | {"q.csv": table(ROWS, ["cat", "sausage", "bird"])}, "v", "p.csv") == 1
+    assert "12 are of classes without objects ('sausage')" in str(read("v", "q.csv"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -15,11 +16,13 @@ from ..formats.base import Format
 from ..records import Records, factorize, nfc, preview
 from ..spelling import option
 
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
 _BACKGROUNDS = ("background", "bg", "n/a", "none", "unlabeled")
 
 
 def folded(name: str) -> str:
-    return nfc(name).casefold()
+    """Return a name without its letter case, and with a blank for whatever joins two of its words."""
+    return _BETWEEN_WORDS.sub(" ", nfc(name).casefold())
 
 
 def _numbers_by_name(names: Mapping[int, str], fold: bool = True) -> dict[str, list[int]]:
@@ -68,7 +71,7 @@ class ClassList:
             if alike:
                 warn(
                     f"{self.path}: the classes {preview(self.names[each] for each in alike[0])} differ only in letter "
-                    f"case, and count as two. If they are one, list only one of them in {option('names')}."
+                    f"case or joining, and count as two. If they are one, list only one of them in {option('names')}."
                 )
         if own_list:
             targets.raise_for(
@@ -160,7 +163,9 @@ class ClassList:
                 f"truth has {ours}. Pass {option('class_offset')}, {option('prediction_names')} or "
                 f"{option('class_agnostic', True)}."
             )
-        if self.declared:
+        if not self.declared:
+            preds.notes.append(f"{int(unknown.sum()):,} are of classes without objects ({theirs})")
+        else:
             warn(
                 f"{preds.path}: {int(unknown.sum())} of {len(ids)} predictions are of classes that {self.path} "
                 f"does not list ({theirs}), and count as false positives."
