@@ -83,6 +83,8 @@ def read(
     geometry, readable = settings.plans[0].geometry, {kind for each in FORMATS.values() for kind in each.shape_kinds}
     if len(settings.plans) > 1 or geometry.shape_kind not in readable:
         raise ValueError(f"read(iou_type): expected one geometry of {sorted(readable)}, found {iou_type!r}.")
+    if class_offset is not None and abs(class_offset) >= 10**15:
+        raise ValueError(f"{option('class_offset')}: expected a number of at most 15 digits, found {class_offset}.")
     options = ReadOptions(shape_kind=geometry.shape_kind, columns=columns, split=split)
     source = detect(truth, "targets", replace(options, columns=truth_columns), truth_format)
     sources = [detect(path, "preds", options, format) for path in predictions]

@@ -92,3 +92,8 @@ def test_names_are_paired_however_their_words_are_joined(ap):
     files = voc("v", ROWS, ["cat", "hot dog", "bird"]) | {"p.csv": table(ROWS, ["cat", "Hot_dog", "bird"])}
     assert ap(files | {"q.csv": table(ROWS, ["cat", "sausage", "bird"])}, "v", "p.csv") == 1
     assert "12 are of classes without objects ('sausage')" in str(read("v", "q.csv"))
+
+
+def test_an_offset_beyond_all_ids(ap):
+    with pytest.raises(ValueError, match=r"class_offset.*15 digits"):
+        ap(yolo("labels", ROWS) | yolo("p", ROWS, 0.9), "labels", "p", class_offset=10**20)
