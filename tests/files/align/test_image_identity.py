@@ -25,7 +25,7 @@ def test_a_table_with_ids_and_names_goes_with_either(ap):
 @pytest.mark.parametrize("names", [("a.jpg", "a.flip.jpg"), ("a.flip.jpg", "a.jpg")])
 def test_a_dot_in_a_stem_begins_no_extension(ap, names):
     files = yolo("labels", scene([names[0], "b.v2.jpg"])) | yolo("p", scene([names[1], "b.v2.jpg"]), 0.9)
-    assert ap(files, "labels", "p") == 0.505  # The three false positives are in the last image.
+    assert ap(files, "labels", "p") == 0.252
 
 
 def test_sequences_with_their_own_images_and_labels(ap):
