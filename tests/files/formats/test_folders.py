@@ -18,10 +18,10 @@ def test_labels_are_no_notes_for_their_name(ap):
 
 def test_a_class_called_train_is_no_split(ap):
     rows = scene([f"{name}/{n}.jpg" for name in ("car", "train", "bus") for n in range(2)])
-    assert ap(yolo("labels", rows) | yolo("p", rows[:12], 0.9), "labels", "p") == 0.663
+    assert ap(yolo("labels", rows) | yolo("p", rows, 0.9), "labels", "p") == 1
     with pytest.raises(ValueError, match="split='all' reads them together"):
-        ap(yolo("two", rows[:12]), "two", "p")
-    assert ap({}, "two", "p", split="all") == 1
+        ap(yolo("two", rows[:12]) | yolo("q", rows[:12], 0.9), "two", "q")
+    assert ap({}, "two", "q", split="all") == 1
 
 
 @pytest.mark.parametrize(
