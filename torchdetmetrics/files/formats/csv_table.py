@@ -20,7 +20,7 @@ from .csv_cells import Cells
 from .csv_header import HEAD, Header, find_header
 from .drawings import boxes_of_corners
 from .folders import skipped
-from .label_folders import is_prose
+from .label_folders import SPLIT, is_prose
 
 _SUFFIXES = (".csv", ".tsv")
 
@@ -37,7 +37,10 @@ class CsvTable(Format):
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         if not path.is_dir():
             return path.suffix.lower() in _SUFFIXES
-        return bool(_tables(path, options)) and all(map(is_prose, files_in(path, ".txt")))
+        tables = _tables(path, options)
+        if (options.split or len(tables) > 1) and any(SPLIT.fullmatch(file.stem) for file in tables):
+            return False  # The table of one split is chosen first.
+        return bool(tables) and all(map(is_prose, files_in(path, ".txt")))
 
     recognizes_preds = recognizes_targets
 
