@@ -24,7 +24,7 @@ def check_split(truth: Detected, preds: list[Detected], split: str | None) -> No
     """Object to a split if the ground truth is one file that is not named after it. Folders of predictions may use it."""
     if not split or "split" not in truth.format.unused_options:
         return
-    if not any(split_among(split, [name]) for name in (truth.path.stem, *truth.path.parts[-3:])):
+    if not any(split_among(split, [name]) for name in (truth.path.stem, *truth.path.absolute().parts[-3:])):
         problem = f"{truth.path}: it is read whole, so {option('split', split)} chooses nothing in it."
         if all("split" in each.format.unused_options for each in preds):
             raise ValueError(f"{problem} Leave it out, and name the file of that split.")
