@@ -97,3 +97,9 @@ def test_names_are_paired_however_their_words_are_joined(ap):
 def test_an_offset_beyond_all_ids(ap):
     with pytest.raises(ValueError, match=r"class_offset.*15 digits"):
         ap(yolo("labels", ROWS) | yolo("p", ROWS, 0.9), "labels", "p", class_offset=10**20)
+
+
+def test_numbers_are_checked_where_they_are_also_the_names(ap):
+    files = yolo("labels", ROWS) | {"data.yaml": "val: x\nnc: 3"} | text("p", ROWS, [1, 2, 3])
+    with pytest.raises(ValueError, match="class_offset=-1"):
+        ap(files, "labels", "p", columns=COLUMNS, image_sizes=(100, 200))

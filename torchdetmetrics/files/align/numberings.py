@@ -69,11 +69,9 @@ class Numbering:
         classes = self.classes
         if named.numbers_as_names == "yes":
             return True
-        if not classes.is_alphabetical and all(name == str(number) for number, name in classes.names.items()):
-            return False  # The classes have no names but their numbers.
         numbers, names = (classes.tried(each, self.format, self.stated, self.fallback, None) for each in (self.preds, named))
-        if (numbers == names).all() or (numbers < 0).all():
-            return True
+        if (numbers < 0).all() or (numbers == names).all():  # Numbers that say the same are still checked as such.
+            return bool((numbers < 0).all())
         rows, wanted = check.class_pairs(classes, settings)
         fits = [ids[rows] == wanted for ids in (numbers, names)]
         if far_better(fits[0], fits[1], 0) or far_better(fits[1], fits[0], 0):
