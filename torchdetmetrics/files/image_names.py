@@ -114,7 +114,9 @@ class NameIndex:
             }
         return np.array([found[parts][0] for parts in wanted], dtype=np.int64)
 
-    def _best(self, parts: _Parts, ways: list[tuple[_Spelling, _Spelling]], shared: set[tuple[int, str]]) -> tuple[int, tuple[int, int, bool]]:
+    def _best(
+        self, parts: _Parts, ways: list[tuple[_Spelling, _Spelling]], shared: set[tuple[int, str]]
+    ) -> tuple[int, tuple[int, int, bool]]:
         """Return the image that fits a name best, and how well: by the folders that agree, and then by the way."""
         best, best_fit = ABSENT, (-1, 0, False)
         for way, (wanted, known) in enumerate(ways):

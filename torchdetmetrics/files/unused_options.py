@@ -14,14 +14,18 @@ def check_columns(sources: list[Detected], prefix: str, columns: str | None, for
     The ``prefix`` is that of the side's options.
     """
     if columns and sources and all("columns" in each.format.unused_options for each in sources):
-        problem = f"{sources[0].path}: {option(prefix + 'columns')} does not apply to the {sources[0].format.name} format."
+        problem = (
+            f"{sources[0].path}: {option(prefix + 'columns')} does not apply to the {sources[0].format.name} format."
+        )
         if format:
-            raise ValueError(f"{problem} Leave it out or, to read those columns, leave out {option(prefix + 'format')}.")
+            raise ValueError(
+                f"{problem} Leave it out or, to read those columns, leave out {option(prefix + 'format')}."
+            )
         warn(f"{problem} Leave it out.")
 
 
 def check_split(truth: Detected, preds: list[Detected], split: str | None) -> None:
-    """Object to a split if the ground truth is one file that is not named after it. Folders of predictions may use it."""
+    """Object to a split if the ground truth is one file of another name. Folders of predictions may use it."""
     if not split or "split" not in truth.format.unused_options:
         return
     if not any(split_among(split, [name]) for name in (truth.path.stem, *truth.path.absolute().parts[-3:])):

@@ -65,7 +65,9 @@ def test_only_the_data_sets_own_list_has_to_have_every_number(ap):
 @pytest.mark.parametrize("path", ["run", "run/labels", "table", "table/p.csv"])
 def test_the_models_list_beside_its_predictions(ap, path):
     files = yolo("labels", ROWS) | yolo("run/labels", ROWS, 0.9, [0, 2, 1]) | {"table/p.csv": table(ROWS, [0, 2, 1])}
-    files |= {"labels/classes.txt": "cat\ndog\nbird"} | {f"{at}/classes.txt": "cat\nbird\ndog" for at in ("run", "table")}
+    files |= {"labels/classes.txt": "cat\ndog\nbird"} | {
+        f"{at}/classes.txt": "cat\nbird\ndog" for at in ("run", "table")
+    }
     assert ap(files, "labels", path, image_sizes=(100, 200)) == 1
 
 
@@ -77,7 +79,9 @@ def test_names_in_digits(ap, digits):
     for truth in ("v", "g.json"):
         for options in ({}, {"names": digits}, {"prediction_names": digits}):
             assert ap(files, truth, "n.csv", **options) == ap({}, truth, "l.csv", **options) == 1
-        assert ap({}, truth, "p", columns=COLUMNS, names=digits) == ap({}, truth, "q", columns=COLUMNS, names=digits) == 1
+        assert (
+            ap({}, truth, "p", columns=COLUMNS, names=digits) == ap({}, truth, "q", columns=COLUMNS, names=digits) == 1
+        )
     assert ap({}, "n.csv", "y", names=digits, image_sizes=(100, 200)) == 1
 
 

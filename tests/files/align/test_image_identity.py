@@ -37,7 +37,10 @@ def test_sequences_with_their_own_images_and_labels(ap):
 
 @pytest.mark.parametrize("copy", [voc("v/old", ROWS), yolo("labels/old", ROWS), yolo("p/old", ROWS[::-1], 1)])
 def test_copies_in_a_sub_folder_are_skipped(ap, copy):
-    files, truth = voc("v", ROWS) | yolo("labels", ROWS) | yolo("p", ROWS, 0.9) | copy, "v" if "v/old/im0.xml" in copy else "labels"
+    files, truth = (
+        voc("v", ROWS) | yolo("labels", ROWS) | yolo("p", ROWS, 0.9) | copy,
+        "v" if "v/old/im0.xml" in copy else "labels",
+    )
     with pytest.warns(DetectionWarning, match="'old'.*skipped as copies"):
         assert ap(files, truth, "p", names=["cat", "dog", "bird"]) == 1
 

@@ -28,7 +28,9 @@ def list_of_truth(objects: Records, format: Format, path: Path, nearest: Names |
         if objects.named:
             return set(map(folded, written)) <= set(map(folded, names.by_number.values()))
         file = Path(names.source).absolute()
-        is_own = file.name.lower() in _OF_A_DATA_SET or file.suffix == ".names" or path.absolute() in (file, file.parent)
+        is_own = (
+            file.name.lower() in _OF_A_DATA_SET or file.suffix == ".names" or path.absolute() in (file, file.parent)
+        )
         if (named := as_names(objects, names.by_number.values())) and set(named.labels) <= {*names.by_number.values()}:
             return True
         return written <= names.by_number.keys() or (is_own and not objects.numbers_are_ids)
@@ -48,7 +50,9 @@ def list_of_predictions(preds: Records, format: Format, classes: ClassList) -> N
         return own
     if classes.has_ids and (format.class_numbering == "id" or preds.numbers_are_ids):
         return None
-    run = path.parent if path.is_file() else next((each.parent for each in (path, path.parent) if _is_labels(each)), None)
+    run = (
+        path.parent if path.is_file() else next((each.parent for each in (path, path.parent) if _is_labels(each)), None)
+    )
     if run is None or classes.path.absolute().is_relative_to(run):  # A list there is the ground truth's.
         return None
     return names_near(run, 0, lambda names: classes.fits(names.by_number))

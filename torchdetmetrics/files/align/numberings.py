@@ -65,11 +65,13 @@ class Numbering:
         return ids, how
 
     def _are_names(self, named: Records, check: ReadingCheck, settings: Settings) -> bool:
-        """Return whether the numbers are the ``named`` digits: by the header, the objects, or the classes that exist."""
+        """Return whether the numbers are these names, by the header, the objects, or the classes that exist."""
         classes = self.classes
         if named.numbers_as_names == "yes":
             return True
-        numbers, names = (classes.tried(each, self.format, self.stated, self.fallback, None) for each in (self.preds, named))
+        numbers, names = (
+            classes.tried(each, self.format, self.stated, self.fallback, None) for each in (self.preds, named)
+        )
         if (numbers < 0).all() or (numbers == names).all():  # Numbers that say the same are still checked as such.
             return bool((numbers < 0).all())
         rows, wanted = check.class_pairs(classes, settings)
