@@ -38,7 +38,7 @@ class CsvTable(Format):
         if not path.is_dir():
             return path.suffix.lower() in _SUFFIXES
         tables = _tables(path, options)
-        if (options.split or len(tables) > 1) and any(SPLIT.fullmatch(file.stem) for file in tables):
+        if sum(bool(SPLIT.fullmatch(file.stem)) for file in tables) > (0 if options.split else 1):
             return False  # The table of one split is chosen first.
         return bool(tables) and all(map(is_prose, files_in(path, ".txt")))
 
