@@ -107,3 +107,11 @@ def test_numbers_are_checked_where_they_are_also_the_names(ap):
     files = yolo("labels", ROWS) | {"data.yaml": "val: x\nnc: 3"} | text("p", ROWS, [1, 2, 3])
     with pytest.raises(ValueError, match="class_offset=-1"):
         ap(files, "labels", "p", columns=COLUMNS, image_sizes=(100, 200))
+
+
+def test_an_offset_does_not_override_a_list_unnoticed(ap):
+    files = {"g.json": coco(ROWS), "p/classes.txt": "bird\ncat\ndog"} | yolo("p", ROWS, 0.9, [2, 3, 1])
+    with pytest.raises(ValueError, match=r"places in .*classes\.txt.*prediction_names"):
+        ap(files, "g.json", "p", class_offset=-1)
+    assert ap({}, "g.json", "p", class_offset=-1, prediction_names="p/classes.txt") == 1
+    assert ap(yolo("q", ROWS, 0.9), "g.json", "q", class_offset=1, names=PETS) == 1

@@ -51,16 +51,11 @@ class Numbering:
                 preds.labels + offset < 0, lambda row: f"{option('class_offset', offset)} takes its class below 0."
             )
         ids, how = classes.ids(preds, self.format, self.stated, self.fallback, offset)
-        unlisted = classes.is_alphabetical and not (self.stated or self.fallback or preds.categories)
-        if numbered and (offset is None or unlisted):
+        if numbered and offset is None:
             rows, wanted = check.class_pairs(classes, settings)
-            if offset is None:
-                self._check(preds.labels[rows], ids[rows], wanted)
-            elif _evidently_wrong(preds.labels[rows], ids[rows], wanted):
-                raise ValueError(
-                    f"{preds.path}: {classes.path} names its classes, and these numbers do not follow their "
-                    f"alphabetical order. Leave out {option('class_offset')}. {give_list('prediction_names')}"
-                )
+            self._check(preds.labels[rows], ids[rows], wanted)
+        elif numbered and offset is not None and not self.stated:
+            self._check_offset(offset, ids, check, settings)
         classes.check_unknown(preds, ids)
         return ids, how
 
@@ -85,6 +80,26 @@ class Numbering:
             f"{named.path}: its classes may be numbers, or the names in digits that {classes.path} has. "
             "Call their column class_name or class_id."
         )
+
+    def _check_offset(self, offset: int, ids: np.ndarray, check: ReadingCheck, settings: Settings) -> None:
+        """Raise if the objects show that the sums are not what they were taken for. The offset itself is trusted."""
+        preds, classes = self.preds, self.classes
+        own = self.fallback or (Names(str(preds.path), preds.categories) if preds.categories else None)
+        if classes.is_alphabetical and own is None:
+            rows, wanted = check.class_pairs(classes, settings)
+            if _evidently_wrong(preds.labels[rows], ids[rows], wanted):
+                raise ValueError(
+                    f"{preds.path}: {classes.path} names its classes, and these numbers do not follow their "
+                    f"alphabetical order. Leave out {option('class_offset')}. {give_list('prediction_names')}"
+                )
+        elif own and (ids != (listed := classes.tried(preds, self.format, own, None, offset))).any():
+            rows, wanted = check.class_pairs(classes, settings)
+            now, otherwise = ids[rows] == wanted, listed[rows] == wanted
+            if (otherwise & ~now).sum() >= _MIN_EVIDENCE and far_better(now, otherwise, _CLASS_SHARE):
+                raise ValueError(
+                    f"{preds.path}: {option('class_offset', offset)} seems to give places in {own.source}, not the "
+                    f"numbers of {classes.path}. Give that list as {option('prediction_names')} too."
+                )
 
     def _check(self, written: np.ndarray, ids: np.ndarray, wanted: np.ndarray) -> None:
         """Raise if another numbering fits objects of the ``wanted`` classes far better, and warn if none fits."""
