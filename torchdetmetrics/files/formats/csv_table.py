@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from ...geometry.units import OVERSHOOT
+from ...structures.box_formats import is_relative
 from ..disk import files_in
 from ..image_sizes import IMAGE_SUFFIXES
 from ..peek import start_of
@@ -15,9 +17,10 @@ from ..records import Records, factorize, nfc, preview
 from ..spelling import option
 from .base import Format, ReadOptions
 from .csv_cells import Cells
-from .csv_header import HEAD, find_header
+from .csv_header import HEAD, Header, find_header
 from .drawings import boxes_of_corners
-from .folders import is_prose, skipped
+from .folders import skipped
+from .label_folders import SPLIT, is_prose
 
 _SUFFIXES = (".csv", ".tsv")
 
@@ -29,11 +32,15 @@ class CsvTable(Format):
     description = "a .csv or .tsv file"
     shape_kinds = ("boxes", "points", "rotated boxes")
     takes_box_format = True
+    unused_options = ("split",)
 
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         if not path.is_dir():
             return path.suffix.lower() in _SUFFIXES
-        return bool(_tables(path, options)) and all(map(is_prose, files_in(path, ".txt")))
+        tables = _tables(path, options)
+        if sum(bool(SPLIT.fullmatch(file.stem)) for file in tables) > (0 if options.split else 1):
+            return False  # The table of one split is chosen first.
+        return bool(tables) and all(map(is_prose, files_in(path, ".txt")))
 
     recognizes_preds = recognizes_targets
 
@@ -42,6 +49,9 @@ class CsvTable(Format):
 
     def read_preds(self, path: Path, options: ReadOptions) -> Records:
         return _read(path, options, scored=True)
+
+    def in_box_format(self, records: Records, box_format: str | None, side: Literal["targets", "preds"]) -> Records:
+        return records  # The reader has applied it, and has seen whether the boxes are relative.
 
 
 def _tables(folder: Path, options: ReadOptions) -> list[Path]:
@@ -86,16 +96,17 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     if not scored:
         columns |= {key: cells.flags(found[key])[rows] for key in ("iscrowd", "difficult", "ignore") if key in found}
     boxes, stated_format = boxes[rows], (options.box_format or "").removeprefix("rel_")
-    box_format = header.box_format or stated_format or _format_of_lists(cells, boxes, columns_option)
+    if stated_format and header.box_format == "xyxyxyxy":
+        raise ValueError(f"{path}: its boxes are four corners, so no box format applies. Leave it out.")
+    box_format = stated_format or header.box_format or _format_of_lists(cells, boxes, columns_option)
     if box_format == "xyxyxyxy":
         boxes, box_format = boxes_of_corners(boxes, options.shape_kind)
-    if len(rows) and np.abs(boxes).max() <= OVERSHOOT:
+    if is_relative(options.box_format or "") or (len(rows) and np.abs(boxes).max() <= OVERSHOOT):
         box_format = f"rel_{box_format}"
 
-    images, image = [path.stem], np.zeros(len(filled), dtype=np.int64)
+    images, image, file_names = [path.stem], np.zeros(len(filled), dtype=np.int64), None
     if "image" in found:
-        images, image = factorize(cells.texts[found["image"]])
-        cells.raise_for(np.array([not name for name in images], dtype=bool)[image], found["image"], "an image")
+        images, image, file_names = _images(cells, found["image"])
     sizes = None
     if {"height", "width"} <= values.keys():
         sizes, stated = np.full((len(images), 2), np.nan), np.stack([values["height"], values["width"]], 1)
@@ -112,13 +123,22 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
         place=lambda row: cells.place(rows[row]),
         images=images,
         image=image[rows],
+        file_names=file_names,
+        images_are_ids=bool(file_names) or ("image" in found and header.says(found["image"], "id")),
         labels=_labels(cells, found["class"], filled) if "class" in found else np.zeros(len(rows)),
         columns=columns | {"boxes": boxes},
         box_format=box_format,
         sizes=sizes,
         numbers_are_ids="class" in found and header.names[found["class"]].strip().lower() == "category_id",
+        numbers_as_names=_numbers_as_names(header, found.get("class")),
         notes=notes,
     )
+
+
+def _numbers_as_names(header: Header, column: int | None) -> Literal["never", "unclear", "yes"]:
+    if column is None or header.says(column, "id"):
+        return "never"
+    return "yes" if header.says(column, "name") else "unclear"
 
 
 def _meanings(cells: Cells, columns_option: str) -> dict[str, int]:
@@ -137,6 +157,26 @@ def _meanings(cells: Cells, columns_option: str) -> dict[str, int]:
             f"it, or name all columns in order with {option(columns_option)}, and _ for each that is not needed."
         )
     return found
+
+
+def _images(cells: Cells, column: int) -> tuple[list[str], np.ndarray, list[str] | None]:
+    """Return the images, each row's index among them, and their file names if another column gives each an id."""
+
+    def distinct(column: int) -> tuple[list[str], np.ndarray]:
+        texts, index = factorize(cells.texts[column])
+        if cells.header.says(column, "id"):  # pandas writes 7.0 if a column has a gap.
+            texts, merged = factorize(re.sub(r"^(\d+)\.0$", r"\1", text) for text in texts)
+            index = merged[index]
+        return texts, index
+
+    names, image = distinct(column)
+    cells.raise_for(np.array([not name for name in names], dtype=bool)[image], column, "an image")
+    for other in cells.header.found.get("image", ()):
+        if cells.header.says(other, "id") and not cells.header.says(column, "id"):
+            ids, index = distinct(other)
+            if all(ids) and np.array_equal(index, image):
+                return ids, image, names
+    return names, image, None
 
 
 def _are_numbers(names: set[str]) -> bool:
