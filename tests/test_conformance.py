@@ -27,24 +27,35 @@ from tests.support.toy_extensions import VISIBLE, Confidence, Spans
 from torchdetmetrics import DetectionMetrics, box_iou, compare, evaluate
 from torchdetmetrics.analysis.bootstrap import Resampling, resample
 from torchdetmetrics.geometry import Similarity
+from torchdetmetrics.presets.pedestrians import Setup
 from torchdetmetrics.registries import GEOMETRIES, PROTOCOLS, STATISTICS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*max_detections")
 
 
-def plain_boxes():
+def plain_boxes(geometry):
     preds, targets = map(as_xyxy, random_boxes(2, ties=False))
     return *([s | {"spans": s["boxes"][:, ::2]} for s in side] for side in (preds, targets)), {}
+
+
+def spheres(geometry):
+    preds, targets, options = plain_boxes(geometry)
+    if geometry.threshold_name == "distance":
+        return preds, targets, options
+    sides = (
+        [s | {"points": s["boxes"][:, :3], "diameter": s["boxes"][:, 3] / 8} for s in side] for side in (preds, targets)
+    )
+    return *sides, options
 
 
 # For each kind of shape, eight images with distinct scores and the options that read them.
 SAMPLES = {
     "boxes": plain_boxes,
-    "points": plain_boxes,
+    "points": spheres,
     "other": plain_boxes,
-    "masks": lambda: (*random_set(2, "segm", ties=False)[:2], {}),
-    "keypoints": lambda: (*random_poses(2), {"box_format": "xywh"}),
-    "rotated boxes": lambda: (*random_rotated(2), {"box_format": "cxcywhr"}),
+    "masks": lambda _: (*random_set(2, "segm", ties=False)[:2], {}),
+    "keypoints": lambda _: (*random_poses(2), {"box_format": "xywh"}),
+    "rotated boxes": lambda _: (*random_rotated(2), {"box_format": "cxcywhr"}),
 }
 ENTRIES = [
     *(("iou_type", each) for each in (*GEOMETRIES.values(), Similarity(box_iou), Spans())),
@@ -57,13 +68,20 @@ ENTRIES = [
 def case(request):
     """Predictions, targets, options, and the numbers of one update in one process."""
     option, entry = request.param
-    preds, targets, options = SAMPLES[getattr(entry, "shape_kind", "boxes")]()
+    geometry = entry if option == "iou_type" else GEOMETRIES["bbox"]
+    if option == "protocol":
+        geometry = DetectionMetrics(protocol=entry)._accumulator.settings.plans[0].geometry
+    preds, targets, options = SAMPLES[geometry.shape_kind](geometry)
     if option == "statistics":
         entry = [entry.name if entry.name in STATISTICS else entry]
     options |= {option: entry, "per_class": True}
     rng, rules = np.random.default_rng(0), DetectionMetrics(**options)._accumulator.settings.plans[0].rules
     for target in targets:  # Whatever the protocol's rules read gets random values.
         target |= {key: torch.tensor(rng.random(len(target["labels"])) < 0.2) for r in rules for key in r.target_keys}
+        for setup in (rule for rule in rules if isinstance(rule, Setup)):
+            target["height"], target["vis_ratio"] = ~target["height"] * setup.heights[0], ~target["vis_ratio"] * 0.65
+        target |= {key: float(rng.random()) for rule in rules for key in rule.image_keys}
+        target |= {"image_size": (150, 160)} if any(rule.needs_image_sizes for rule in rules) else {}
         target |= {key: rng.permutation(3)[: rng.integers(3)].tolist() for rule in rules for key in rule.class_lists}
     expected = score(preds, targets, **options)
     assert 0 < expected["map"] < 1
@@ -124,6 +142,13 @@ def test_pickling_and_merging(case):
     metric.merge_state(filled(preds[5:], targets[5:], options))
     assert_same(numbers(metric.compute()), expected)
     assert_same(numbers(pickle.loads(pickle.dumps(metric.evaluate())).summary()), expected)
+
+
+@pytest.mark.parametrize("entry", [*GEOMETRIES.values(), *PROTOCOLS.values()], ids=lambda entry: entry.name)
+def test_a_built_in_entry_opens_under_the_defaults_of_torch_load(entry, tmp_path):
+    metric = DetectionMetrics(**{"protocol" if entry in PROTOCOLS.values() else "iou_type": entry})
+    torch.save(metric, tmp_path / "metric.pt")
+    assert torch.load(tmp_path / "metric.pt")._accumulator.signature(True) == metric._accumulator.signature(True)
 
 
 def test_empty_input(case):

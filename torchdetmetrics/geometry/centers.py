@@ -57,6 +57,10 @@ class Centers(Geometry):
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [BOXES if "boxes" in keys and "points" not in keys else Field("points", ((2,), (3,)))]
 
+    def units_of_distance(self, targets: Instances) -> Tensor | None:
+        """Return ``[G]`` the length in which distances from each object are measured, if not in that of the points."""
+        return None
+
     def reduce(self, batch: Batch, measurement: Measurement) -> Batch:
         detection_kind, object_kind = _kind(batch.preds), _kind(batch.targets)
         if detection_kind != object_kind and batch.preds.row_count and batch.targets.row_count:
@@ -74,18 +78,17 @@ class Centers(Geometry):
             )
 
         def edges() -> Iterator[Edges]:
-            windows = Windows.around(
-                detections[:2], objects[:2], torch.full_like(objects[:2], -measurement.min_similarity)
-            )
+            units = self.units_of_distance(batch.targets) if batch.targets.row_count else None
+            reach = torch.full_like(objects[:2], -measurement.min_similarity)
+            windows = Windows.around(detections[:2], objects[:2], reach if units is None else reach * units)
             for detection, object in candidate_pairs(pairing, windows):
                 squares = torch.stack(
                     [take(a, detection).sub_(take(b, object)).square_() for a, b in zip(detections, objects)]
                 )
+                distance = squares.sum(0).sqrt_()
+                similarity = (distance if units is None else distance.div_(take(units, object))).neg_()
                 yield Edges.reaching(
-                    measurement.min_similarity,
-                    detection=detection,
-                    object=object,
-                    similarity=squares.sum(0).sqrt_().neg_(),
+                    measurement.min_similarity, detection=detection, object=object, similarity=similarity
                 )
 
         return replace(measured, edges=edges(), object_features=objects, detection_features=detections)

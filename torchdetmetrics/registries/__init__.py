@@ -59,6 +59,13 @@ PROTOCOLS = Registry(
     lvis="protocols:LVIS",
     lvis_fixed="protocols:LVIS_FIXED",
     ultralytics="protocols:ULTRALYTICS",
+    openimages="presets.open_images:OPEN_IMAGES",
+    citypersons="presets.pedestrians:CITY_PERSONS",
+    citypersons_small="presets.pedestrians:CITY_PERSONS_SMALL",
+    citypersons_heavy="presets.pedestrians:CITY_PERSONS_HEAVY",
+    citypersons_all="presets.pedestrians:CITY_PERSONS_ALL",
+    crowdhuman="presets.pedestrians:CROWD_HUMAN",
+    luna16="presets.luna16:LUNA16",
 )
 
 STATISTICS = Registry(
@@ -68,6 +75,9 @@ STATISTICS = Registry(
     macro_rates="statistics.rates:MacroRates",
     score_threshold="statistics.rates:ScoreThreshold",
     mean_iou="statistics.mean_iou:MeanIoU",
+    olrp="statistics.olrp:OptimalLRP",
+    miss_rate="statistics.miss_rate:MissRate",
+    froc="statistics.froc:Froc",
 )
 
 FORMATS = Registry(  # The first that recognizes a path reads it.

@@ -129,7 +129,12 @@ class NoEmptyShapes(Rule):
         return Status() if chunk.object_areas is None else Status(excluded=chunk.object_areas <= 0)
 
     def detection_status(self, chunk: Chunk, objects: Status) -> Status:
-        if chunk.detection_areas is None:
-            return Status()
-        empty = chunk.detection_areas <= 0
-        return Status(ignored=empty if chunk.broken is None else empty & ~chunk.broken, excluded=empty)
+        return empty_detections(chunk)
+
+
+def empty_detections(chunk: Chunk) -> Status:
+    """Return the status that leaves out the detections of zero area."""
+    if chunk.detection_areas is None:
+        return Status()
+    empty = chunk.detection_areas <= 0
+    return Status(ignored=empty if chunk.broken is None else empty & ~chunk.broken, excluded=empty)

@@ -142,17 +142,17 @@ class MatchIndex:
         firsts = torch.searchsorted(classes, positions(self.class_count, rows).to(classes.dtype))
         return ClassOrder(by_score=rows, places=order, bounds=torch.nn.functional.pad(firsts, (0, 1), value=len(rows)))
 
-    def outcomes(self, threshold_index: int) -> Tensor:
-        """Return each detection's ``[D]`` uint8 outcome at one threshold, over all areas and under no cap."""
-        return self.cached(MatchIndex._outcomes, threshold_index)
+    def outcomes(self, threshold_index: int, area: int = 0) -> Tensor:
+        """Return each detection's ``[D]`` uint8 outcome at one threshold, under no cap. Area range 0 is everything."""
+        return self.cached(MatchIndex._outcomes, threshold_index, area)
 
-    def _outcomes(self, threshold_index: int) -> Tensor:
+    def _outcomes(self, threshold_index: int, area: int) -> Tensor:
         lanes, matched_lanes = self.plan.lanes, self.matches.matched_lanes
-        outcomes = lanes.within(self.matches.detections.area_bin, 0)  # FALSE_POSITIVE, or IGNORED
+        outcomes = lanes.within(self.matches.detections.area_bin, area)  # FALSE_POSITIVE, or IGNORED
         of_matched = take(outcomes, self.matched_rows).masked_fill_(
-            lanes.is_set(matched_lanes.matched, threshold_index), IGNORED
+            lanes.is_set(matched_lanes.matched, threshold_index, area), IGNORED
         )
-        of_matched.masked_fill_(lanes.is_set(matched_lanes.true_positive, threshold_index), TRUE_POSITIVE)
+        of_matched.masked_fill_(lanes.is_set(matched_lanes.true_positive, threshold_index, area), TRUE_POSITIVE)
         return outcomes.scatter_(0, self.matched_rows, of_matched)
 
     def within_cap(self, limit: int | None = None) -> Tensor:
@@ -168,11 +168,16 @@ class MatchIndex:
             )
         return self.matches.edges
 
-    def matched_edges(self, threshold_index: int) -> Edges:
+    def matched_edges(self, threshold_index: int, area: int = 0) -> Edges:
         """Return the pairs that are a match at one threshold. The plan must keep some edges."""
         edges = self.matches.edges
         assert edges is not None and edges.matched_in is not None
-        return edges.where(self.plan.lanes.is_set(edges.matched_in, threshold_index))
+        return edges.where(self.plan.lanes.is_set(edges.matched_in, threshold_index, area))
+
+    def similarities(self, rows: Tensor, threshold_index: int, area: int = 0) -> Tensor:
+        """Return the similarity of each of these matched detections to its object."""
+        edges = self.matched_edges(threshold_index, area)
+        return take(edges.similarity, torch.searchsorted(edges.detection, rows))
 
     def above_threshold(self, score: float | Tensor) -> Tensor:
         """Return ``[D]`` bool: which scores reach one score threshold, or that of their class among ``[K]``.

@@ -14,6 +14,7 @@ from ..ops.indexing import nonzero_rows, take
 from .counts import Counts, ThresholdedDetections
 from .match_index import TRUE_POSITIVE, MatchIndex
 from .per_class_ap import PerClassAP
+from .ranking import Ranking
 from .weighted_ap import WeightedAP
 
 
@@ -50,15 +51,11 @@ class Selection:
     def true_positives(self) -> TruePositives:
         index, edges = self.index, self.index.matches.edges
         rows = take(self.detections.rows, nonzero_rows(self.detections.outcomes == TRUE_POSITIVE))
-        similarity = None
-        if edges is not None:
-            edges = index.matched_edges(self.threshold_index)
-            similarity = take(edges.similarity, torch.searchsorted(edges.detection, rows))
         return TruePositives(
             image=take(index.detection_image, rows),
             class_index=take(index.detection_class, rows).long(),
             score=take(index.matches.detections.score, rows).double(),
-            similarity=similarity,
+            similarity=None if edges is None else index.similarities(rows, self.threshold_index),
         )
 
 
@@ -105,6 +102,10 @@ class Query:
         if self.weights is None:
             return values.sum(0, keepdim=True, dtype=torch.float64)
         return (take(self.weights, image) * values.double().unsqueeze(1)).sum(0)
+
+    def ranking(self, area: int = 0, pooled: bool = False) -> Ranking:
+        """Return all true positives in the order of their curves, at the IoU threshold of the counts."""
+        return self.index.cached(Ranking, self.selection.threshold_index, area, pooled)
 
     def ap_and_recall(self, areas: Sequence[int]) -> tuple[Tensor, Tensor]:
         """Return AP and recall ``[T, len(areas), V, K]`` in these area ranges, NaN for a class without objects."""
