@@ -86,7 +86,7 @@ def documents(preds, targets, shape):
     return truth, _records(preds, shape)
 
 
-def lvis(truth, results):
+def lvis(truth, results, cap=300):
     np.float = float  # which lvis 0.5.3 still uses
     from lvis import LVIS, LVISEval, LVISResults
 
@@ -94,7 +94,8 @@ def lvis(truth, results):
     labelled.logger, labelled.dataset = logging.getLogger("lvis"), truth
     labelled.logger.setLevel(logging.ERROR)
     labelled._create_index()
-    evaluator = LVISEval(labelled, LVISResults(labelled, results), "bbox")
+    evaluator = LVISEval(labelled, LVISResults(labelled, results, cap), "bbox")
+    evaluator.params.max_dets = cap
     evaluator.run()
     return evaluator.get_results()["AP"]
 

@@ -76,6 +76,8 @@ def case(request):
         entry = [entry.name if entry.name in STATISTICS else entry]
     options |= {option: entry, "per_class": True}
     rng, rules = np.random.default_rng(0), DetectionMetrics(**options)._accumulator.settings.plans[0].rules
+    for sample in (*preds, *targets) if any(isinstance(rule, Setup) for rule in rules) else ():
+        sample["boxes"] = sample["boxes"] * 0.7  # Most are then as high as a small person.
     for target in targets:  # Whatever the protocol's rules read gets random values.
         target |= {key: torch.tensor(rng.random(len(target["labels"])) < 0.2) for r in rules for key in r.target_keys}
         for setup in (rule for rule in rules if isinstance(rule, Setup)):

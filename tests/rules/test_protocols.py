@@ -2,6 +2,7 @@
 
 import json
 import logging
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from tests.support.samples import A, as_xyxy, assert_same, found, numbers, rando
 from torchdetmetrics import DetectionMetrics, evaluate
 from torchdetmetrics.files import read
 from torchdetmetrics.geometry import Centers
-from torchdetmetrics.protocols import COCO, LVIS, ULTRALYTICS, VOC12, Protocol
+from torchdetmetrics.protocols import COCO, LVIS, LVIS_FIXED, ULTRALYTICS, VOC12, Protocol
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*max_detections")
 
@@ -76,16 +77,23 @@ def test_voc2007_gives_the_published_numbers(data, tmp_path):
     assert ours["map"] == pytest.approx(published["mAP"], abs=1e-4)
 
 
-def lvis_numbers(dataset, results, iou_type, folder, monkeypatch):
+def lvis_numbers(dataset, results, iou_type, folder, monkeypatch, per_class=None):
+    """With a cap ``per_class``, the results are cut to it by hand and no image is capped."""
     monkeypatch.setattr(np, "float", float, raising=False)
     import lvis
 
     logging.getLogger("lvis").setLevel(logging.ERROR)
     (folder / "lvis.json").write_text(json.dumps(dataset))
     labelled = lvis.LVIS(str(folder / "lvis.json"))
-    evaluator = lvis.LVISEval(labelled, lvis.LVISResults(labelled, json.loads(json.dumps(results))), iou_type)
+    if per_class:
+        ranked = sorted(results, key=lambda row: (row["category_id"], -row["score"], row["image_id"]))
+        best = {id(row) for _, rows in groupby(ranked, lambda row: row["category_id"]) for row in [*rows][:per_class]}
+        results = [row for row in results if id(row) in best]
+    cap = -1 if per_class else 300
+    evaluator = lvis.LVISEval(labelled, lvis.LVISResults(labelled, json.loads(json.dumps(results)), cap), iou_type)
+    evaluator.params.max_dets = cap
     evaluator.run()
-    keys = "map map_50 map_75 map_small map_medium map_large map_rare map_common map_frequent mar_300"
+    keys = f"map map_50 map_75 map_small map_medium map_large map_rare map_common map_frequent mar_{per_class or 300}"
     keys = [*keys.split(), "mar_small", "mar_medium", "mar_large"]
     return {key: np.nan if value == -1 else value for key, value in zip(keys, evaluator.get_results().values())}
 
@@ -115,6 +123,10 @@ def test_lvis_100(data, iou_type, tmp_path, monkeypatch, without_opencv):
     files = read(data / "lvis_100/gt.json", tmp_path / "results.json", iou_type=iou_type)
     ours = score(files.preds, files.targets, batch=30, iou_type=iou_type, protocol=files.protocol)
     assert_same(ours, lvis_numbers(dataset, results, iou_type, tmp_path, monkeypatch))
+    fixed = LVIS_FIXED.replace(class_frequencies=files.protocol.class_frequencies, max_detections=[15])
+    cut = score(files.preds, files.targets, batch=30, iou_type=iou_type, protocol=fixed)
+    assert_same(cut, lvis_numbers(dataset, results, iou_type, tmp_path, monkeypatch, 15))
+    assert abs(cut["map"] - ours["map"]) > 0.01
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -134,6 +146,9 @@ def test_lvis_on_random_sets(seed, chunking, tmp_path, monkeypatch, without_open
     dataset = {"images": images, "categories": categories, "annotations": annotations(targets)}
     ours = score(preds, targets, batch=3, box_format="xywh", protocol=LVIS.replace(class_frequencies=frequencies))
     assert_same(ours, lvis_numbers(dataset, annotations(preds), "bbox", tmp_path, monkeypatch))
+    fixed = LVIS_FIXED.replace(class_frequencies=frequencies)
+    ours = score(preds, targets, batch=3, box_format="xywh", protocol=fixed, max_detections=4)
+    assert_same(ours, lvis_numbers(dataset, annotations(preds), "bbox", tmp_path, monkeypatch, 4))
 
 
 def test_a_derived_recall_grid():

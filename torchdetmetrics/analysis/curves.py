@@ -41,6 +41,20 @@ class ScoreCurves(Curve):
     per_class: dict[str | int, Curve]
 
 
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class FrocCurve(ShownAsTable):
+    """Recall, which medicine calls sensitivity, against false positives per image, for each threshold in ``score``."""
+
+    score: Tensor
+    false_positives_per_image: Tensor
+    recall: Tensor
+    miss_rate: Tensor
+
+    def table(self) -> Table:
+        """Return one row per score threshold."""
+        return Table({column.name: getattr(self, column.name).tolist() for column in fields(self)})
+
+
 def _curve_columns(score: Tensor, counts: Counts) -> dict[str, Tensor]:
     return {each.name: (score if each.name == "score" else getattr(counts, each.name)).cpu() for each in fields(Curve)}
 
@@ -51,6 +65,15 @@ def pr_curve(index: MatchIndex, label: str | int | None, iou: float | None) -> C
     points = index.cached(candidates, index.plan.threshold_index(iou), label is not None, True)
     rows = nonzero_rows(points.curve == class_index)
     return Curve(**_curve_columns(take(points.score, rows), points.counts.map(lambda counts: take(counts, rows))))
+
+
+def froc_curve(index: MatchIndex, label: str | int | None, iou: float | None) -> FrocCurve:
+    """Return the points of :func:`pr_curve`, with false positives counted per image."""
+    curve = pr_curve(index, label, iou)
+    per_image = curve.false_positives.double() / len(index.matches.images)
+    return FrocCurve(
+        score=curve.score, false_positives_per_image=per_image, recall=curve.recall, miss_rate=1 - curve.recall
+    )
 
 
 def scores_are_probabilities(index: MatchIndex) -> bool:

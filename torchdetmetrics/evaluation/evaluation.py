@@ -13,7 +13,7 @@ from ..analysis import curves
 from ..analysis.bootstrap import Resampling, resample
 from ..analysis.breakdown import class_table, image_table
 from ..analysis.confusion import confusions
-from ..analysis.curves import Calibration, Curve, ScoreCurves
+from ..analysis.curves import Calibration, Curve, FrocCurve, ScoreCurves
 from ..analysis.operating_point import OperatingPoint, operating_point
 from ..analysis.results import ClassKey, Results, Score
 from ..analysis.subset import subset
@@ -147,6 +147,10 @@ class Evaluation(ShownAsTable):
         """Return one point for each distinct score, from the highest down, of one class or of all together."""
         return curves.pr_curve(self._results.index, label, iou)
 
+    def froc_curve(self, label: ClassKey | None = None, iou: float | None = None) -> FrocCurve:
+        """Return recall and the miss rate against false positives per image, of one class or of all together."""
+        return curves.froc_curve(self._results.index, label, iou)
+
     def score_curves(self, scores: Sequence[float] | None = None, iou: float | None = None) -> ScoreCurves:
         """Return P, R and F1 of all classes and of each at these thresholds, by default at 201 even steps."""
         return curves.score_curves(self._results.index, scores, iou)
@@ -186,6 +190,18 @@ class Evaluation(ShownAsTable):
     def plot_score_curves(self, label: ClassKey | None = None, iou: float | None = None) -> Figure:
         """Plot precision, recall and F1 against the score threshold, of one class or of all together."""
         return _plots().score_curves(self._results, label, iou)
+
+    def plot_froc(self, iou: float | None = None) -> Figure:
+        """Plot the sensitivity of all classes together against false positives per image."""
+        from ..report.rate_plots import froc
+
+        return froc(self._results, iou)
+
+    def plot_miss_rate(self, label: ClassKey | None = None, iou: float | None = None) -> Figure:
+        """Plot the miss rate against false positives per image, of one class or of the most frequent ones."""
+        from ..report.rate_plots import miss_rate
+
+        return miss_rate(self._results, label, iou)
 
     def plot_per_class(self) -> Figure:
         """Plot each class's AP, or with many classes AP against the number of objects."""

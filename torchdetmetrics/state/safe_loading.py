@@ -32,7 +32,7 @@ _CLASSES = {
     "statistics.raw_ap": ["RawAP"],
     "evaluation.evaluation": ["Evaluation"],
     "evaluation.comparison": ["Comparison", "Estimate"],
-    "analysis.curves": ["Calibration", "Curve", "ScoreCurves"],
+    "analysis.curves": ["Calibration", "Curve", "FrocCurve", "ScoreCurves"],
     "analysis.tide": ["Errors"],
     "analysis.operating_point": ["ClassPoint", "OperatingPoint"],
     "analysis.table": ["Table"],
