@@ -70,20 +70,13 @@ def _entries(preds, targets, classes):
     yield "openimages", "map", checked, {"protocol": "openimages"}, "effdet", "effdet", call
 
     people, nodules = ([list(map(kind, side)) for side in sides] for kind in (_person, _nodule))
-    for name, key, own, reading in (
-        ("citypersons", "miss_rate", people, plain.city_persons),
-        ("crowdhuman", "miss_rate", people, plain.crowd_human),
-        ("luna16", "froc", nodules, plain.luna16),
+    for name, key, own, who, reading in (
+        ("citypersons", "miss_rate", people, loop[0], plain.city_persons_by_pycocotools),
+        ("citypersons", "miss_rate", people, "a NumPy port", plain.city_persons),
+        ("crowdhuman", "miss_rate", people, "a NumPy port", plain.crowd_human),
+        ("luna16", "froc", nodules, "a loop over the rules", plain.luna16),
     ):
-        yield (
-            name,
-            key,
-            own,
-            {"protocol": name},
-            "a loop over the rules",
-            "pycocotools",
-            lambda r=reading, o=own, k=key: r(*o)[k],
-        )
+        yield name, key, own, {"protocol": name}, who, "pycocotools", lambda r=reading, o=own, k=key: r(*o)[k]
 
 
 def _ours(sides, key, options):

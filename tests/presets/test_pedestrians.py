@@ -56,6 +56,12 @@ def test_city_persons_on_random_sets(seed, protocol):
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_city_persons_is_pycocotools_with_crowds(seed):
+    sides = street_scenes(seed)
+    assert_same(score(*sides, protocol="citypersons", box_format="xywh"), plain.city_persons_by_pycocotools(*sides))
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_crowd_human_on_random_sets(seed, chunking):
     sides = street_scenes(seed)

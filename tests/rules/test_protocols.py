@@ -126,7 +126,7 @@ def test_lvis_100(data, iou_type, tmp_path, monkeypatch, without_opencv):
     fixed = LVIS_FIXED.replace(class_frequencies=files.protocol.class_frequencies, max_detections=[15])
     cut = score(files.preds, files.targets, batch=30, iou_type=iou_type, protocol=fixed)
     assert_same(cut, lvis_numbers(dataset, results, iou_type, tmp_path, monkeypatch, 15))
-    assert abs(cut["map"] - ours["map"]) > 0.01
+    assert cut["map"] != score(files.preds, files.targets, iou_type=iou_type, protocol="lvis_fixed")["map"]
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -112,6 +112,18 @@ def city_persons(preds, targets, heights=(50, np.inf), visible=(0.65, np.inf)):
     return {"miss_rate": miss_rate(*_pedestrian_hits(images, strict=False), len(images), CITY_RATES)}
 
 
+def city_persons_by_pycocotools(preds, targets):
+    """The Reasonable setup. CityPersons' own script is pycocotools with every ignored object as a crowd."""
+    preds = [{key: column[pred["boxes"][:, 3] >= 40] for key, column in pred.items()} for pred in preds]
+    crowds = (
+        np.asarray(t["ignore"] != 0) | np.asarray(t["height"] < 50) | np.asarray(t["vis_ratio"] < 0.65) for t in targets
+    )
+    targets = [{"boxes": t["boxes"], "labels": t["labels"], "iscrowd": flags} for t, flags in zip(targets, crowds)]
+    options = {"iouThrs": [0.5], "maxDets": [1000], "areaRng": [[0, 1e10]]}
+    ((_, people, rows),) = coco_curves(run_pycocotools(preds, targets, **options))
+    return {"miss_rate": miss_rate([iou is not None for _, iou in rows], people, len(preds), CITY_RATES)}
+
+
 def crowd_human(preds, targets):
     def clipped(boxes, height, width):
         low = boxes[:, :2].clip(0, [width - 1, height - 1])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import chain
 from numbers import Integral
 from pathlib import PurePath
 from typing import Any
@@ -74,6 +75,9 @@ def read_numbers(source: Source, key: str, shape: tuple[int, ...] = (), meaning:
     values = source.per_image(key)
     if isinstance(values, Tensor) and values.shape[1:] == shape:
         return as_tensor(as_numbers(values, f"{source.side}[{key!r}]")).clone()
+    tuples = set(map(type, values)) == {tuple} and set(map(len, values)) == set(shape)
+    if tuples and set(map(type, chain.from_iterable(values))) == {int}:  # Sizes usually come so.
+        return torch.from_numpy(np.array(values, dtype=np.float64))
     rows = []
     for image, value in enumerate(values):
         row = as_numbers(np.full(shape, math.nan) if value is None else value, source.place(image, key))

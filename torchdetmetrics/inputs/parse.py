@@ -58,7 +58,7 @@ class InputSpec:
         if last is None or last[0] != keys:
             joined = ["labels", "boxes", *(field.key for field in self.optional[side] if field.key in keys)]
             relative = is_relative(self.box_format) or is_relative(self.target_box_format or "")
-            of_images = self.class_lists or self.image_keys or self.sized
+            of_images = self.class_lists or self.image_keys or (self.sized and "orig_size" in keys)
             special = relative or self.class_agnostic or of_images or not keys.isdisjoint(_SPECIAL_KEYS)
             plain = not special and self.fields(side, set(keys)) == [BOXES]
             last = self._last_plain_keys[side] = keys, joined if plain else None
@@ -124,7 +124,8 @@ def _from_plain_dicts(side: str, given: Any, input_spec: InputSpec) -> Instances
         return None
     has_ids = side == "targets" and "image_id" in keys
     ids = read_ids(PerImageSource(side, given), input_spec.lenient) if has_ids else None
-    return Instances(*plain, box_format, image_ids=ids)
+    sizes = read_sizes(PerImageSource(side, given), "image_size") if input_spec.sized and side == "targets" else None
+    return Instances(*plain, box_format, image_ids=ids, image_sizes=sizes)
 
 
 def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
