@@ -5,7 +5,7 @@ torchvision's op is not used: it measures all D x G pairs of a call, and fits a 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -64,7 +64,8 @@ def _sides(corners: Tensor) -> tuple[Tensor, ...]:
     return x, y, torch.minimum(x, x_next), torch.maximum(x, x_next), slope, run.sign_()
 
 
-def _corners(side: Instances) -> Tensor:
+def corners_of(side: Instances) -> Tensor:
+    """Return a side's boxes as ``[2, 4, N]`` corners."""
     if not side.row_count:
         return torch.zeros(2, 4, 0, dtype=torch.float64, device=side.device)
     assert side.box_format is not None
@@ -82,12 +83,13 @@ def _broken(corners: Tensor, side: Instances) -> Tensor:
     return broken | (((bends > noise).sum(0) == 2) & ((bends < -noise).sum(0) == 2))
 
 
-def checked_corners(batch: Batch, pairing: Pairing) -> tuple[Tensor, Tensor, Tensor, UnitStats]:
+def checked_corners(batch: Batch, pairing: Pairing, coordinates: Callable[[Instances], Tensor] = corners_of) -> tuple[Tensor, Tensor, Tensor, UnitStats]:
     """Return both sides as ``[2, 4, N]`` corners in one frame, the broken detections and the unit counts.
 
-    Broken detections become points, and a broken object raises.
+    Broken detections become points, and a broken object raises. Boxes with an angle may be given other
+    ``coordinates`` ``[2, C, N]``, of which one is NaN if the box is broken.
     """
-    detections, objects = _corners(batch.preds), _corners(batch.targets)
+    detections, objects = coordinates(batch.preds), coordinates(batch.targets)
     raise_for_bad_targets(
         _broken(objects, batch.targets),
         batch.targets,
