@@ -21,7 +21,11 @@ from . import class_names
 from . import image_sizes as sizing
 from .align.better_readings import ReadingCheck
 from .align.classes import ClassList, raise_for_other_order
+from .align.copies import without_copies
+from .align.digit_names import truth_with_names
 from .align.images import ImageList
+from .align.lists import list_of_predictions, list_of_truth
+from .align.numberings import Numbering
 from .align.sizes import pictures_of, raise_if_unsized, sizes_of_images
 from .class_names import Names
 from .detect import Detected, detect
@@ -30,6 +34,7 @@ from .records import Records
 from .result import Files, counted
 from .side import Side
 from .spelling import option
+from .unused_options import check_columns, check_split
 
 
 def read(
@@ -63,7 +68,8 @@ def read(
         prediction_names: The model's own list, if its order is not that of the ground truth.
         image_sizes: One ``(height, width)`` for all images, ``{file name: (height, width)}``, or a folder of them.
             By default what the ground truth says, or the ``images`` folder that goes with YOLO ``labels``.
-        class_offset: Added to the predictions' class ids as written, in place of any other renumbering.
+        class_offset: Added to the predictions' class ids as written. The sum is a place in ``prediction_names``, or
+            without those a class number of the ground truth.
         class_agnostic: Do not check that the classes of both sides go together.
         columns: For predictions in text files, their columns, such as ``"class score x1 y1 x2 y2"``.
         truth_columns: The same for the ground truth.
@@ -77,9 +83,14 @@ def read(
     geometry, readable = settings.plans[0].geometry, {kind for each in FORMATS.values() for kind in each.shape_kinds}
     if len(settings.plans) > 1 or geometry.shape_kind not in readable:
         raise ValueError(f"read(iou_type): expected one geometry of {sorted(readable)}, found {iou_type!r}.")
+    if class_offset is not None and abs(class_offset) >= 10**15:
+        raise ValueError(f"{option('class_offset')}: expected a number of at most 15 digits, found {class_offset}.")
     options = ReadOptions(shape_kind=geometry.shape_kind, columns=columns, split=split)
     source = detect(truth, "targets", replace(options, columns=truth_columns), truth_format)
     sources = [detect(path, "preds", options, format) for path in predictions]
+    check_columns([source], "truth_", truth_columns, truth_format)
+    check_columns(sources, "", columns, format)
+    check_split(source, sources, split)
 
     given, stated = (None if each is None else class_names.given_names(each) for each in (names, prediction_names))
     nearby = _list_near(source, sources, given, stated)
@@ -87,12 +98,16 @@ def read(
     pose_width = max((each.pose_width for each in (described, stated) if each), default=0)
     options = replace(options, pose_width=pose_width, pred_paths=tuple(each.path for each in sources))
     objects = _records(source, "targets", replace(options, columns=truth_columns), truth_box_format)
-    _raise_for_broken_boxes(objects, geometry.shape_kind)
     pred_sets = [(each.format, _records(each, "preds", options, box_format)) for each in sources]
 
     pictures = pictures_of(objects, source)
+    objects = without_copies(objects, chain(pictures, *(each.file_names or each.images for _, each in pred_sets)))
+    known = [*pictures, *(objects.file_names or objects.images)]
+    pred_sets = [(own, without_copies(records, known)) for own, records in pred_sets]
+    _raise_for_broken_boxes(objects, geometry.shape_kind)
     images = ImageList(objects, source.format, list(pictures))
-    classes = ClassList(objects, source.format, given or nearby, given is not None)
+    listed = given or list_of_truth(objects, source.format, source.path, nearby)
+    classes = ClassList(truth_with_names(objects, listed), source.format, listed)
     pairings = [images.indices(records, own) for own, records in pred_sets]
     sizes = sizes_of_images(
         [objects, *(records for _, records in pred_sets)], images, image_sizes, pictures, geometry.shape_kind
@@ -110,11 +125,9 @@ def read(
         if len(image) and "scores" not in records.columns:
             warn(f"{records.path}: the predictions have no 'score', so they rank in the file's order. Save the scores.")
         if not class_agnostic:
-            fallback = (class_names.names_near(records.path, 0) if records.path.is_dir() else None) or given
-            ids, classes_paired = classes.ids(records, own, stated, fallback, class_offset)
-            if class_offset is None and not records.named and len(ids):
-                check.check_classes(ids, classes, settings)
-            classes.check_unknown(records, ids)
+            fallback = list_of_predictions(records, own, classes) or given
+            numbering = Numbering(records, own, classes, stated, fallback)
+            ids, classes_paired = numbering.ids(class_offset, check, settings)
         all_preds.append(preds.instances(ids))
         found = f"{counted(len(ids), 'detection')} in {np.count_nonzero(all_preds[-1].counts):,} of the images"
         lines += _lines("predictions", own, records, found, f"images paired {images_paired}; classes {classes_paired}")

@@ -14,7 +14,8 @@ from ..peek import start_of
 from ..records import Place, Records, factorize, nfc
 from .base import Format, ReadOptions
 from .drawings import boxes_of_corners
-from .folders import candidates, files_of_split, is_prose, skipped
+from .folders import candidates, files_of_split, skipped
+from .label_folders import is_prose
 
 _HEADER = re.compile(r"\s*(imagesource|gsd|acquisition dates?)\s*:", re.IGNORECASE)
 _LABEL = re.compile(r"\s*(?:[-+.\d][-+.\deE]*[\s,]+){8}(?!nan\b|inf\b)(?:[^\W\d]|\d+[^\W\deE])")
@@ -26,6 +27,7 @@ class DotaText(Format):
 
     name = "dota"
     description = "DOTA's .txt files"
+    unused_options = ("columns",)
     shape_kinds = ("boxes", "points", "rotated boxes")
     lists_all_images = True
 
@@ -66,6 +68,7 @@ class DotaText(Format):
             path=path,
             place=_place(files, lines),
             images=[image_name(file, path) for file in files],
+            images_are_stems=True,
             image=np.array([file for file, _ in lines]),
             labels=np.array(list(map(nfc, classes)), dtype=object)[label],
             columns={"boxes": boxes, "difficult": np.array(difficult, dtype=bool)},
