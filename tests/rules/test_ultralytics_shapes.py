@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from click.testing import CliRunner
 
 from tests.support import shape_references
 from tests.support.samples import as_xyxy, assert_same, random_boxes, random_poses, random_set, score
-from torchdetmetrics import DetectionMetrics, DetectionWarning, cli
+from tests.test_cli import run  # noqa: F401
+from torchdetmetrics import DetectionMetrics, DetectionWarning
 from torchdetmetrics.geometry import Keypoints, probiou
 from torchdetmetrics.structures.box_formats import to_corners
 
@@ -120,18 +120,17 @@ def test_its_results(name):
     assert_same(score(list(map(result, preds)), targets, protocol="ultralytics", **options), recorded(name), 1e-6)
 
 
-def test_yolo_files_of_rotated_boxes_through_the_command(tmp_path):
+def test_yolo_files_of_rotated_boxes_through_the_command(tmp_path, run):  # noqa: F811
     for folder, side in zip(("labels", "predictions"), cornered(0)):
         (tmp_path / folder).mkdir()
         for image, sample in enumerate(side):
             columns = [sample["boxes"].double() / torch.tensor(SIZE[::-1] * 4), *filter(torch.is_tensor, [sample.get("scores")])]
             np.savetxt(tmp_path / folder / f"{image}.txt", torch.column_stack([sample["labels"], *columns]), "%.9g")
-    arguments = [f"{tmp_path}/labels", f"{tmp_path}/predictions", "--iou-type", "rotated", "--protocol", "ultralytics"]
-    run = partial(CliRunner().invoke, cli.main)
-    assert "needs the image's size" in run(["evaluate", *arguments]).output
-    result = run(["evaluate", *arguments, "--image-size", "400x300", "--json", f"{tmp_path}/out.json"])
-    assert result.exit_code == 0, result.output
-    assert_same(json.loads((tmp_path / "out.json").read_text()), recorded("cornered 0"), 1e-6)
+    arguments = tmp_path / "labels", tmp_path / "predictions", "--iou-type", "rotated", "--protocol", "ultralytics"
+    assert "needs the image's size" in run("evaluate", *arguments)[2]
+    code, output, errors = run("evaluate", *arguments, "--image-size", "400x300", "--json")
+    assert code == 0, errors
+    assert_same(json.loads(output), recorded("cornered 0"), 1e-6)
 
 
 def test_every_format_of_one_rectangle_scores_alike():
