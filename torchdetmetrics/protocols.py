@@ -164,6 +164,7 @@ LVIS_FIXED = LVIS.replace(name="lvis_fixed", max_detections=(10_000,), cap_per="
 # As in Ultralytics 8.4.190. Older releases may match by another rule.
 ULTRALYTICS = Protocol(
     name="ultralytics",
+    geometries=("probiou", "ultralytics_oks"),
     max_detections=(300,),
     area_ranges={},
     largest_area=math.inf,

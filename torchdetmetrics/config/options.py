@@ -13,7 +13,7 @@ from ..geometry.base import Geometry
 from ..ops.arguments import as_class_names, as_flag, as_integer, as_list, as_number
 from ..protocols import FREQUENCY_GROUPS, Protocol
 from ..statistics.base import Statistic
-from ..structures.box_formats import FORMATS
+from ..structures.box_formats import ALL_FORMATS
 
 
 class MatchingOptions(TypedDict, total=False):
@@ -59,8 +59,8 @@ def raise_for_unknown(options: Mapping[str, Any], caller: str) -> None:
 def as_box_format(name: str, value: Any) -> str:
     """Return a box format's name, given that or torchvision's ``BoundingBoxFormat``."""
     box_format = str(getattr(value, "name", value)).lower()
-    if box_format not in FORMATS:
-        raise ValueError(f"{name}: expected one of {FORMATS}, found {value!r}.")
+    if box_format not in ALL_FORMATS:
+        raise ValueError(f"{name}: expected one of {ALL_FORMATS}, found {value!r}.")
     return box_format
 
 

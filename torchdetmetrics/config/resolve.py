@@ -76,13 +76,6 @@ class ResolvedProtocol:
                 "class_parents copies each object to its ancestors after masks have been measured and labels read, so "
                 "it goes with neither masks nor class_agnostic. Pass the copies as objects of their own."
             )
-        kinds = {geometry.shape_kind for geometry in geometries}
-        if self.name == "ultralytics" and kinds & {"keypoints", "rotated boxes", "points"}:
-            return (
-                "Ultralytics measures poses and rotated boxes by similarities of its own, and centers not at all, so "
-                "the result would not be its number. For its matching and AP rules alone, pass "
-                "protocol=ULTRALYTICS.replace(name='mine')."
-            )
         return None
 
 

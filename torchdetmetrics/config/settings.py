@@ -23,7 +23,7 @@ from ..protocols import Protocol
 from ..registries import GEOMETRIES
 from ..rules.caps import Caps
 from ..statistics.base import Statistic
-from ..structures.box_formats import UPRIGHT_FORMATS
+from ..structures.box_formats import UPRIGHT_FORMATS, VOLUME_FORMAT
 from .options import CHECKS, MatchingOptions, as_area_ranges, as_caps, as_thresholds, raise_for_unknown
 from .resolve import ResolvedProtocol, resolve_statistics
 
@@ -100,7 +100,7 @@ class Settings:
         kinds, rules = {plan.geometry.shape_kind for plan in self.plans}, self.plans[0].rules
         return InputSpec(
             fields=self._shape_fields,
-            box_format=self.box_format or "xyxy",
+            box_format=self.box_format or (VOLUME_FORMAT if VOLUME_FORMAT in self.plans[0].geometry.box_formats else "xyxy"),
             target_box_format=self.target_box_format,
             rotated="rotated boxes" in kinds,
             masks="masks" in kinds,
@@ -169,10 +169,10 @@ class Settings:
                     return f"iou_type {geometry.name!r} takes a {option} among {geometry.box_formats}, found {value!r}."
         formats = set.intersection(*(set(geometry.box_formats) for geometry in geometries))
         if not formats:
-            return "One iou_type reads 'boxes' as rotated, and another as upright. Use two metrics."
+            return "One iou_type reads 'boxes' as rotated or 3-D, and another as upright. Use two metrics."
         upright = self.box_format in (None, *UPRIGHT_FORMATS) and not formats.isdisjoint(UPRIGHT_FORMATS)
         if self.nms_threshold is not None and not upright:
-            return "nms_threshold needs upright boxes, as torchvision's NMS does. Suppress rotated boxes beforehand."
+            return "nms_threshold needs upright boxes, as torchvision's NMS does. Suppress rotated or 3-D ones first."
         if self.iou_thresholds is not None and all(geometry.own_thresholds() for geometry in geometries):
             return (
                 f"iou_thresholds do not apply to iou_type {geometries[0].name!r}, which has thresholds of its own. "

@@ -2,10 +2,12 @@
 
 from .base import Geometry
 from .boxes import Boxes
+from .boxes_3d import Boxes3D
 from .centers import Centers
 from .custom import Similarity
 from .keypoints import Keypoints
 from .masks import Masks
+from .probiou import ProbIoU
 from .rotated import RotatedBoxes
 
-__all__ = ["Boxes", "Centers", "Geometry", "Keypoints", "Masks", "RotatedBoxes", "Similarity"]
+__all__ = ["Boxes", "Boxes3D", "Centers", "Geometry", "Keypoints", "Masks", "ProbIoU", "RotatedBoxes", "Similarity"]

@@ -111,7 +111,7 @@ class Boxes(Geometry):
 
         def edges() -> Iterator[Edges]:
             windows = Windows.around(
-                centers(detections), centers(objects), _max_center_offset(objects, regions, measurement.min_similarity)
+                centers(detections), centers(objects), max_center_offset(objects, regions, measurement.min_similarity)
             )
             for detection, object in candidate_pairs(pairing, windows):
                 sides = take_columns(detections, detection), take_columns(objects, object)
@@ -132,7 +132,7 @@ class Boxes(Geometry):
         )
 
 
-def _max_center_offset(objects: Tensor, regions: Tensor, min_similarity: float) -> Tensor:
+def max_center_offset(objects: Tensor, regions: Tensor, min_similarity: float) -> Tensor:
     """Return ``[2, G]``: how far along each axis a detection's center can lie from an object's and still match.
 
     The furthest is a detection that covers the object and is ``1 / min_similarity`` times as long. A crowd also takes

@@ -15,7 +15,7 @@ import numpy as np
 from torch import Tensor
 
 from ..ops.devices import HALF_PRECISIONS
-from ..structures.box_formats import FORMATS, own_format, width_of
+from ..structures.box_formats import ALL_FORMATS, VOLUME_FORMAT, own_format, width_of
 from .fields import Field
 
 _ALTERNATIVES = {"labels": " (or 'class_labels'), or pass class_agnostic=True"}
@@ -81,14 +81,16 @@ class Source(ABC):
     def _own_format(self, holder: Mapping[str, Any], default: str) -> str:
         """Return the box format of a dict. A ``tv_tensors.BoundingBoxes`` knows its own, and a dict may name one."""
         name = own_format(holder.get("boxes")) or holder.get("box_format", default)
-        if name not in FORMATS:
-            raise ValueError(f"{self.side}: expected a 'box_format' among {FORMATS}, found {name!r}.")
+        if name not in ALL_FORMATS:
+            raise ValueError(f"{self.side}: expected a 'box_format' among {ALL_FORMATS}, found {name!r}.")
         return name
 
 
 @cache
 def box_field(box_format: str, required: bool) -> Field:
     fix = f"Give one box per instance, and check box_format ({box_format!r})."
+    if box_format == VOLUME_FORMAT:
+        fix = "Give one box per instance, as x0, y0, z0, x1, y1, z1. For flat boxes, pass iou_type='bbox'."
     return Field("boxes", shapes=((width_of(box_format),),), required=required, fix=fix)
 
 

@@ -50,6 +50,9 @@ GEOMETRIES = Registry(
     keypoints="geometry.keypoints:Keypoints",
     rotated="geometry.rotated:RotatedBoxes",
     center="geometry.centers:Centers",
+    bbox3d="geometry.boxes_3d:Boxes3D",
+    probiou="geometry.probiou:ProbIoU",
+    ultralytics_oks="geometry.ultralytics_oks:UltralyticsOKS",
 )
 
 PROTOCOLS = Registry(
@@ -59,6 +62,8 @@ PROTOCOLS = Registry(
     lvis="protocols:LVIS",
     lvis_fixed="protocols:LVIS_FIXED",
     ultralytics="protocols:ULTRALYTICS",
+    dota="presets.dota:DOTA",
+    crowdpose="presets.crowdpose:CROWDPOSE",
 )
 
 STATISTICS = Registry(

@@ -19,7 +19,7 @@ from ..masks.export import dense_masks
 from ..ops.devices import CPU, no_grad_no_autocast
 from ..state.accumulator import Accumulator
 from ..statistics.match_index import FALSE_POSITIVE, IGNORED, TRUE_POSITIVE
-from ..structures.box_formats import is_relative, to_corners
+from ..structures.box_formats import FORMATS, is_relative, to_corners
 from ..structures.instances import Batch, Instances, OneImage
 
 _DETECTION_ROLES = {IGNORED: "ignored", FALSE_POSITIVE: "false alarm", TRUE_POSITIVE: "hit"}
@@ -95,7 +95,7 @@ def _shapes(
         outline = points = given.double().view(len(rows), -1, given.shape[-1])[:, :, :2].numpy().copy()
         if "scores" not in columns and given.shape[2:] == (3,):
             points[given[:, :, 2] <= 0] = np.nan
-    elif side.box_format is not None:
+    elif side.box_format in FORMATS:
         corners = to_corners(columns["boxes"], side.box_format).permute(2, 1, 0).numpy()
         outline = corners = corners * (frame if is_relative(side.box_format) else 1)
     else:

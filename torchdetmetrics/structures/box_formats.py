@@ -11,6 +11,8 @@ _UPRIGHT = ("xyxy", "xywh", "cxcywh")
 UPRIGHT_FORMATS = (*_UPRIGHT, *(f"rel_{name}" for name in _UPRIGHT))
 ROTATED_FORMATS = ("xywhr", "cxcywhr", "cxcywha", "xyxyxyxy", "rel_xyxyxyxy")
 FORMATS = UPRIGHT_FORMATS + ROTATED_FORMATS
+VOLUME_FORMAT = "xyzxyz"  # the only one of 3-D boxes
+ALL_FORMATS = (*FORMATS, VOLUME_FORMAT)
 
 
 def own_format(boxes: Any) -> str | None:
@@ -25,7 +27,9 @@ def is_relative(box_format: str) -> bool:
 
 def width_of(box_format: str) -> int:
     """Return how many numbers a box of this format has."""
-    return 4 if box_format in UPRIGHT_FORMATS else 8 if box_format.endswith("xyxyxyxy") else 5
+    if box_format in ROTATED_FORMATS:
+        return 8 if box_format.endswith("xyxyxyxy") else 5
+    return 6 if box_format == VOLUME_FORMAT else 4
 
 
 def columns_of(rows: Tensor) -> Tensor:
