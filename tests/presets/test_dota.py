@@ -1,5 +1,7 @@
 """The ``dota`` protocol against the development kit's numbers, and against a loop over its rules."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -12,8 +14,14 @@ OPTIONS = {"protocol": "dota", "box_format": "xyxyxyxy"}
 
 
 def test_real_detections(data):
+    """Scores have three decimals, and the kit leaves the order of equal ones open. Its numbers are for the files'."""
     files = read(data / "dota/row_DOTA_labels", data / "dota/result_classname", iou_type="rotated")
-    ours = score(files.preds, files.targets, protocol="dota", class_names=files.class_names, per_class=True)
+    by_id = ([side[image] for image in range(4)] for side in (files.preds, files.targets))
+    assert_same(score(files.preds, files.targets, protocol="dota"), shape_references.dota(*by_id))
+
+    order = files.targets.positions_of(["P0019", "P0007", "P0003", "P0004"])
+    preds, targets = files.preds[order], replace(files.targets[order], image_ids=None)
+    ours = score(preds, targets, protocol="dota", class_names=files.class_names, per_class=True)
     expected = {
         "map": 0.714576590825,
         "map/harbor": 0.676437038139,
@@ -22,8 +30,8 @@ def test_real_detections(data):
         "map/small-vehicle": 0.875687039517,
     }
     assert_same(ours, expected, 1e-11)
-    plain = files.targets.with_columns(difficult=torch.zeros_like(files.targets.columns["difficult"]))
-    assert_same(score(files.preds, plain, protocol="dota"), {"map": 0.731687997003}, 1e-11)
+    plain = targets.with_columns(difficult=torch.zeros_like(targets.columns["difficult"]))
+    assert_same(score(preds, plain, protocol="dota"), {"map": 0.731687997003}, 1e-11)
 
 
 @pytest.mark.parametrize("seed", range(4))

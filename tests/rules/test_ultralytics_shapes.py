@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
 import torch
 
 from tests.support import shape_references
@@ -40,12 +41,16 @@ def rotated(seed, **options):
 
 
 def cornered(seed):
-    """Predicted rectangles, and labels whose corners are off by some pixels, as drawn ones are."""
+    """Predicted rectangles, and labels that are skewed by some pixels.
+
+    They stay parallelograms: around other shapes two rectangles can be equally small, and OpenCV's rounding picks one.
+    """
     (preds, targets, _), generator = rotated(seed), torch.Generator().manual_seed(seed)
     for side, noise in ((preds, 0), (targets, 4)):
         for sample in side:
             corners = to_corners(sample["boxes"], "cxcywha").permute(2, 1, 0).flatten(1).float()
-            sample["boxes"] = corners + noise * torch.rand(corners.shape, generator=generator)
+            shifts = noise * torch.rand(len(corners), 4, generator=generator)
+            sample["boxes"] = corners + torch.cat([shifts, -shifts], 1)
     return preds, targets, {"iou_type": "rotated", "box_format": "xyxyxyxy"}
 
 
@@ -127,8 +132,8 @@ def test_yolo_files_of_rotated_boxes_through_the_command(tmp_path, run):  # noqa
             columns = [sample["boxes"].double() / torch.tensor(SIZE[::-1] * 4), *filter(torch.is_tensor, [sample.get("scores")])]
             np.savetxt(tmp_path / folder / f"{image}.txt", torch.column_stack([sample["labels"], *columns]), "%.9g")
     arguments = tmp_path / "labels", tmp_path / "predictions", "--iou-type", "rotated", "--protocol", "ultralytics"
-    assert "needs the image's size" in run("evaluate", *arguments)[2]
-    code, output, errors = run("evaluate", *arguments, "--image-size", "400x300", "--json")
+    assert "needs the image's size" in run("eval", *arguments)[2]
+    code, output, errors = run("eval", *arguments, "--image-size", "400x300", "--json")
     assert code == 0, errors
     assert_same(json.loads(output), recorded("cornered 0"), 1e-6)
 
@@ -139,6 +144,14 @@ def test_every_format_of_one_rectangle_scores_alike():
     corners = [t | {"boxes": to_corners(t["boxes"], "cxcywha").permute(2, 1, 0)} for t in targets]
     options = {"iou_type": "rotated", "box_format": "cxcywhr", "target_box_format": "xyxyxyxy"}
     assert_same(score(degrees, corners, protocol="ultralytics", **options), recorded("rotated 1"), 1e-6)
+
+
+def test_any_four_corners_get_a_smallest_rectangle():
+    corners = torch.rand(2, 4, 500, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    fitted = to_corners(probiou._smallest_rectangles(corners).T, "cxcywha")
+    points, ours = shapely.multipoints(corners.permute(2, 1, 0).numpy()), shapely.polygons(fitted.permute(2, 1, 0).numpy())
+    assert shapely.contains(shapely.buffer(ours, 1e-9), points).all()
+    np.testing.assert_allclose(shapely.area(ours), shapely.area(shapely.oriented_envelope(points)), atol=1e-9)
 
 
 @pytest.mark.parametrize("least", [0.01, 0.1, 0.5, 0.9])

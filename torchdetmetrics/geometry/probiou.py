@@ -87,13 +87,15 @@ def _smallest_rectangles(corners: Tensor) -> Tensor:
     """Return ``[5, N]`` the rectangles of least area around ``corners [2, 4, N]``.
 
     Such a rectangle lies along a side of the convex hull, and that is a side or a diagonal of the quadrilateral.
+    Where the same three corners bound two of them, their areas are equal. The first is taken, whatever the rounding.
     """
     steps = torch.cat([corners.roll(-1, 1) - corners, corners[:, 2:] - corners[:, :2]], 1)  # [2, 6, N]
     angle = torch.atan2(steps[1], steps[0])
     (x, y), cos, sin = corners.unsqueeze(2), angle.cos(), angle.sin()
     along, across = (x * cos).addcmul_(y, sin), (y * cos).addcmul_(x, sin, value=-1)  # [4, 6, N]
     ends = torch.stack([along.amin(0), across.amin(0), along.amax(0), across.amax(0), cos, sin, angle])
-    best = torch.mul(*(ends[2:4] - ends[:2])).min(0).indices
+    handicap = torch.linspace(1, 1 + 1e-9, 6, dtype=ends.dtype, device=ends.device).unsqueeze(1)
+    best = torch.mul(*(ends[2:4] - ends[:2])).mul_(handicap).min(0).indices
     left, top, right, bottom, cos, sin, angle = ends.gather(1, best.expand(len(ends), 1, -1)).squeeze(1)
     u, v = (left + right) / 2, (top + bottom) / 2
     return torch.stack([u * cos - v * sin, u * sin + v * cos, right - left, bottom - top, angle])
