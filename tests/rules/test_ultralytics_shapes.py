@@ -126,7 +126,7 @@ def test_its_results(name):
 
 
 def test_yolo_files_of_rotated_boxes_through_the_command(tmp_path, run):  # noqa: F811
-    for folder, side in zip(("labels", "predictions"), cornered(0)):
+    for folder, side in zip(("predictions", "labels"), cornered(0)):
         (tmp_path / folder).mkdir()
         for image, sample in enumerate(side):
             columns = [sample["boxes"].double() / torch.tensor(SIZE[::-1] * 4), *filter(torch.is_tensor, [sample.get("scores")])]

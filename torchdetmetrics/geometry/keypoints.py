@@ -65,10 +65,10 @@ class Keypoints(Geometry):
     def overlaps(self, batch: Batch, pairing: Pairing, measurement: Measurement) -> Overlaps:
         sigmas = self._sigmas_for(batch)
         detections, given = _points(_keypoints(batch.preds, len(sigmas))), _keypoints(batch.targets, len(sigmas))
-        low, high = detections.amin(2).double(), detections.amax(2).double()  # [2, D]
-        broken = not_finite(torch.cat([low, high]))
-        low, high = low.masked_fill_(broken, 0), high.masked_fill_(broken, 0)
-        objects = Poses.of(batch.targets, _points(given).double(), self._labeled(given), pairing, self._box_share)
+        extent = torch.cat([detections.amin(2), detections.amax(2)]).double()
+        broken = not_finite(extent)
+        low, high = extent.masked_fill_(broken, 0).chunk(2)
+        objects = Poses.of(batch.targets, _points(given), self._labeled(given), pairing, self._box_share)
         oks = self._paired(detections, objects, sigmas)
 
         # OKS is a mean, so at least one keypoint must reach the minimum, which bounds how far away a match can be.
@@ -78,33 +78,26 @@ class Keypoints(Geometry):
             else math.inf
         )
         margin = (objects.scale * spread).sqrt_().mul_(1.001).clamp_(max=LARGEST)
-        near_low, near_high = objects.low.amin(2) - margin, objects.high.amax(2) + margin
+        near_low, near_high = objects.extent[:2] - margin, objects.extent[2:] + margin
 
         def edges() -> Iterator[Edges]:
             step = budget(batch.device).cells // (2 * len(sigmas))
             for detection, object in candidate_pairs(
                 pairing, Windows.touching(pairing, low, high, near_low, near_high)
             ):
-                touching = torch.ones_like(detection, dtype=torch.bool)
-                for axis in (0, 1):
-                    touching &= take(low[axis], detection) <= take(near_high[axis], object)
-                    touching &= take(high[axis], detection) >= take(near_low[axis], object)
-                rows = nonzero_rows(touching)
-                detection, object = take(detection, rows), take(object, rows)
                 similarity = torch.cat([oks(*part) for part in zip(detection.split(step), object.split(step))])
                 yield Edges.reaching(
                     measurement.min_similarity, detection=detection, object=object, similarity=similarity
                 )
 
-        features = objects.low.transpose(1, 2).flatten(0, 1)
         return Overlaps(
             edges=edges(),
             detection_areas=torch.mul(*(high - low)),
             object_areas=objects.area,
             broken=broken,
             ignored_objects=self._ignored(batch.targets, objects),
-            object_features=features,
-            detection_features=torch.cat([low, high]),
+            object_features=objects.extent,
+            detection_features=extent,
         )
 
     def _sigmas_for(self, batch: Batch) -> Sequence[float]:

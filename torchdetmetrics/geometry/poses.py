@@ -26,6 +26,7 @@ class Poses:
 
     low: Tensor  # [2, G, P]
     high: Tensor
+    extent: Tensor  # [4, G] the corners of the box around all its rectangles
     counted: Tensor  # [G, P] 1.0 for the keypoints that enter the mean
     unlabeled: Tensor  # [G]
     area: Tensor  # [G]
@@ -42,7 +43,8 @@ class Poses:
         With a ``box_share``, each object's area is that share of its box's, whatever its ``area`` says.
         """
         unlabeled = ~visible.any(1)
-        low, high = points.masked_fill(~visible, math.inf).amin(2), points.masked_fill(~visible, -math.inf).amax(2)
+        points = points if points.is_floating_point() else points.double()
+        low, high = points.where(visible, math.inf).amin(2).double(), points.where(visible, -math.inf).amax(2).double()
         bad = not_finite(torch.cat([low, high])) & ~unlabeled
         raise_for_bad_targets(bad, targets, "keypoints", "finite coordinates where visible", "Correct the annotation.")
         box = torch.cat([low, high - low]).masked_fill_(unlabeled, 0)
@@ -55,12 +57,11 @@ class Poses:
             boxless = stated.isnan().all(0)
             box = torch.where(boxless, box, stated)
 
-        stand_in = torch.where(unlabeled, box[:2] - box[2:], low), torch.where(unlabeled, box[:2] + box[2:] * 2, low)
-        low, high = (torch.where(visible, points, corner.unsqueeze(2)) for corner in stand_in)
+        extent = torch.where(unlabeled, torch.cat([box[:2] - box[2:], box[:2] + box[2:] * 2]), torch.cat([low, high]))
+        low, high = torch.where(visible, points.double(), extent.view(2, 2, len(unlabeled), 1))
         area = torch.where(supplied.isinf(), box[2] * box[3] * (box_share or 1), supplied)
-        return Poses(
-            low=low, high=high, counted=(visible | unlabeled.unsqueeze(1)).double(), unlabeled=unlabeled, area=area
-        )
+        counted = (visible | unlabeled.unsqueeze(1)).double()
+        return Poses(low=low, high=high, extent=extent, counted=counted, unlabeled=unlabeled, area=area)
 
 
 def _pixel_boxes(targets: Instances, pairing: Pairing, needed: Tensor, optional: bool) -> Tensor:
