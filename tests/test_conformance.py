@@ -38,6 +38,13 @@ def plain_boxes(geometry):
     return *([s | {"spans": s["boxes"][:, ::2]} for s in side] for side in (preds, targets)), {}
 
 
+def volumes(geometry):
+    preds, targets, options = plain_boxes(geometry)
+    if geometry.name != "bbox3d":
+        return preds, targets, options
+    return *([s | {"boxes": s["boxes"][:, [0, 1, 0, 2, 3, 2]]} for s in side] for side in (preds, targets)), options
+
+
 def spheres(geometry):
     preds, targets, options = plain_boxes(geometry)
     if geometry.threshold_name == "distance":
@@ -52,9 +59,9 @@ def spheres(geometry):
 SAMPLES = {
     "boxes": plain_boxes,
     "points": spheres,
-    "other": plain_boxes,
+    "other": volumes,
     "masks": lambda _: (*random_set(2, "segm", ties=False)[:2], {}),
-    "keypoints": lambda _: (*random_poses(2), {"box_format": "xywh"}),
+    "keypoints": lambda geometry: (*random_poses(2, len(geometry.sigmas) or 5), {"box_format": "xywh"}),
     "rotated boxes": lambda _: (*random_rotated(2), {"box_format": "cxcywhr"}),
 }
 ENTRIES = [

@@ -66,8 +66,8 @@ class Keypoints(Geometry):
         sigmas = self._sigmas_for(batch)
         detections, given = _points(_keypoints(batch.preds, len(sigmas))), _keypoints(batch.targets, len(sigmas))
         extent = torch.cat([detections.amin(2), detections.amax(2)]).double()
-        broken = not_finite(extent)
-        low, high = extent.masked_fill_(broken, 0).chunk(2)
+        broken = None if not extent.numel() or extent.abs().max() < LARGEST else not_finite(extent)
+        low, high = (extent if broken is None else extent.masked_fill_(broken, 0)).chunk(2)
         objects = Poses.of(batch.targets, _points(given), self._labeled(given), pairing, self._box_share)
         oks = self._paired(detections, objects, sigmas)
 
@@ -114,15 +114,18 @@ class Keypoints(Geometry):
     def _paired(self, detections: Tensor, objects: Poses, sigmas: Sequence[float]) -> Callable[..., Tensor]:
         """Return a function that gives the OKS of rows of ``detections [2, D, P]`` with rows of the objects."""
         variances, scale = upload(np.square(np.array(sigmas) * 2), detections.device), objects.scale.unsqueeze(1)
+        # A detected point is measured to a rectangle: the labeled point itself, or else the object's extent.
+        low, high = torch.where(objects.labeled, objects.points.double(), objects.extent.unflatten(0, (2, 2))[..., None])
+        in_mean = (objects.labeled | objects.unlabeled.unsqueeze(1)).double()
 
         def oks(detection: Tensor, object: Tensor) -> Tensor:
             distances = []
             for axis in (0, 1):
                 points = take(detections[axis], detection).double()
-                nearest = points.clamp(take(objects.low[axis], object), take(objects.high[axis], object))
+                nearest = points.clamp(take(low[axis], object), take(high[axis], object))
                 distances.append(points.sub_(nearest).square_())
             exponent = distances[0].add_(distances[1]).div_(variances).div_(take(scale, object))
-            counted = take(objects.counted, object)
+            counted = take(in_mean, object)
             return exponent.mul_(-0.5).clamp_(min=-700).exp_().mul_(counted).sum(1).div_(counted.sum(1))
 
         return oks

@@ -18,16 +18,15 @@ from .candidates import Pairing
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Poses:
-    """Poses hold each object's keypoints as rectangles, ``low`` to ``high``, that detected points are measured to.
+    """Poses hold the objects' keypoints, and what follows from them.
 
-    A rectangle is normally the labeled point itself. An object without labeled points is ignored, and excuses
-    detections near its box: its rectangles are the box, grown by its own size on each side.
+    The extent of an object without labeled points is its box, grown by its own size on each side. Under COCO's rules it
+    excuses the detections in there.
     """
 
-    low: Tensor  # [2, G, P]
-    high: Tensor
-    extent: Tensor  # [4, G] the corners of the box around all its rectangles
-    counted: Tensor  # [G, P] 1.0 for the keypoints that enter the mean
+    points: Tensor  # [2, G, P]
+    labeled: Tensor  # [G, P] bool
+    extent: Tensor  # [4, G] the corners of the box around the labeled points
     unlabeled: Tensor  # [G]
     area: Tensor  # [G]
 
@@ -58,10 +57,8 @@ class Poses:
             box = torch.where(boxless, box, stated)
 
         extent = torch.where(unlabeled, torch.cat([box[:2] - box[2:], box[:2] + box[2:] * 2]), torch.cat([low, high]))
-        low, high = torch.where(visible, points.double(), extent.view(2, 2, len(unlabeled), 1))
         area = torch.where(supplied.isinf(), box[2] * box[3] * (box_share or 1), supplied)
-        counted = (visible | unlabeled.unsqueeze(1)).double()
-        return Poses(low=low, high=high, extent=extent, counted=counted, unlabeled=unlabeled, area=area)
+        return Poses(points=points, labeled=visible, extent=extent, unlabeled=unlabeled, area=area)
 
 
 def _pixel_boxes(targets: Instances, pairing: Pairing, needed: Tensor, optional: bool) -> Tensor:
