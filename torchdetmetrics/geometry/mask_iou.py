@@ -27,6 +27,7 @@ class Measured(NamedTuple):
     areas: Tensor
     object_areas: Tensor
     marks: Tensor | None  # [G] numbers that change when an object moves, if the measurement asks for fingerprints
+    extents: list[tuple[np.ndarray, np.ndarray]] | None = None  # of both sides, if they were looked for
 
 
 class MaskMeasure:
@@ -126,9 +127,9 @@ class MaskMeasure:
         kept = self._reaches(bound, own[detection], others[object], regions[object])
         detection, object = detection[kept], object[kept]
         shared = Pairs(one, other, detection, object).intersections()
-        return Measured(
-            self._edges(detection, object, shared, (own, others), regions), one.areas, other.areas, other.marks
-        )
+        edges = self._edges(detection, object, shared, (own, others), regions)
+        extents = [(side.first, side.stop - side.first) for side in (one, other)]
+        return Measured(edges, one.areas, other.areas, other.marks, extents)
 
     def _pairs(
         self, labels: np.ndarray, object_labels: np.ndarray, promising: Callable[..., np.ndarray] | None

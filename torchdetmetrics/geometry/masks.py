@@ -8,8 +8,10 @@ from itertools import accumulate
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from ..inputs.fields import Field
+from ..masks.base import MaskSet
 from ..masks.dense import DEFAULT_THRESHOLD, in_long_rows
 from ..masks.sets import kind_of, mask_set
 from ..ops.arguments import as_number
@@ -21,22 +23,13 @@ from .candidates import Pairing
 from .mask_iou import MaskMeasure, Measured
 
 
-@dataclass(frozen=True)
-class Masks(Geometry):
-    """This is ``iou_type="segm"``: the IoU of ``masks``, ``mask_logits`` or an ``instance_map``.
+class MaskGeometry(Geometry):
+    """This is a geometry whose similarity is the IoU of masks, or starts from it."""
 
-    Args:
-        threshold: Pixels of float masks above it are set.
-    """
-
-    threshold: float = DEFAULT_THRESHOLD
-
-    name = "segm"
+    threshold: float
     shape_kind = "masks"
     has_sizes = True
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "threshold", as_number("Masks(threshold)", self.threshold))
+    _needs_true_rows = False  # IoU alone is the same however the pixels are cut into rows.
 
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [Field("masks")]
@@ -72,7 +65,8 @@ class Masks(Geometry):
 
     def _measure(self, batch: Batch, images: slice, measurement: Measurement) -> Measured:
         sets, rows = [], []
-        masks = in_long_rows([(side.masks or [])[images] for side in (batch.preds, batch.targets)])
+        masks = [(side.masks or [])[images] for side in (batch.preds, batch.targets)]
+        masks = masks if self._needs_true_rows else in_long_rows(masks)
         for name, side, own in zip(("preds", "targets"), (batch.preds, batch.targets), masks):
             places = [f"{name}[{image}]['masks']" for image in range(images.start, images.stop)]
             sets.append(mask_set(own, places, batch.device, self.threshold))
@@ -82,7 +76,28 @@ class Masks(Geometry):
         columns = labels[rows[0]], object_labels[rows[1]], measurement.regions(batch.targets)[rows[1]]
         area = batch.preds.columns.get("area")
         stated = None if area is None else (area[rows[0]] >= 0) & (area[rows[0]] < torch.inf)
-        return MaskMeasure(sets[0], sets[1], columns, stated, measurement)()
+        measured = MaskMeasure(sets[0], sets[1], columns, stated, measurement)()
+        return self._refined(measured, sets, columns[2], measurement)
+
+    def _refined(self, measured: Measured, sets: list[MaskSet], regions: Tensor, measurement: Measurement) -> Measured:
+        """Return the edges with this geometry's similarity, which may not exceed the IoU that they have."""
+        return measured
+
+
+@dataclass(frozen=True)
+class Masks(MaskGeometry):
+    """This is ``iou_type="segm"``: the IoU of ``masks``, ``mask_logits`` or an ``instance_map``.
+
+    Args:
+        threshold: Pixels of float masks above it are set.
+    """
+
+    threshold: float = DEFAULT_THRESHOLD
+
+    name = "segm"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "threshold", as_number("Masks(threshold)", self.threshold))
 
 
 def _images_of_one_kind(batch: Batch) -> Iterator[slice]:
