@@ -50,6 +50,7 @@ GEOMETRIES = Registry(
     keypoints="geometry.keypoints:Keypoints",
     rotated="geometry.rotated:RotatedBoxes",
     center="geometry.centers:Centers",
+    boundary="geometry.boundary:Boundary",
 )
 
 PROTOCOLS = Registry(

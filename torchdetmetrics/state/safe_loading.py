@@ -17,6 +17,7 @@ _CLASSES = {
     "lightning": ["DetectionMetricsCallback"],
     "adapters.coco_params": ["Accumulated", "Params"],
     "protocols": ["Protocol"],
+    "geometry.boundary": ["Boundary"],
     "geometry.boxes": ["Boxes"],
     "geometry.centers": ["Centers"],
     "geometry.custom": ["Similarity"],
