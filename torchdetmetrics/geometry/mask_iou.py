@@ -12,6 +12,7 @@ from torch import Tensor
 from ..masks.base import MaskSet
 from ..masks.instance_maps import MapMasks
 from ..masks.intersections import CountedMasks, Pairs, run_intersections
+from ..masks.rle import Runs
 from ..masks.runs import EncodedMasks
 from ..masks.words import padded_width
 from ..ops.devices import CPU, budget, download, hand_over, move, slices_within
@@ -28,12 +29,14 @@ class Measured(NamedTuple):
     object_areas: Tensor
     marks: Tensor | None  # [G] numbers that change when an object moves, if the measurement asks for fingerprints
     extents: list[tuple[np.ndarray, np.ndarray]] | None = None  # of both sides, if they were looked for
+    runs: list[Runs] | None = None  # of both sides' masks that have an edge, if they were decoded and asked for
 
 
 class MaskMeasure:
     """Measures ``detections`` against ``objects``, given both sides' labels and which objects are crowd regions.
 
-    The detections that are flagged in ``stated_areas`` need no area of their own, and may get 0.
+    The detections that are flagged in ``stated_areas`` need no area of their own, and may get 0. With ``keeps_runs``,
+    the result holds what was decoded.
     """
 
     def __init__(
@@ -43,7 +46,9 @@ class MaskMeasure:
         columns: tuple[Tensor, Tensor, Tensor],
         stated_areas: Tensor | None,
         measurement: Measurement,
+        keeps_runs: bool = False,
     ) -> None:
+        self._keeps_runs = keeps_runs
         self._stated_areas = np.zeros(len(detections)) if stated_areas is None else stated_areas
         self._detections, self._objects, self._columns, self._measurement = detections, objects, columns, measurement
         self._least, self._device = measurement.min_similarity, detections.device
@@ -76,6 +81,7 @@ class MaskMeasure:
             (stated == 0) | (np.bincount(detection, minlength=len(labels)) > 0)
         )  # Only they are decoded.
         kept, shared = np.ones(len(detection), bool), [torch.zeros(0, dtype=torch.float64, device=self._device)]
+        near_ends, near_counts = [np.zeros((0, 2), np.int64)], np.zeros_like(labels)
         widths = detections.sizes[detections.image[needed], 1]  # A mask has about as many runs, or fewer.
         for part in slices_within(widths, budget(self._device).pairs):
             masks = needed[part]
@@ -86,10 +92,16 @@ class MaskMeasure:
             sizes = areas[detection[pairs]], object_areas[others]
             bound = np.minimum(*sizes) * ((start < object_stop) & (object_start < stop))
             kept[pairs] = chosen = self._reaches(bound, *sizes, regions[others])
-            shared.append(run_intersections(runs, object_runs, own[chosen], others[chosen], self._device))
+            near = runs.only(np.bincount(own[chosen], minlength=len(masks)) > 0)
+            shared.append(run_intersections(near, object_runs, own[chosen], others[chosen], self._device))
+            if self._keeps_runs:
+                near_ends.append(near.ends)
+                near_counts[masks] = near.counts
         edges = self._edges(detection[kept], object[kept], torch.cat(shared), (areas, object_areas), regions)
         own_areas, other_areas = (hand_over(each.astype(np.float64), self._device) for each in (areas, object_areas))
-        return Measured(edges, own_areas, other_areas, objects.marks() if self._measurement.fingerprints else None)
+        marks = objects.marks() if self._measurement.fingerprints else None
+        decoded = [Runs(np.concatenate(near_ends), near_counts), object_runs] if self._keeps_runs else None
+        return Measured(edges, own_areas, other_areas, marks, runs=decoded)
 
     def _by_pixels(self) -> Measured:
         """Count the pixels in each mask's extent, rule out most pairs by those counts, and intersect the rest."""

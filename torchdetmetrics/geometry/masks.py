@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
@@ -29,7 +29,7 @@ class MaskGeometry(Geometry):
     threshold: float
     shape_kind = "masks"
     has_sizes = True
-    _needs_true_rows = False  # IoU alone is the same however the pixels are cut into rows.
+    _keeps_runs = False
 
     def fields(self, side: str, keys: set[str]) -> list[Field]:
         return [Field("masks")]
@@ -65,9 +65,8 @@ class MaskGeometry(Geometry):
 
     def _measure(self, batch: Batch, images: slice, measurement: Measurement) -> Measured:
         sets, rows = [], []
-        masks = [(side.masks or [])[images] for side in (batch.preds, batch.targets)]
-        masks = masks if self._needs_true_rows else in_long_rows(masks)
-        for name, side, own in zip(("preds", "targets"), (batch.preds, batch.targets), masks):
+        given = [(side.masks or [])[images] for side in (batch.preds, batch.targets)]
+        for name, side, own in zip(("preds", "targets"), (batch.preds, batch.targets), in_long_rows(given)):
             places = [f"{name}[{image}]['masks']" for image in range(images.start, images.stop)]
             sets.append(mask_set(own, places, batch.device, self.threshold))
             bounds = [0, *accumulate(side.counts)]
@@ -76,11 +75,21 @@ class MaskGeometry(Geometry):
         columns = labels[rows[0]], object_labels[rows[1]], measurement.regions(batch.targets)[rows[1]]
         area = batch.preds.columns.get("area")
         stated = None if area is None else (area[rows[0]] >= 0) & (area[rows[0]] < torch.inf)
-        measured = MaskMeasure(sets[0], sets[1], columns, stated, measurement)()
-        return self._refined(measured, sets, columns[2], measurement)
+        measured = MaskMeasure(sets[0], sets[1], columns, stated, measurement, self._keeps_runs)()
+        return self._refined(measured, sets, given, columns[2], measurement)
 
-    def _refined(self, measured: Measured, sets: list[MaskSet], regions: Tensor, measurement: Measurement) -> Measured:
-        """Return the edges with this geometry's similarity, which may not exceed the IoU that they have."""
+    def _refined(
+        self,
+        measured: Measured,
+        sets: list[MaskSet],
+        given: list[Sequence[Any]],
+        regions: Tensor,
+        measurement: Measurement,
+    ) -> Measured:
+        """Return the edges with this geometry's similarity, which may not exceed the IoU that they have.
+
+        ``sets`` are both sides' masks as they were measured, perhaps in longer rows than they were ``given`` in.
+        """
         return measured
 
 

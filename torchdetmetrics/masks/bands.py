@@ -6,6 +6,7 @@ A band is the same along rows as along columns, so a mask's *lines* are whicheve
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
 import torch
@@ -15,79 +16,106 @@ from ..ops.devices import budget, hand_over, slices_within
 from ..ops.indexing import host_ranges, take
 from . import bits
 from .base import MaskSet, Strips, part_sizes
-from .runs import EncodedMasks
+from .rle import Runs
 from .words import padded_width
 
 
 class Lines(ABC):
-    """N masks as bits. Each has ``count [N]`` lines from its ``first [N]`` on, of at most ``length`` pixels."""
+    """N masks as bits.
+
+    Attributes:
+        first: ``[N]`` each mask's first line.
+        count: ``[N]`` how many lines it has.
+        span: ``[2, N]`` the words that hold a mask's pixels and a 0 after them: the first, and the one after the last.
+    """
 
     first: np.ndarray
     count: np.ndarray
-    length: int
+    span: np.ndarray
 
     @abstractmethod
-    def write(self, masks: np.ndarray, words: Tensor) -> None:
-        """Write the lines of some masks, in ascending order, into ``words`` of zeros."""
+    def write(self, masks: np.ndarray, skipped: np.ndarray, words: Tensor) -> None:
+        """Write the lines of some masks, in ascending order and less their ``skipped`` first words, into zeros."""
 
 
 class Rows(Lines):
     """The rows within the extents of masks of any form."""
 
-    def __init__(self, masks: MaskSet, extents: tuple[np.ndarray, np.ndarray]) -> None:
-        self._masks, (self.first, self.count) = masks, extents
-        self.length = padded_width(int(masks.sizes[:, 1].max()))
+    def __init__(self, masks: MaskSet, first: np.ndarray, count: np.ndarray) -> None:
+        self._masks, self.first, self.count = masks, first, count
+        self._length = padded_width(int(masks.sizes[:, 1].max()))
+        self.span = np.repeat([[0], [self._length // 64 + 1]], len(masks), axis=1)
 
-    def write(self, masks: np.ndarray, words: Tensor) -> None:
+    def write(self, masks: np.ndarray, skipped: np.ndarray, words: Tensor) -> None:
         strips = Strips(masks, self.first[masks], self.count[masks])
-        sizes = part_sizes(self._masks.rows_by_image(strips), self.length, words.device)
-        for pixels, part in zip(self._masks.pixels(strips, self.length, sizes), words.split(sizes)):
+        sizes = part_sizes(self._masks.rows_by_image(strips), self._length, words.device)
+        for pixels, part in zip(self._masks.pixels(strips, self._length, sizes), words.split(sizes)):
             bits.pack(pixels, part)
 
 
 class Columns(Lines):
-    """The columns of those encoded masks that are ``wanted``, straight from their runs. None of them may be empty."""
+    """The columns of masks of these ``heights [N]``, straight from their runs."""
 
-    def __init__(self, masks: EncodedMasks, wanted: np.ndarray) -> None:
-        runs, self._heights = masks.runs(wanted), masks.sizes[masks.image, 0]
-        self._ends, self.length = runs.ends, int(self._heights[wanted].max())
-        self.first, self.count, self._first_run, self._runs = np.zeros((4, len(masks)), np.int64)
-        first, last = (runs.extents() - [[0], [1]]) // self._heights[wanted]
-        self.first[wanted], self.count[wanted] = first, last + 1 - first
-        self._first_run[wanted], self._runs[wanted] = runs.first(), runs.counts
+    def __init__(self, runs: Runs, heights: np.ndarray) -> None:
+        self._runs, self._heights, self._first_run = runs, heights, runs.first()
+        start, stop = runs.extents()
+        self.first, self.span = start // heights, np.zeros((2, len(heights)), np.int64)
+        self.count = -(-stop // heights) - self.first
+        height, filled = np.repeat(heights.astype(np.int32), runs.counts), np.flatnonzero(runs.counts)
+        self._column = (runs.ends[:, 0] / height).astype(np.int32)  # Integer division is not vectorized.
+        above = np.multiply(self._column, height, out=height)
+        self.span[0, filled] = np.minimum.reduceat(runs.ends[:, 0] - above, self._first_run[filled])
+        self.span[1, filled] = np.maximum.reduceat(runs.ends[:, 1] - above, self._first_run[filled])
+        self._wraps = self.span[1] > heights  # A run goes on in the next column.
+        self.span = np.where(self._wraps, [0 * heights, heights], self.span) // 64 + [[0], [1]]
 
-    def write(self, masks: np.ndarray, words: Tensor) -> None:
-        runs, count = self._runs[masks], self.count[masks]
-        ends = self._ends.take(host_ranges(self._first_run[masks], runs), axis=0).T.copy()
-        height, origin = np.repeat([self._heights[masks], np.cumsum(count) - count - self.first[masks]], runs, axis=1)
-        column = (ends[0] / height).astype(np.int64)  # Integer division is not vectorized.
-        ends -= column * height
-        column += origin
-        if len(long := np.flatnonzero(ends[1] > height)):  # These go on in further columns, and are cut.
-            more = (ends[1, long] - 1) // height[long]
-            run, step = np.repeat(long, more), host_ranges(np.ones_like(more), more)
-            rest = np.stack([0 * run, np.minimum(ends[1, run] - step * height[run], height[run])])
-            ends, column = np.hstack([np.minimum(ends, height), rest]), np.append(column, column[run] + step)
-        ends += column * (64 * words.shape[1])
-        bits.draw(hand_over(ends, words.device), words)
+    def write(self, masks: np.ndarray, skipped: np.ndarray, words: Tensor) -> None:
+        count, runs, stride = self.count[masks], self._runs.counts[masks], 64 * words.shape[1]
+        index = host_ranges(self._first_run[masks], runs)
+        origin = (np.cumsum(count) - count - self.first[masks]) * stride - 64 * skipped
+        ends, column = self._runs.ends.take(index, axis=0).T, self._column.take(index)
+        gap, origin = np.repeat([stride - self._heights[masks], origin], runs, axis=1)  # Columns are moved apart.
+        places = np.add(ends, column * gap + origin, order="C")
+        if self._wraps[masks].any():
+            long = np.flatnonzero(ends[1] > (column + 1) * (stride - gap))
+            height = stride - gap[long]
+            more = (ends[1, long] - 1) // height - column[long]
+            places[1, long] = origin[long] + column[long] * stride + height
+            run, further, height = np.repeat(long, more), host_ranges(column[long] + 1, more), np.repeat(height, more)
+            start = origin[run] + further * stride
+            places = np.hstack([places, [start, start + np.minimum(ends[1, run] - further * height, height)]])
+        bits.draw(hand_over(places, words.device), words)
 
 
-def band_counts(sides: tuple[Lines, Lines], pairs: np.ndarray, reaches: np.ndarray, device: torch.device) -> Tensor:
+def band_counts(sides: list[Lines], pairs: np.ndarray, reaches: np.ndarray, device: torch.device) -> Tensor:
     """Return ``[3, P]`` for ``pairs [2, P]`` of masks: the pixels that their bands share, and those of each band."""
     counts = torch.empty(3, len(reaches), dtype=torch.int64, device=device)
-    width = max(side.length for side in sides) // 64 + 1
+    spans = np.stack([side.span[:, masks] for side, masks in zip(sides, pairs)])
+    skipped = spans[:, 0].min(0)
+    widths = spans[:, 1].max(0) - skipped
     lines = sides[0].count[pairs[0]] + sides[1].count[pairs[1]]
-    for reach in np.unique(reaches).tolist():
-        chosen = np.flatnonzero(reaches == reach)
-        for part in slices_within(lines[chosen] * width, budget(device).cells):
-            own = _counts(sides, pairs[:, chosen[part]], reach, width, device)
-            counts.index_copy_(1, hand_over(chosen[part], device), own)
+    for part in _parts(reaches, widths, lines, budget(device).pixels // 8):
+        own = _counts(sides, pairs[:, part], skipped[part], int(reaches[part[0]]), int(widths[part[0]]), device)
+        counts.index_copy_(1, hand_over(part, device), own)
     return counts
 
 
-def _counts(sides: tuple[Lines, Lines], pairs: np.ndarray, reach: int, width: int, device: torch.device) -> Tensor:
-    """Lay out the lines of each mask once, and after them those that each pair shares."""
-    (masks, own), (other_masks, others) = (np.unique(each, return_inverse=True) for each in pairs)
+def _parts(reaches: np.ndarray, widths: np.ndarray, lines: np.ndarray, limit: int) -> Iterator[np.ndarray]:
+    """Yield pairs of one reach and similar widths, the widest first, whose lines have about ``limit`` words."""
+    order = np.lexsort((-widths, reaches))
+    for pairs in np.split(order, np.flatnonzero(np.diff(reaches[order])) + 1):
+        while len(pairs):
+            part = next(slices_within(lines[pairs], limit // widths[pairs[0]]))
+            yield pairs[part]
+            pairs = pairs[part.stop :]
+
+
+def _counts(
+    sides: list[Lines], pairs: np.ndarray, skipped: np.ndarray, reach: int, width: int, device: torch.device
+) -> Tensor:
+    """Lay out the lines of each mask, once if its pairs skip the same words, and then those that each pair shares."""
+    (keys, own), (other_keys, others) = (np.unique(each << 32 | skipped, return_inverse=True) for each in pairs)
+    (masks, skipped), (other_masks, other_skipped) = np.divmod(keys, 1 << 32), np.divmod(other_keys, 1 << 32)
     places = np.stack([own, others + len(masks)])
     first = np.append(sides[0].first[masks], sides[1].first[other_masks])
     count = np.append(sides[0].count[masks], sides[1].count[other_masks])
@@ -97,12 +125,12 @@ def _counts(sides: tuple[Lines, Lines], pairs: np.ndarray, reach: int, width: in
     middle, end = bounds[len(masks)], bounds[len(count)]
 
     words = torch.zeros(bounds[-1], width, dtype=torch.int64, device=device)
-    sides[0].write(masks, words[:middle])
-    sides[1].write(other_masks, words[middle:end])
-    device_bounds = hand_over(bounds, device)
-    bits.remove_interiors(words[:end], device_bounds[1 : len(count) + 1] - 1, reach)
+    sides[0].write(masks, skipped, words[:middle])
+    sides[1].write(other_masks, other_skipped, words[middle:end])
+    stops = hand_over(bounds[1:], device)
+    bits.remove_interiors(words[:end], stops[: len(count)] - 1, reach)
     starts = bounds[places] + shared_first - first[places]
     lines = take(words, hand_over(host_ranges(starts.ravel(), np.tile(shared, 2)), device))
     torch.bitwise_and(*lines.chunk(2), out=words[end:])
     wanted = np.append(np.arange(len(shared)) + len(count), places)
-    return take(bits.bit_counts(words, device_bounds), hand_over(wanted, device)).view(3, -1)
+    return take(bits.bit_counts(words, stops), hand_over(wanted, device)).view(3, -1)

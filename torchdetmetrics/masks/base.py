@@ -50,8 +50,7 @@ class MaskSet(ABC):
         self.images, self.places, self.device = images, places, device
         counts = list(map(len, images))
         self.image, self.bounds = np.repeat(np.arange(len(images)), counts), np.cumsum([0, *counts])
-        sizes = [size_of(masks) if count else (0, 0) for masks, count in zip(images, counts)]
-        self.sizes = np.array(sizes, dtype=np.int64).reshape(-1, 2)
+        self.sizes = image_sizes(images)
         self.suspicions: list[Tensor] = []
 
     def __len__(self) -> int:
@@ -83,6 +82,11 @@ class MaskSet(ABC):
     def rows_by_image(self, strips: Strips) -> list[int]:
         """Return how many of the strips' rows each image has."""
         return np.bincount(self.image[strips.mask], strips.rows, len(self.images)).astype(np.int64).tolist()
+
+
+def image_sizes(images: Sequence[Any]) -> np.ndarray:
+    """Return ``[I, 2]``: the height and width of each image's masks, or 0 where it has none."""
+    return np.array([size_of(masks) if len(masks) else (0, 0) for masks in images], dtype=np.int64).reshape(-1, 2)
 
 
 def part_sizes(rows_by_image: Sequence[int], width: int, device: torch.device) -> list[int]:

@@ -23,31 +23,39 @@ def pack(pixels: Tensor, words: Tensor) -> None:
 def draw(ends: Tensor, words: Tensor) -> None:
     """Set the runs that begin and have ended at the flat positions ``ends [2, R]``, in ``words`` of zeros.
 
-    Each end changes the rest of its word and all of the following ones, so a running sum over words draws the runs.
+    A running sum fills the words from the one where a run begins up to the one where it ends. Those two are mended.
     """
-    flat, word, bit = words.view(-1), ends >> 6, 1 << (ends & 63)
-    changes = flat.new_zeros(len(flat) + 1)
-    bit[0].neg_()
-    changes.scatter_add_(0, word.view(-1), bit.view(-1))
-    bit.neg_()
-    bit[0] -= 1
-    bit[1] += 1
-    changes[1:].scatter_add_(0, word.view(-1), bit.view(-1))
-    torch.cumsum(changes[:-1], 0, out=flat)
+    flat, word = words.view(-1), (ends >> 6).view(-1)
+    steps = torch.ones_like(ends)
+    steps[0].neg_()
+    flat.scatter_add_(0, word, steps.view(-1)).cumsum_(0)
+    flat.scatter_add_(0, word, (steps << ends.bitwise_and_(63)).sub_(steps).view(-1))
 
 
 def remove_interiors(words: Tensor, last_lines: Tensor, reach: int) -> None:
     """Clear each pixel around which all are set as far as ``reach``, in a square. Masks end with ``last_lines``."""
     if len(words) <= 2 * reach:
         return
-    interior = (words[:-1] & words[1:]).index_fill_(0, last_lines[:-1], 0)
-    for step in _doubling(2, 2 * reach + 1):
+    interior = (words[:-1] & words[1:]).index_fill_(0, last_lines[:-1], 0)  # Lines of two masks are no neighbors.
+    for step in _doubling(1, 2 * reach):
         interior = interior[:-step] & interior[step:]
-    flat = interior.view(-1)
-    for step in _doubling(1, reach + 1):
+    flat, within_words = interior.view(-1), min(reach + 1, 64)
+    _erode_within_words(flat, within_words)
+    for step in (*_doubling(within_words, reach + 1), -reach):
         flat &= _shifted(flat, step)
-    flat &= _shifted(flat, -reach)
     words[reach:-reach] ^= interior
+
+
+def _erode_within_words(flat: Tensor, length: int) -> None:
+    """Keep the bits that begin a run of this ``length``, up to 64.
+
+    A shift repeats a word's last bit, as if its run went on. How far it does is told by the next word's first 0.
+    """
+    spare = torch.empty_like(flat)
+    allowed = (flat + 1).bitwise_xor_(flat).bitwise_left_shift_(64 - length).bitwise_or_((1 << 64 - length) - 1)
+    for step in _doubling(1, length):
+        flat &= torch.bitwise_right_shift(flat, step, out=spare)
+    flat[:-1].bitwise_and_(allowed[1:])
 
 
 def _doubling(length: int, goal: int) -> Iterator[int]:
@@ -65,17 +73,17 @@ def _shifted(flat: Tensor, step: int) -> Tensor:
     if not bits:
         return flat[: len(flat) - (whole < 0)]
     shifted = (flat >> bits).bitwise_and_((1 << 64 - bits) - 1)
-    shifted[:-1].add_(flat[1:], alpha=1 << 64 - bits if bits > 1 else -1 << 63)
+    shifted[:-1].bitwise_or_(flat[1:] << 64 - bits)
     return shifted[: len(flat) - (whole < 0)]
 
 
-def bit_counts(words: Tensor, bounds: Tensor) -> Tensor:
-    """Return how many bits are set between each two of the lines ``bounds``. The words are used up."""
-    spare = words >> 1
-    words -= spare.bitwise_and_(0x55 * _EACH_BYTE)  # These steps sum two bits, then four, eight, and all.
-    torch.bitwise_right_shift(words, 2, out=spare).bitwise_and_(0x33 * _EACH_BYTE)
-    words.sub_(spare, alpha=3)
-    words.add_(torch.bitwise_right_shift(words, 4, out=spare)).bitwise_and_(0x0F * _EACH_BYTE)
-    totals = words.new_zeros(len(words) + 1)
-    torch.cumsum(words.mul_(_EACH_BYTE).bitwise_right_shift_(56).sum(1), 0, out=totals[1:])
-    return totals.index_select(0, bounds).diff()
+def bit_counts(words: Tensor, stops: Tensor) -> Tensor:
+    """Return how many bits are set in each stretch of lines, given their ``stops``. The words are used up."""
+    flat = words.view(-1)
+    spare = flat >> 1
+    flat -= spare.bitwise_and_(0x55 * _EACH_BYTE)  # These steps sum two bits, then four, eight, and all.
+    torch.bitwise_right_shift(flat, 2, out=spare).bitwise_and_(0x33 * _EACH_BYTE)
+    flat.bitwise_and_(0x33 * _EACH_BYTE).add_(spare)
+    flat.add_(torch.bitwise_right_shift(flat, 4, out=spare)).bitwise_and_(0x0F * _EACH_BYTE)
+    totals = flat.mul_(_EACH_BYTE).bitwise_right_shift_(56).cumsum_(0)
+    return totals.index_select(0, stops * words.shape[1] - 1).diff(prepend=totals.new_zeros(1))

@@ -13,6 +13,7 @@ import numpy as np
 
 from ..exceptions import require
 from ..ops.devices import slices_within
+from ..ops.indexing import host_ranges
 
 MAX_PIXELS = 1 << 30  # 32,768 x 32,768; pycocotools counts in 32 bits
 _CHARACTERS = 1 << 17  # decoded at once
@@ -95,6 +96,11 @@ class Runs(NamedTuple):
         first = self.first()[filled]
         extents[:, filled] = self.ends[first, 0], self.ends[first + self.counts[filled] - 1, 1]
         return extents
+
+    def only(self, flags: np.ndarray) -> Runs:
+        """Return the same masks, with those that are not flagged made empty."""
+        counts = self.counts * flags
+        return Runs(self.ends.take(host_ranges(self.first(), counts), axis=0), counts)
 
     def first(self) -> np.ndarray:
         """Return where each mask's runs begin."""
