@@ -1,6 +1,7 @@
 """A geometry measures how alike detections and objects are, and knows nothing of protocols or AP."""
 
 from .base import Geometry
+from .boundary import Boundary
 from .boxes import Boxes
 from .boxes_3d import Boxes3D
 from .centers import Centers
@@ -10,4 +11,15 @@ from .masks import Masks
 from .probiou import ProbIoU
 from .rotated import RotatedBoxes
 
-__all__ = ["Boxes", "Boxes3D", "Centers", "Geometry", "Keypoints", "Masks", "ProbIoU", "RotatedBoxes", "Similarity"]
+__all__ = [
+    "Boundary",
+    "Boxes",
+    "Boxes3D",
+    "Centers",
+    "Geometry",
+    "Keypoints",
+    "Masks",
+    "ProbIoU",
+    "RotatedBoxes",
+    "Similarity",
+]

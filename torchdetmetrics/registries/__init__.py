@@ -53,6 +53,7 @@ GEOMETRIES = Registry(
     bbox3d="geometry.boxes_3d:Boxes3D",
     probiou="geometry.probiou:ProbIoU",
     ultralytics_oks="geometry.ultralytics_oks:UltralyticsOKS",
+    boundary="geometry.boundary:Boundary",
 )
 
 PROTOCOLS = Registry(
