@@ -10,7 +10,7 @@ from .races import RACES
 from .tables import markdown
 
 SUITES = ("summary", "against_peers", "protocols", "analyses", "from_files", "interfaces", "coco_evaluator")
-SUITES += ("limits", "cliffs", "ranks")
+SUITES += ("panoptic", "limits", "cliffs", "ranks")
 
 
 def main():

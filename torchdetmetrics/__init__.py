@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .functional import box_iou, evaluate, mask_iou
     from .mean_ap import MeanAveragePrecision
     from .metric import DetectionMetrics
+    from .panoptic import PanopticQuality
     from .report.drawing import draw_grid, draw_matches
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "DetectionWarning",
     "Evaluation",
     "MeanAveragePrecision",
+    "PanopticQuality",
     "box_iou",
     "compare",
     "draw_grid",
@@ -36,6 +38,7 @@ _HOMES = {
     "DetectionWarning": "exceptions",
     "Evaluation": "evaluation.evaluation",
     "MeanAveragePrecision": "mean_ap",
+    "PanopticQuality": "panoptic",
     "box_iou": "functional",
     "compare": "evaluation.comparison",
     "draw_grid": "report.drawing",

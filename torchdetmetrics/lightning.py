@@ -17,6 +17,8 @@ from .exceptions import require
 from .inputs.hugging_face import is_processed_batch, is_segmentation_batch
 from .inputs.image_ids import is_keyed_by_id
 from .report.mlflow_keys import MlflowKeys, is_mlflow
+from .segments.state import SegmentAccumulator
+from .session.panoptic import PanopticSession
 from .session.session import LoaderReport, Session
 
 __all__ = ["DetectionMetricsCallback"]
@@ -44,6 +46,8 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         prefix: Stands after ``val_`` in every key, so that several callbacks can run side by side.
         print_table: Print the per-class table on rank 0.
         log_figures: Send plots to the TensorBoard, Weights & Biases, MLflow and Comet loggers on rank 0.
+        panoptic: A :class:`~torchdetmetrics.PanopticQuality`, whose settings then stand in for the options. The keys
+            are those of its ``summary()``: ``val_pq``, ``val_pq_things``, ... The metric itself is not updated.
         options: Those of :class:`~torchdetmetrics.DetectionMetrics`. ``ground_truth`` may also be
             ``{"val": ..., "test": ...}``, and a list with one for each loader.
     """
@@ -55,12 +59,16 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         prefix: str = "",
         print_table: bool = False,
         log_figures: bool = False,
+        panoptic: Any = None,
         **options: Unpack[Options],
     ) -> None:
         super().__init__()
         if log_figures:
             require("matplotlib", "plot", "log_figures")
-        self._session = Session(options, "DetectionMetricsCallback", prefix)
+        if panoptic is None:
+            self._session = Session(options, "DetectionMetricsCallback", prefix)
+        else:
+            self._session = _panoptic_session(panoptic, prefix, [*options, *["log_figures"] * log_figures])
         self._extract, self._print_table, self._log_figures = extract, print_table, log_figures
 
     def __getstate__(self) -> dict[str, Any]:
@@ -69,7 +77,7 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         return state | {"_session": self._session.stored()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _session=Session.restored(state["_session"]))
+        self.__dict__.update(state, _session=PanopticSession.restored(state["_session"]))
 
     @property
     def evaluations(self) -> list[dict[str, Evaluation]]:
@@ -79,13 +87,16 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
     @property
     def evaluation(self) -> Evaluation:
         """That of the last run's first loader and first ``iou_type``."""
+        if isinstance(self._session, PanopticSession):
+            raise ValueError("With panoptic=, the callback has no Evaluation. Its values are in callback_metrics.")
         if not self._session.results:
             raise ValueError("The callback has no evaluation yet. Run trainer.fit(), validate() or test() first.")
         return Evaluation(self._session.results[0][0])
 
     @property
     def state_key(self) -> str:
-        return f"DetectionMetricsCallback{self._session.prefix}"
+        kind = "[panoptic]" if isinstance(self._session, PanopticSession) else ""
+        return f"DetectionMetricsCallback{kind}{self._session.prefix}"
 
     def state_dict(self) -> dict[str, Any]:
         return self._session.state_dict()
@@ -106,7 +117,7 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
     def _start(self, stage: Literal["val", "test"], trainer: Any) -> None:
         self._session.require_process_group(trainer.world_size, type(trainer.strategy).__name__)
         self._session.start(stage)
-        if not self._session.has_ground_truth:
+        if not self._session.has_ground_truth and not isinstance(self._session, PanopticSession):
             CastRecorder.install(trainer)
 
     def on_validation_batch_end(
@@ -150,6 +161,18 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
                     from .report.loggers import log_figures
 
                     log_figures(results, trainer.loggers, name, trainer.global_step)
+        if self._print_table and isinstance(self._session, PanopticSession):
+            for quality in self._session.qualities:
+                pl_module.print(f"\n{stage}_{self._session.prefix}pq, epoch {trainer.current_epoch}\n{quality.table()}")
+
+
+def _panoptic_session(metric: Any, prefix: str, others: list[str]) -> Session:
+    if not isinstance(model := getattr(metric, "_accumulator", None), SegmentAccumulator):
+        raise TypeError(f"panoptic: expected a torchdetmetrics.PanopticQuality, found {type(metric)}.")
+    if others:
+        raise ValueError(f"With panoptic=, expected no options for detections, found {others}. Use a second callback.")
+    ranks = Options(process_group=metric.process_group, sync_on_compute=metric.sync_on_compute)
+    return PanopticSession(model, ranks, prefix)
 
 
 def _log_values(report: LoaderReport, trainer: Any, pl_module: Any) -> None:

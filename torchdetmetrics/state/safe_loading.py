@@ -14,6 +14,7 @@ from typing import Any
 _CLASSES = {
     "metric": ["DetectionMetrics"],
     "mean_ap": ["MeanAveragePrecision"],
+    "panoptic": ["PanopticQuality"],
     "lightning": ["DetectionMetricsCallback"],
     "adapters.coco_params": ["Accumulated", "Params"],
     "protocols": ["Protocol"],

@@ -1,0 +1,68 @@
+"""Panoptic, segmentation and recognition quality from four sums for each category."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..analysis.table import Table
+from ..matching.lanes import IGNORED_BIN
+from ..matching.matches import Matches
+from .categories import Categories
+
+NAMES = ("pq", "sq", "rq")
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    """The sums of each category, in the order of the labels."""
+
+    categories: Categories
+    images: int
+    iou: np.ndarray
+    true_positives: np.ndarray
+    false_positives: np.ndarray
+    false_negatives: np.ndarray
+
+    @staticmethod
+    def of(matches: Matches, categories: Categories) -> Quality:
+        """Return the sums of matches whose scores are the IoUs of the true positives."""
+        true, predicted, size = matches.objects, matches.detections, len(categories.ids)
+        objects, detections = (
+            np.bincount(side.label.cpu().numpy()[side.area_bin.cpu().numpy() != IGNORED_BIN], minlength=size)
+            for side in (true, predicted)
+        )
+        label, iou = predicted.label.cpu().numpy(), predicted.score.cpu().numpy()
+        hits, sums = np.bincount(label[iou > 0], minlength=size), np.bincount(label, iou, size)
+        return Quality(categories, len(matches.images), sums, hits, detections - hits, objects - hits)
+
+    @property
+    def present(self) -> np.ndarray:
+        """Return which categories enter the means: those with a true positive, a false positive or a miss."""
+        return self.true_positives + self.false_positives + self.false_negatives > 0
+
+    def per_class(self) -> np.ndarray:
+        """Return ``[categories, 3]`` PQ, SQ and RQ, which are 0 for an absent category."""
+        hits = self.true_positives
+        weight = (hits + (self.false_positives + self.false_negatives) / 2).clip(0.5)
+        return np.stack([self.iou / weight, self.iou / hits.clip(1), hits / weight], 1)
+
+    def summary(self) -> dict[str, float]:
+        """Return ``pq``, ``sq`` and ``rq``, and each with ``_things`` and ``_stuff``. A mean of nothing is NaN."""
+        values, present = self.per_class(), self.present
+        things = np.arange(len(values)) < len(self.categories.things)
+        summary: dict[str, float] = {}
+        for suffix, among in (("", present), ("_things", present & things), ("_stuff", present & ~things)):
+            means = values[among].mean(0).tolist() if among.any() else [math.nan] * 3
+            summary |= {name + suffix: mean for name, mean in zip(NAMES, means)}
+        return summary
+
+    def table(self, names: dict[int, str] | None = None) -> Table:
+        """Return a row for each category that is present."""
+        columns: dict[str, Any] = dict(zip(NAMES, self.per_class().T))
+        columns |= {"tp": self.true_positives, "fp": self.false_positives, "fn": self.false_negatives}
+        classes = [(names or {}).get(each, str(each)) for each in self.categories.ids[self.present].tolist()]
+        return Table({"class": classes} | {key: column[self.present].tolist() for key, column in columns.items()})

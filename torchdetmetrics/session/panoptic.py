@@ -1,0 +1,64 @@
+"""Validation and test runs that are scored by panoptic quality."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ..config.options import Options
+from ..segments.quality import Quality
+from ..segments.state import SegmentAccumulator
+from ..state.deduplication.samplers import shard_of_loader
+from .session import LoaderReport, Purpose, Session, _flattened, _loader_suffix
+
+
+class PanopticSession(Session):
+    """A session whose loaders each fill a copy of ``model``. It has no thresholds and no evaluations.
+
+    Attributes:
+        qualities: Of the last run, one for each loader.
+    """
+
+    def __init__(self, model: SegmentAccumulator, ranks: Options, prefix: str = "") -> None:
+        super().__init__(ranks, "DetectionMetricsCallback", prefix)
+        self._model = model.with_batches([])
+        self.qualities: list[Quality] = []
+
+    def _new_accumulator(self, loader: int | None) -> Any:
+        return self._model.with_batches([])
+
+    def finish(self, purpose: Purpose, loaders: Any = None, count: int = 1) -> None:
+        accumulators, self._accumulators, loaders = self._accumulators, {}, _flattened(loaders)
+        if purpose == "trial":  # Bad inputs have already raised.
+            return
+        streams: Sequence[int | None] = (
+            range(count) if count > 1 and None not in accumulators else [0 if 0 in accumulators else None]
+        )
+        self.qualities = []
+        for place, stream in enumerate(streams):
+            shard = shard_of_loader(loaders[place]) if len(loaders) == len(streams) else None
+            accumulator: Any = accumulators.get(stream, self._model)
+            self.qualities.append(accumulator.quality(sync=self.sync, group=self.group, shard=shard))
+
+    def loader_reports(self, stage: str) -> Iterator[LoaderReport]:
+        for number, quality in enumerate(self.qualities):
+            yield LoaderReport(
+                prefix=f"{stage}_{self.prefix}",
+                suffix=_loader_suffix(number) if len(self.qualities) > 1 else "",
+                values={key: value for key, value in quality.summary().items() if not math.isnan(value)},
+                results=[],
+            )
+
+    def stored(self) -> dict[str, Any]:
+        """Return the options, for :meth:`restored`. The batches of a run that is under way are not kept."""
+        return super().stored() | {"batches": {}, "panoptic": self._model.stored()}
+
+    @staticmethod
+    def restored(stored: Any) -> Session:
+        """Return the session, of either kind, that ``stored()`` was called on."""
+        session = Session.restored(stored)
+        if "panoptic" not in stored:
+            return session
+        ranks = Options(process_group=session.group, sync_on_compute=session.sync)
+        return PanopticSession(SegmentAccumulator.restored(stored["panoptic"]), ranks, session.prefix)
