@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from numbers import Integral
+
+from operator import index
 
 import numpy as np
 
-from ..ops.arguments import as_flag, as_list
+from ..ops.arguments import as_flag, as_python
 
 VOID = -1  # the label of an unknown category, and the segment of a pixel that belongs to none
 
@@ -32,7 +33,7 @@ class Categories:
 
 
 def _sorted_ids(name: str, ids: Collection[int]) -> list[int]:
-    values = as_list(ids)
-    if not all(isinstance(each, Integral) for each in values):
-        raise TypeError(f"Expected argument `{name}` to contain `int` categories, found {ids!r:.80}.")
-    return sorted(set(map(int, values)))
+    try:
+        return sorted(set(map(index, as_python(ids))))
+    except TypeError:
+        raise TypeError(f"Expected argument `{name}` to contain `int` categories, found {ids!r:.80}.") from None

@@ -26,38 +26,46 @@ class Histogram(NamedTuple):
 
 
 def joint_histogram(true: Sequence[Tensor], predicted: Sequence[Tensor], device: torch.device) -> Histogram:
-    """Return the histogram of maps ``[pixels, channels]`` of integers. Each chunk of images takes three host syncs."""
-    sizes = np.array([len(each) for each in true])
-    parts = []
+    """Return the histogram of maps ``[pixels, channels]`` of integers. A chunk that fits the cache takes 3 host syncs."""
+    sizes, channels = np.array([each.shape[0] for each in true]), true[0].shape[1]
+    tables = []
     for images in slices_within(sizes, budget(device).pixels):
+        table = _of_chunk(true[images], predicted[images], sizes[images], device)
+        table[2] += images.start
+        tables.append(table)
+    table = np.concatenate(tables, axis=1)
+    return Histogram(table[2], table[3 : 3 + channels].T, table[3 + channels :].T, table[0], table[1])
+
+
+def _of_chunk(true: Sequence[Tensor], predicted: Sequence[Tensor], sizes: np.ndarray, device: torch.device) -> np.ndarray:
+    """Return rows of pixels, moments, images and both sides' values. The maps are read in parts that fit the cache."""
+    origins, parts = np.append(0, np.cumsum(sizes)), []
+    for images in slices_within(sizes, budget(device).cells):
         sides = [concatenated([move(each, device) for each in side[images]]) for side in (true, predicted)]
-        part = _of_chunk(sides, np.append(0, np.cumsum(sizes[images])))
-        parts.append(part._replace(image=part.image + images.start))
-    return Histogram(*map(np.concatenate, zip(*parts)))
-
-
-def _of_chunk(sides: list[Tensor], origins: np.ndarray) -> Histogram:
-    """Count runs of pixels along which neither side changes, which are far fewer than the pixels."""
-    bounds = hand_over(origins, sides[0].device)
-    changes = bounds.new_empty(len(sides[0]) + 1, dtype=torch.bool)
-    torch.bitwise_or(_changes(sides[0]), _changes(sides[1]), out=changes[1:-1])
-    edges = nonzero_rows(changes.index_fill_(0, bounds, True))
-    start = edges[:-1]
-    columns = [torch.bucketize(start, bounds[1:], right=True)]
-    columns += [column.long() for side in sides for column in take(side, start).unbind(1)]
+        start = _run_starts(sides, sizes[images])
+        parts.append((take(sides[0], start), take(sides[1], start), start.add_(int(origins[images.start]))))
+    *values, start = map(concatenated, zip(*parts))
+    ends = hand_over(origins[1:], device)
+    columns = [torch.bucketize(start, ends, right=True), *(each.long() for side in values for each in side.unbind(1))]
+    lengths = start.diff(append=ends[-1:]) if len(start) else start
     leader = _leaders(columns)
-    pixels, moment = (tally(leader, len(start), each.diff()) for each in (edges, edges * edges))
+    pixels, moment = (tally(leader, len(start), each) for each in (lengths, lengths.add(start, alpha=2).mul_(lengths)))
     rows = nonzero_rows(pixels)
     (table,) = download([torch.stack([take(each, rows) for each in (pixels, moment, *columns)])])
-    counts, moments, image = table[:3]
-    true, predicted = np.split(table[3:].T, [sides[0].shape[1]], axis=1)
-    return Histogram(image, true, predicted, counts, moments - 2 * origins[image] * counts)
+    return np.vstack([table[0], table[1] - 2 * origins[table[2]] * table[0], table[2:]])
 
 
-def _changes(values: Tensor) -> Tensor:
-    """Return whether each of the pixels ``[N, 1 or 2]`` after the first differs from the one before it."""
-    differs = (values[1:] ^ values[:-1]).bool()  # On a CPU this is vectorized, and a comparison is not.
-    return (differs if values.shape[1] == 1 else differs.contiguous().view(torch.int16).bool()).view(-1)
+def _run_starts(sides: list[Tensor], sizes: np.ndarray) -> Tensor:
+    """Return where the runs of pixels begin along which neither side changes. They are far fewer than the pixels."""
+    differs = [side[1:] ^ side[:-1] for side in sides]  # On a CPU this is vectorized, and a comparison is not.
+    changes = sides[0].new_empty(len(sides[0]), dtype=torch.bool)
+    torch.bitwise_or(_any(differs[0]), _any(differs[1]), out=changes[1:])
+    return nonzero_rows(changes.index_fill_(0, hand_over((np.cumsum(sizes) - sizes)[sizes > 0], changes.device), True))
+
+
+def _any(values: Tensor) -> Tensor:
+    """Return whether any of ``[N, 1 or 2]`` values is not 0. Two flags are read as one number."""
+    return (values if values.shape[1] == 1 else values.bool().contiguous().view(torch.int16)).bool().view(-1)
 
 
 def _leaders(columns: list[Tensor]) -> Tensor:

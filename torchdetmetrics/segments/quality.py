@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from ..analysis.table import Table
-from ..matching.lanes import IGNORED_BIN
-from ..matching.matches import Matches
 from .categories import Categories
 
 NAMES = ("pq", "sq", "rq")
@@ -21,23 +19,18 @@ class Quality:
     """The sums of each category, in the order of the labels."""
 
     categories: Categories
-    images: int
     iou: np.ndarray
     true_positives: np.ndarray
     false_positives: np.ndarray
     false_negatives: np.ndarray
 
     @staticmethod
-    def of(matches: Matches, categories: Categories) -> Quality:
-        """Return the sums of matches whose scores are the IoUs of the true positives."""
-        true, predicted, size = matches.objects, matches.detections, len(categories.ids)
-        objects, detections = (
-            np.bincount(side.label.cpu().numpy()[side.area_bin.cpu().numpy() != IGNORED_BIN], minlength=size)
-            for side in (true, predicted)
-        )
-        label, iou = predicted.label.cpu().numpy(), predicted.score.cpu().numpy()
-        hits, sums = np.bincount(label[iou > 0], minlength=size), np.bincount(label, iou, size)
-        return Quality(categories, len(matches.images), sums, hits, detections - hits, objects - hits)
+    def of(true: np.ndarray, predicted: np.ndarray, categories: Categories) -> Quality:
+        """Return the sums of segments whose first rows are their labels and ignore flags, and whose last is the IoU."""
+        size, label, iou = len(categories.ids), predicted[0].astype(int), predicted[-1]
+        objects, detections = (np.bincount(each[0, each[1] == 0].astype(int), None, size) for each in (true, predicted))
+        hits = np.bincount(label[iou > 0], minlength=size)
+        return Quality(categories, np.bincount(label, iou, size), hits, detections - hits, objects - hits)
 
     @property
     def present(self) -> np.ndarray:

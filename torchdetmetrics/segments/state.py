@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
 from ..matching.fingerprints import _prediction_sketches, _target_fingerprints
-from ..matching.lanes import Lanes
+from ..matching.lanes import IGNORED_BIN, Lanes
 from ..matching.matches import Detections, Findings, Images, MatchedLanes, Matches, Objects
 from ..ops.devices import CPU, no_grad_no_autocast, working_device
 from ..ops.indexing import owners
@@ -113,38 +112,29 @@ class SegmentAccumulator:
     def quality(self, *, sync: bool = False, group: Any = None, shard: Shard | None = None) -> Quality:
         """Return the sums over all images, each once. The arguments are those of ``Accumulator.matches``."""
         group = usable_group(group) if sync else None
+        own = Outcomes.concat(self.batches)
+        if not sync or world_size(group) == 1:
+            return Quality.of(own.true, own.predicted, self.categories)
+        delivery = Delivery.here([batch.counts.shape[1] for batch in self.batches], shard)
         with no_grad_no_autocast(inference=True):
-            if not sync or world_size(group) == 1:
-                return Quality.of(_as_matches(Outcomes.concat(self.batches)), self.categories)
-
-            def own() -> MatchesByFrame:
-                return MatchesByFrame(padded=[_as_matches(Outcomes.concat(self.batches), True)], original=[])
-
-            delivery = Delivery.here([batch.counts.shape[1] for batch in self.batches], shard)
-            merged, deliveries = gather_matches(own, delivery, self.signature(), group, self.device)
-            order = image_order(merged.padded[0], _one_lane(), deliveries, self.dataset_size)
-            return Quality.of(merged.padded[0].select_images(order), self.categories)
+            merged, deliveries = gather_matches(partial(_as_matches, own), delivery, self.signature(), group, self.device)
+            order = image_order(merged.padded[0], Lanes([0.5], [(0, math.inf)]), deliveries, self.dataset_size)
+            return Quality.of(*_as_segments(merged.padded[0].select_images(order)), self.categories)
 
 
-@cache
-def _one_lane() -> Lanes:
-    return Lanes([0.5], [(0, math.inf)])
-
-
-def _as_matches(outcomes: Outcomes, fingerprints: bool = False) -> Matches:
+def _as_matches(outcomes: Outcomes) -> MatchesByFrame:
     """Return true segments as objects and predicted ones as detections, with a true positive's IoU as its score."""
     (objects, detections), true, predicted = map(torch.from_numpy, outcomes[:3])
     true_label, label, iou, hit = true[0].long(), predicted[0].long(), predicted[4], predicted[4] > 0
-    images = Images(detections=detections.int(), objects=objects.int(), broken=torch.zeros_like(objects).int())
-    if fingerprints:
-        images = replace(
-            images,
-            fingerprint=_target_fingerprints(true[1:], true_label, owners(objects, len(true_label)), len(objects)),
-            sketch=_prediction_sketches(predicted[2:4], predicted[2], images.detections),
-        )
     lanes = hit.new_ones((int(hit.sum()), 1), dtype=torch.int16)
-    return Matches(
-        images=images,
+    matches = Matches(
+        images=Images(
+            detections=detections.int(),
+            objects=objects.int(),
+            broken=torch.zeros_like(objects).int(),
+            fingerprint=_target_fingerprints(true[1:], true_label, owners(objects, len(true_label)), len(objects)),
+            sketch=_prediction_sketches(predicted[2:4], predicted[2], detections),
+        ),
         objects=Objects(label=true_label, area_bin=(true[1] == 0).byte()),
         detections=Detections(
             score=iou, label=label, area_bin=(predicted[1] == 0).byte(), caps_exceeded=hit.byte() * 0, matched=hit
@@ -152,4 +142,14 @@ def _as_matches(outcomes: Outcomes, fingerprints: bool = False) -> Matches:
         matched_lanes=MatchedLanes(matched=lanes, true_positive=lanes),
         ids=None if outcomes.ids is None else np.array(outcomes.ids),
         findings=Findings(),
+    )
+    return MatchesByFrame(padded=[matches], original=[])
+
+
+def _as_segments(matches: Matches) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows that ``Quality.of`` takes."""
+    true, predicted = matches.objects, matches.detections
+    return (
+        torch.stack([true.label, true.area_bin == IGNORED_BIN]).cpu().numpy(),
+        torch.stack([predicted.label, predicted.area_bin == IGNORED_BIN, predicted.score]).cpu().numpy(),
     )
