@@ -16,7 +16,8 @@ from torchdetmetrics.panoptic import PanopticQuality, evaluate_files
 from .measuring import agree, filled, race
 from .workloads import on
 
-SIZES = {"small": (8, 128, 128, 8), "large": (128, 480, 640, 24)}  # images, height, width and things in an image
+# Images, their height and width, and the things in each.
+SIZES = {"tiny": (8, 128, 128, 8), "small": (16, 240, 320, 12), "large": (128, 480, 640, 24)}
 THINGS, STUFFS = range(1, 81), range(81, 134)
 CATEGORIES = [{"id": n, "name": str(n), "isthing": n in THINGS} for n in (*THINGS, *STUFFS)]
 _TORCHMETRICS_IMAGES = 8  # It takes seconds for each large image, so both sides get only these.
@@ -80,7 +81,10 @@ def _vernier(preds, targets):
         maps = {n: image["segmentation"].cpu().numpy().view(np.uint32) for n, image in enumerate(side)}
         return maps, json.dumps({n: image["segments_info"] for n, image in enumerate(side)}).encode()
 
-    sides = Dataset.from_arrays(*arrays(targets), json.dumps(CATEGORIES).encode()), Predictions.from_arrays(*arrays(preds))
+    sides = (
+        Dataset.from_arrays(*arrays(targets), json.dumps(CATEGORIES).encode()),
+        Predictions.from_arrays(*arrays(preds)),
+    )
     return Evaluator().evaluate(*sides, num_threads=torch.get_num_threads()).pq
 
 
@@ -131,7 +135,12 @@ def _entries(sides, folder, device):
     """For each input: its name, its number of images, our call, and {rival: (the package that it needs, its call)}."""
     maps, images = on(device, sides), len(sides[0])
     rivals = {"vernier": ("vernier", _vernier), "hotcoco": ("hotcoco", _hotcoco), "NumPy loop": ("numpy", _numpy_loop)}
-    yield "id maps", images, partial(_ours, *maps), {who: (p, partial(call, *maps)) for who, (p, call) in rivals.items()}
+    yield (
+        "id maps",
+        images,
+        partial(_ours, *maps),
+        {who: (p, partial(call, *maps)) for who, (p, call) in rivals.items()},
+    )
 
     from torchmetrics.detection import PanopticQuality as Reference
 

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import click
 
 from .registries import FORMATS, GEOMETRIES, PROTOCOLS, Registry
+from .segments.command import panoptic
 
 if TYPE_CHECKING:
     from .config.settings import Settings
@@ -122,6 +123,9 @@ def _with_shared_options(command: Any) -> Any:
 @click.version_option(package_name="torchdetmetrics")
 def cli() -> None:
     """Score saved detections: COCO and LVIS JSON, YOLO, Pascal VOC, CSV, DOTA, CVAT, LabelMe, and text in columns."""
+
+
+cli.add_command(panoptic)
 
 
 @cli.command("eval")

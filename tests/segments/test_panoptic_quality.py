@@ -12,7 +12,7 @@ import torchmetrics
 from torchmetrics.detection import PanopticQuality as Reference
 
 from tests.support.lightning_replay import loader, module, trainer
-from tests.support.panoptic_scenes import THINGS, STUFFS, as_pairs, by_the_rules, expected_pq, scenes, with_merged_stuff
+from tests.support.panoptic_scenes import STUFFS, THINGS, as_pairs, by_the_rules, expected_pq, scenes, with_merged_stuff
 from tests.support.stand_in_device import DEVICE, FakeAccelerator
 from torchdetmetrics import PanopticQuality
 from torchdetmetrics.lightning import DetectionMetricsCallback

@@ -37,7 +37,9 @@ def joint_histogram(true: Sequence[Tensor], predicted: Sequence[Tensor], device:
     return Histogram(table[2], table[3 : 3 + channels].T, table[3 + channels :].T, table[0], table[1])
 
 
-def _of_chunk(true: Sequence[Tensor], predicted: Sequence[Tensor], sizes: np.ndarray, device: torch.device) -> np.ndarray:
+def _of_chunk(
+    true: Sequence[Tensor], predicted: Sequence[Tensor], sizes: np.ndarray, device: torch.device
+) -> np.ndarray:
     """Return rows of pixels, moments, images and both sides' values. The maps are read in parts that fit the cache."""
     origins, parts = np.append(0, np.cumsum(sizes)), []
     for images in slices_within(sizes, budget(device).cells):

@@ -117,7 +117,9 @@ class SegmentAccumulator:
             return Quality.of(own.true, own.predicted, self.categories)
         delivery = Delivery.here([batch.counts.shape[1] for batch in self.batches], shard)
         with no_grad_no_autocast(inference=True):
-            merged, deliveries = gather_matches(partial(_as_matches, own), delivery, self.signature(), group, self.device)
+            merged, deliveries = gather_matches(
+                partial(_as_matches, own), delivery, self.signature(), group, self.device
+            )
             order = image_order(merged.padded[0], Lanes([0.5], [(0, math.inf)]), deliveries, self.dataset_size)
             return Quality.of(*_as_segments(merged.padded[0].select_images(order)), self.categories)
 
