@@ -110,6 +110,7 @@ class Settings:
             class_lists=tuple(dict.fromkeys(key for rule in rules for key in rule.class_lists)),
             image_keys=tuple(dict.fromkeys(key for rule in rules for key in rule.image_keys)),
             sized=any(rule.needs_image_sizes for rule in rules),
+            keeps_sizes=self.diagnostics,
             detection_areas=ResolvedProtocol(self.protocol).reads_detection_areas,
             lenient=self.lenient,
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -43,6 +44,7 @@ class InputSpec:
     class_lists: tuple[str, ...]  # keys that hold a list of classes for each image
     image_keys: tuple[str, ...]  # keys that hold one number for each image
     sized: bool  # whether image sizes are read even for shapes in pixels
+    keeps_sizes: bool  # whether any usable "image_size" is read all the same, so that pictures can be scaled
     detection_areas: bool  # whether the predictions' "area" is read
     lenient: bool  # whether to skip unusable ids and stale columns, which torchmetrics accepts
 
@@ -125,6 +127,8 @@ def _from_plain_dicts(side: str, given: Any, input_spec: InputSpec) -> Instances
     has_ids = side == "targets" and "image_id" in keys
     ids = read_ids(PerImageSource(side, given), input_spec.lenient) if has_ids else None
     sizes = read_sizes(PerImageSource(side, given), "image_size") if input_spec.sized and side == "targets" else None
+    if sizes is None and input_spec.keeps_sizes and side == "targets" and "image_size" in keys:
+        sizes = _usable_sizes(PerImageSource(side, given))
     return Instances(*plain, box_format, image_ids=ids, image_sizes=sizes)
 
 
@@ -193,6 +197,8 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
     sizes, relative = None, box_format is not None and is_relative(box_format)
     if sized or input_spec.sized or hugging_face or relative or any(isinstance(each, Outlines) for each in masks or ()):
         sizes = read_sizes(source, "orig_size" if "orig_size" in keys and "image_size" not in keys else "image_size")
+    elif input_spec.keeps_sizes:
+        sizes = _usable_sizes(source)
     resized = _resized_sizes(source) if hugging_face or relative else {}
     lists = {key: read_class_list(source, key) for key in input_spec.class_lists}
     rounded = ROUNDED in keys or any(
@@ -209,6 +215,13 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
         image_columns=resized | {key: read_numbers(source, key) for key in input_spec.image_keys if key in keys},
         rounded=rounded,
     )
+
+
+def _usable_sizes(source: Source) -> Tensor | None:
+    """Return the image sizes, unless the key holds something else. No number depends on them."""
+    with suppress(TypeError, ValueError):
+        return read_sizes(source, "image_size")
+    return None
 
 
 def _one_class(source: Source, key: str, masks: list[Any] | None) -> Tensor:

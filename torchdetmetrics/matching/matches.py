@@ -1,4 +1,4 @@
-"""What matching leaves behind: scores, classes and outcomes, and no shapes.
+"""What matching leaves behind: scores, classes and outcomes. Only diagnostics keep a box of each shape.
 
 ``Matches`` is a mergeable value. Concatenating the matches of two sets of images gives the matches of their union,
 which is why batching and sharding cannot change a result.
@@ -33,6 +33,7 @@ class Images(Rows):
     broken: Tensor  # [I] int32 count of broken detections
     fingerprint: Tensor | None = None  # [I] int64 hash of the targets, for as long as ranks are being merged
     sketch: Tensor | None = None  # [I, 3] summary of the predictions, likewise
+    frame: Tensor | None = None  # [I, 2] with diagnostics, the height and width that outlines lie in, or NaN
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,6 +42,8 @@ class Objects(Rows):
 
     label: Tensor
     area_bin: Tensor  # IGNORED_BIN if the object never counts
+    place: Tensor | None = None  # int32: with diagnostics, its index among the image's objects as they were passed
+    outline: Tensor | None = None  # float64: with diagnostics, a box around its shape; see outlines.py
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,6 +56,8 @@ class Detections(Rows):
     caps_exceeded: Tensor  # uint8: how many of the caps leave it out
     matched: Tensor  # bool: it has a row in MatchedLanes
     precision: Tensor | None = None  # uint8 code of the score's own dtype, if the images differ in that
+    place: Tensor | None = None  # as for objects
+    outline: Tensor | None = None
 
     @classmethod
     def concat(cls, parts: Sequence[Detections]) -> Detections:

@@ -14,10 +14,12 @@ from ..config.settings import Settings
 from ..inputs.mask_sizes import with_mask_sizes
 from ..inputs.nms import suppress
 from ..inputs.parse import read_batch
+from ..masks.base import image_sizes
+from ..masks.boxes import mask_boxes
 from ..masks.export import packed, packed_bytes
 from ..matching.matches import Matches
-from ..ops.devices import CPU, budget, no_grad_no_autocast, slices_within
-from ..structures.instances import Batch
+from ..ops.devices import CPU, budget, no_grad_no_autocast, slices_within, upload
+from ..structures.instances import MASK_BOX, MASK_SIZE, Batch
 from .deduplication.order import image_order, without_repeats
 from .deduplication.samplers import Delivery, Shard
 from .frame_choice import choose_frame
@@ -158,6 +160,7 @@ class Accumulator:
             batch = plan.geometry.reduce(batch, measurement)
         if not settings.input_spec.masks:
             return batch
+        batch = _with_mask_boxes(batch, settings) if settings.diagnostics else batch
         keep = self._kept_mask_bytes < settings.max_kept_mask_bytes
         preds, targets = (
             replace(
@@ -166,6 +169,19 @@ class Accumulator:
             for side in (batch.preds, batch.targets)
         )
         return Batch(preds=preds, targets=targets, edges=batch.edges)
+
+
+def _with_mask_boxes(batch: Batch, settings: Settings) -> Batch:
+    """Return the batch with what diagnostics keep of its masks: the box around each, and their size in each image."""
+    first = next(plan.geometry for plan in settings.plans if plan.geometry.shape_kind == "masks")
+    threshold = getattr(first, "threshold", settings.mask_threshold)
+    preds, targets = (
+        side.with_columns(**{MASK_BOX: mask_boxes(side.masks or [], name, batch.device, threshold)})
+        for name, side in (("preds", batch.preds), ("targets", batch.targets))
+    )
+    sizes = np.maximum(image_sizes(preds.masks or []), image_sizes(targets.masks or []))
+    known = {MASK_SIZE: upload(np.where(sizes > 0, sizes, np.nan), batch.device)}
+    return replace(batch, preds=preds, targets=replace(targets, image_columns=targets.image_columns | known))
 
 
 def _copied(batch: Batch) -> Batch:

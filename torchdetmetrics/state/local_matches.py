@@ -17,6 +17,7 @@ from ..inputs.frames import readings
 from ..inputs.prepare import PreparedBatch, prepare, rewritten
 from ..matching.match_batch import match_batch
 from ..matching.matches import Findings, Matches
+from ..matching.outlines import with_outlines, with_places
 from ..ops.devices import budget
 from ..structures.instances import Batch
 from .ground_truth import GroundTruth
@@ -53,7 +54,7 @@ def match_batches(
             with naming_images(batch, first):
                 batch = truth.attach(batch)
         with naming_images(batch, first):
-            prepared = prepare(batch)
+            prepared = prepare(with_places(batch) if settings.diagnostics else batch)
         chunks.append(_match_chunk(prepared, settings, fingerprints, first))
         first += len(batch)
     return MatchesByFrame.concat(chunks)
@@ -67,7 +68,10 @@ def _match_chunk(prepared: PreparedBatch, settings: Settings, fingerprints: bool
         with naming_images(frame.batch, first):
             frame = rewritten(frame, [rule.rewrite for rule in plans[0].rules])
         with naming_images(frame.batch, first):
-            return [replace(match_batch(frame, plan, fingerprints and plan is plans[0]), ids=ids) for plan in plans]
+            matches = [replace(match_batch(frame, plan, fingerprints and plan is plans[0]), ids=ids) for plan in plans]
+        if not settings.diagnostics:
+            return matches
+        return [with_outlines(each, frame.batch, plan.geometry) for each, plan in zip(matches, plans)]
 
     with naming_images(prepared.batch, first):
         frames = readings(prepared)

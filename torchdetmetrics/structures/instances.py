@@ -29,6 +29,7 @@ POSITIVE_CLASSES, NEGATIVE_CLASSES = "pos_category_ids", "neg_category_ids"
 CLASS_LISTS = (NEGATIVE_CLASSES, "not_exhaustive_category_ids")
 ROUNDED = "computed_from_rounded"  # A target with this key has shapes that came from half precision.
 INPUT_SIZE = "input_size"  # the height and width that the labels were resized and padded to
+MASK_BOX, MASK_SIZE = "mask_box", "mask_size"  # What diagnostics keep of each mask, and of each image's.
 UNPADDED_SIZE = "unpadded_size"  # those of the image within that, where a pixel mask shows them
 
 
