@@ -8,9 +8,13 @@ import io
 import math
 import re
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
+from ..exceptions import require
 from ..ops.atomic_write import write_atomically
 
 _SHOWN = 100  # rows that a prompt or a notebook shows; print() shows all
@@ -31,12 +35,32 @@ def format_cell(value: object) -> str:
     return "" if value is None else printable(value)
 
 
+def _listed(values: list[Any] | np.ndarray) -> list[Any]:
+    return values.tolist() if isinstance(values, np.ndarray) else list(values)
+
+
+def _csv_cells(values: list[Any] | np.ndarray) -> list[Any]:
+    """Return a column as the CSV writer is to get it. Only its distinct texts are looked at one by one."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        return _listed(np.ma.masked_array(values, np.isnan(values)) if values.dtype.kind == "f" else values)
+    cells = _listed(values)
+    changed = {each: f"'{each}" for each in set(cells) if isinstance(each, str) and _FORMULA.match(each)}
+    undefined = {each: None for each in set(cells) if each != each}
+    return list(map((changed | undefined).get, cells, cells))
+
+
 class Table:
     """Named columns of equal length. ``table["recall"]`` is a column, and ``len(table)`` counts rows."""
 
-    def __init__(self, columns: Mapping[str, Sequence[Any]], title: str = "") -> None:
-        self._columns = {name: list(values) for name, values in columns.items()}
+    def __init__(self, columns: Mapping[str, Sequence[Any] | np.ndarray], title: str = "") -> None:
+        self._columns = {
+            name: own.copy() if isinstance(own, np.ndarray) else list(own) for name, own in columns.items()
+        }
         self.title = title
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Return plain values, which ``torch.load`` opens."""
+        return {"_columns": {name: self[name] for name in self._columns}, "title": self.title}
 
     @property
     def columns(self) -> list[str]:
@@ -47,25 +71,32 @@ class Table:
         return len(next(iter(self._columns.values())))
 
     def __getitem__(self, column: str) -> list[Any]:
-        return list(self._columns[column])
+        if column not in self._columns:
+            raise KeyError(f"Expected one of the columns {self.columns}, found {column!r}.")
+        return _listed(self._columns[column])
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """Return one dict per row, as ``pandas.DataFrame`` takes them."""
-        return [dict(zip(self._columns, row)) for row in zip(*self._columns.values())]
+        return [dict(zip(self._columns, row)) for row in zip(*map(_listed, self._columns.values()))]
+
+    def to_pandas(self) -> Any:
+        """Return the table as a ``pandas.DataFrame``. A column of integers with empty cells has the dtype ``Int64``."""
+        pandas = require("pandas", "pandas", "to_pandas()")
+
+        def series(values: Any) -> Any:
+            if not isinstance(values, np.ma.MaskedArray):
+                return values
+            return pandas.arrays.IntegerArray(values.data, np.ma.getmaskarray(values))
+
+        return pandas.DataFrame({name: series(values) for name, values in self._columns.items()})
 
     def to_csv(self, path: str | PathLike[str] | None = None) -> str:
         """Return the table as CSV, and also write it to ``path`` if that is given. NaN is an empty cell.
 
         Text that a spreadsheet would run as a formula gets a leading apostrophe.
         """
-
-        def cell(value: Any) -> Any:
-            if isinstance(value, str):
-                return f"'{value}" if _FORMULA.match(value) else value
-            return None if isinstance(value, float) and math.isnan(value) else value
-
         text = io.StringIO()
-        csv.writer(text).writerows(map(cell, row) for row in (self._columns, *zip(*self._columns.values())))
+        csv.writer(text).writerows(chain([_csv_cells(self.columns)], zip(*map(_csv_cells, self._columns.values()))))
         if path is not None:
             write_atomically(path, text.getvalue().encode())
         return text.getvalue()
@@ -78,12 +109,11 @@ class Table:
     def _render(self, style: str, rows: int | None) -> str:
         from tabulate import tabulate
 
-        cells = [[format_cell(value) for value in values[:rows]] for values in self._columns.values()]
+        shown = [_listed(values[:rows]) for values in self._columns.values()]
+        cells = [list(map(format_cell, values)) for values in shown]
         if rows is not None and len(self) > rows:
             cells = [[*column, "" if index else f"... {len(self) - rows} more"] for index, column in enumerate(cells)]
-        align = [
-            "left" if any(isinstance(value, str) for value in values) else "right" for values in self._columns.values()
-        ]
+        align = ["left" if any(isinstance(value, str) for value in values) else "right" for values in shown]
         headers = list(map(printable, self._columns))
         colalign = align if len(self) else None
         return str(tabulate(list(zip(*cells)), headers, style, disable_numparse=True, colalign=colalign))

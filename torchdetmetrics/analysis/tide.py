@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,7 +23,7 @@ KINDS = {
     "background": "near no object",
     "missed": "objects that no fix above would find",
 }
-_CLASS, _LOCALIZATION, _BOTH, _DUPLICATE, _BACKGROUND, _NO_ERROR = range(6)
+_CLASS, _LOCALIZATION, _BOTH, _DUPLICATE, _BACKGROUND, NO_ERROR = range(6)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -45,28 +46,40 @@ class Errors(ShownAsTable):
         return Table(columns, f"Errors at threshold {self.iou_threshold:g}, where AP is {self.ap:.3f}")
 
 
+class Verdicts(NamedTuple):
+    """The outcome of each detection and object among some kept detections, and the kind of each error."""
+
+    outcomes: Tensor  # [D] IGNORED unless kept
+    missed: Tensor  # [G] bool
+    kinds: Tensor  # [D] a place in KINDS for a false positive, and else NO_ERROR
+    causes: Edges  # for each false positive that is not on the background, the object that explains its kind
+    fixes: Edges  # for each missed object that has one, the best detection that a better class or box would make match
+
+
+def verdicts(index: MatchIndex, threshold_index: int, kept: Tensor) -> Verdicts:
+    """Return the verdicts if only the ``kept [D]`` detections count. The plan must keep the near edges."""
+    outcomes, missed = index.outcomes(threshold_index) * kept, missed_objects(index, threshold_index, kept)
+    edges = replace(index.near_edges("The kind of an error"), matched_in=None)
+    counted = index.counted[:, 0].bool()
+    edges = edges.where(take(outcomes == FALSE_POSITIVE, edges.detection) & take(counted, edges.object))
+    kinds, causes = _classify(index, edges, threshold_index, outcomes)
+    near = causes.where((take(kinds, causes.detection) <= _LOCALIZATION) & take(missed, causes.object))
+    first = torch.full_like(index.object_class, len(kinds)).scatter_reduce_(0, near.object, near.detection, "amin")
+    return Verdicts(outcomes, missed, kinds, causes, near.where(take(first, near.object) == near.detection))
+
+
 def errors(index: MatchIndex, iou: float | None = None) -> Errors:
     """Return the errors at one threshold, over all scores."""
     threshold_index = index.plan.threshold_index(iou)
-    edges, within_cap = index.near_edges("The error breakdown"), index.within_cap()
-    outcomes = index.outcomes(threshold_index) * within_cap
-    missed = missed_objects(index, threshold_index, within_cap)
-    counted = index.counted[:, 0].bool()
-    edges = replace(edges, matched_in=None)
-    edges = edges.where(take(outcomes == FALSE_POSITIVE, edges.detection) & take(counted, edges.object))
-    kinds, near = _classify(index, edges, threshold_index, outcomes)
-
-    # Of the wrong-class and badly placed detections on a missed object, the best scored is the one to be fixed.
-    near = near.where(take(missed, near.object))
-    first = torch.full_like(index.object_class, len(kinds)).scatter_reduce_(0, near.object, near.detection, "amin")
-    fixable = nonzero_rows(first < len(kinds))
-    fixes = take(first, fixable)
+    index.near_edges("The error breakdown")
+    outcomes, missed, kinds, _, fixing = verdicts(index, threshold_index, index.within_cap())
+    fixable, fixes = fixing.object, fixing.detection
     missed.index_fill_(0, fixable, False)
 
     classes, objects = index.detection_class, index.objects[0]
     ap = _mean_ap(index, outcomes, None, objects)
     fixed_aps = []
-    for kind in range(_NO_ERROR):
+    for kind in range(NO_ERROR):
         of_kind = nonzero_rows(take(kinds, fixes) == kind)
         rows = take(fixes, of_kind)
         fixed = outcomes.masked_fill(kinds == kind, IGNORED).index_fill_(0, rows, TRUE_POSITIVE)
@@ -74,7 +87,7 @@ def errors(index: MatchIndex, iou: float | None = None) -> Errors:
         fixed_classes = classes.index_copy(0, rows, true_class) if kind == _CLASS else None
         fixed_aps.append(_mean_ap(index, fixed, fixed_classes, objects))
     fixed_aps.append(_mean_ap(index, outcomes, None, objects - tally(index.object_class, index.class_count, missed)))
-    counts = [*torch.bincount(kinds, minlength=len(KINDS))[:_NO_ERROR].tolist(), int(missed.sum())]
+    counts = [*torch.bincount(kinds, minlength=len(KINDS))[:NO_ERROR].tolist(), int(missed.sum())]
     lost = (torch.stack(fixed_aps) - ap).clamp_(min=0).tolist()
     return Errors(
         counts=dict(zip(KINDS, counts)),
@@ -85,7 +98,7 @@ def errors(index: MatchIndex, iou: float | None = None) -> Errors:
 
 
 def _classify(index: MatchIndex, edges: Edges, threshold_index: int, outcomes: Tensor) -> tuple[Tensor, Edges]:
-    """Return each detection's ``[D]`` kind of error, and the edge that explains each class or localization error."""
+    """Return each detection's ``[D]`` kind of error, and the edge that explains it, if one does."""
     min_similarity = float(index.plan.lanes.min_similarities[threshold_index])
     same = take(index.detection_class, edges.detection) == take(index.object_class, edges.object)
     # A detection's first edge is the one that it prefers.
@@ -93,14 +106,16 @@ def _classify(index: MatchIndex, edges: Edges, threshold_index: int, outcomes: T
     misplaced = same_class.where(same_class.similarity <= min_similarity)
     confused = other_class.where(other_class.similarity >= min_similarity)
 
-    kinds = torch.full_like(outcomes, _NO_ERROR).masked_fill_(outcomes == FALSE_POSITIVE, _BACKGROUND)
+    kinds = torch.full_like(outcomes, NO_ERROR).masked_fill_(outcomes == FALSE_POSITIVE, _BACKGROUND)
     # Apply TIDE's tests from the last to the first, so that an earlier one overrides a later one.
     touching = nonzero_rows(other_class.similarity > index.plan.measurement.min_similarity)
     kinds.index_fill_(0, take(other_class.detection, touching), _BOTH)
     kinds.index_fill_(0, same_class.detection, _DUPLICATE)
     kinds.index_fill_(0, confused.detection, _CLASS)
     kinds.index_fill_(0, misplaced.detection, _LOCALIZATION)
-    return kinds, Edges.concat([misplaced, confused.where(take(kinds, confused.detection) == _CLASS)])
+    of_same, of_other = take(kinds, same_class.detection), take(kinds, other_class.detection)
+    causes = same_class.where((of_same == _LOCALIZATION) | (of_same == _DUPLICATE))
+    return kinds, Edges.concat([causes, other_class.where((of_other == _CLASS) | (of_other == _BOTH))])
 
 
 def _mean_ap(index: MatchIndex, outcomes: Tensor, classes: Tensor | None, objects: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from ..analysis.bootstrap import Resampling, resample
 from ..analysis.breakdown import class_table, image_table
 from ..analysis.confusion import confusions
 from ..analysis.curves import Calibration, Curve, FrocCurve, ScoreCurves
+from ..analysis.match_tables import detection_table, object_table
 from ..analysis.operating_point import OperatingPoint, operating_point
 from ..analysis.results import ClassKey, Results, Score
 from ..analysis.subset import subset
@@ -166,6 +167,18 @@ class Evaluation(ShownAsTable):
     def worst_images(self, count: int = 10, score: Score = None, iou: float | None = None) -> Table:
         """Return the images with the most false positives and false negatives, leaving out any that have none."""
         return image_table(self._results, score, iou, as_integer("count", count, 0))
+
+    def detections(self, score: Score = None, iou: float | None = None) -> Table:
+        """Return each detection from that score up: its outcome, match, kind of error and box. It needs diagnostics.
+
+        ``index`` and ``object_index`` are places in an image's rows as they were passed. For a false positive,
+        ``nearest_index`` is the object that explains its ``error``.
+        """
+        return detection_table(self._results, score, iou)
+
+    def objects(self, score: Score = None, iou: float | None = None) -> Table:
+        """Return each object, as :meth:`detections` does. ``score`` is that of the detection that has found it."""
+        return object_table(self._results, score, iou)
 
     def confusion_matrix(self, score: Score = None, iou: float | None = None) -> Tensor:
         """Return ``[K + 1, K + 1]`` int64 in the order of :attr:`class_ids`: ground truth in rows, background last.

@@ -13,11 +13,11 @@ from torch import Tensor
 
 from ..inputs.fields import Field
 from ..ops.devices import budget, upload
-from ..ops.indexing import nonzero_rows, take
-from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ..ops.indexing import take
+from ..structures.box_formats import UPRIGHT_FORMATS
 from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
-from ..structures.validity import LARGEST, broken_boxes, not_finite, raise_for_bad_targets
+from ..structures.validity import LARGEST, not_finite
 from .base import Geometry, Measurement, Overlaps
 from .candidates import Pairing, Windows, candidate_pairs
 from .poses import Poses

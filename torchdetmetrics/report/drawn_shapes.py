@@ -10,19 +10,17 @@ import numpy as np
 import torch
 
 from ..analysis.checks import checked_results
-from ..analysis.confusion import missed_objects
+from ..analysis.match_tables import diagnose
 from ..config.settings import Settings
 from ..inputs.mask_sizes import with_mask_sizes
 from ..inputs.parse import read_side
-from ..inputs.prepare import prepare
 from ..masks.export import dense_masks
 from ..ops.devices import CPU, no_grad_no_autocast
 from ..state.accumulator import Accumulator
-from ..statistics.match_index import FALSE_POSITIVE, IGNORED, TRUE_POSITIVE
 from ..structures.box_formats import FORMATS, is_relative, to_corners
 from ..structures.instances import Batch, Instances, OneImage
 
-_DETECTION_ROLES = {IGNORED: "ignored", FALSE_POSITIVE: "false alarm", TRUE_POSITIVE: "hit"}
+_DETECTION_ROLES, _OBJECT_ROLES = ("ignored", "false alarm", "hit"), ("ignored", "miss", "object")  # by outcome
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,20 +56,17 @@ def matched_shapes(
         index = results.index
         if isinstance(score, Mapping):  # most classes do not occur in one image
             score = {key: value for key, value in score.items() if key in (*index.class_ids, *index.class_keys)}
-        stored = accumulator.batches[0].to(CPU)
-        numbered = [side.with_columns(row=torch.arange(side.row_count)) for side in (stored.preds, stored.targets)]
-        prepared = prepare(Batch(preds=numbered[0], targets=numbered[1])).batch  # the rows in the order of the matches
-
-        threshold_index = index.plan.threshold_index(None)
-        kept = index.above_threshold(results.score_thresholds(score))
-        missed = missed_objects(index, threshold_index, kept).tolist()
-        counted = index.counted[:, 0].tolist()
+        diagnosis = diagnose(results, "A drawing", score)
+        detections, objects = diagnosis.detections, diagnosis.objects
         roles = (
-            [_DETECTION_ROLES[outcome] for outcome in index.outcomes(threshold_index)[kept].tolist()],
-            ["miss" if miss else "object" if is_counted else "ignored" for miss, is_counted in zip(missed, counted)],
+            np.array(_DETECTION_ROLES)[detections.outcome[detections.kept]],
+            np.array(_OBJECT_ROLES)[objects.outcome],
         )
-        rows = prepared.preds.columns["row"][kept.cpu()], prepared.targets.columns["row"]
-        return _shapes(preds, rows[0], roles[0], size, settings), _shapes(targets, rows[1], roles[1], size, settings)
+        rows = torch.from_numpy(detections.place[detections.kept]), torch.from_numpy(objects.place)
+        return (
+            _shapes(preds, rows[0], roles[0].tolist(), size, settings),
+            _shapes(targets, rows[1], roles[1].tolist(), size, settings),
+        )
 
 
 def _shapes(
