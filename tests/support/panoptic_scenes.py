@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 THINGS, STUFFS = [7, 0, 3], [40, 2]
+ORDER = sorted(THINGS) + sorted(STUFFS)
 
 
 def scenes(seed, images=6, size=None, crowds=True):
@@ -47,7 +48,7 @@ def with_merged_stuff(side, stuffs=STUFFS):
     return merged
 
 
-def by_the_rules(preds, targets, categories=(*sorted(THINGS), *sorted(STUFFS))):
+def by_the_rules(preds, targets, categories=ORDER):
     """Return [categories, 3] PQ, SQ and RQ, with NaN for an absent category."""
     ious, errors = defaultdict(list), defaultdict(int)
     for pred, target in zip(preds, targets):

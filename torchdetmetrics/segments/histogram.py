@@ -26,7 +26,7 @@ class Histogram(NamedTuple):
 
 
 def joint_histogram(true: Sequence[Tensor], predicted: Sequence[Tensor], device: torch.device) -> Histogram:
-    """Return the histogram of maps ``[pixels, channels]`` of integers. A chunk that fits the cache takes 3 host syncs."""
+    """Return the histogram of maps ``[pixels, channels]`` of integers. A batch of moderate size takes 3 host syncs."""
     sizes, channels = np.array([each.shape[0] for each in true]), true[0].shape[1]
     tables = []
     for images in slices_within(sizes, budget(device).pixels):
