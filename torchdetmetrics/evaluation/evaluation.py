@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from os import PathLike
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from ..analysis.bootstrap import Resampling, resample
 from ..analysis.breakdown import class_table, image_table
 from ..analysis.confusion import confusions
 from ..analysis.curves import Calibration, Curve, FrocCurve, ScoreCurves
+from ..analysis.groups import split
 from ..analysis.match_tables import detection_table, object_table
 from ..analysis.operating_point import OperatingPoint, operating_point
 from ..analysis.results import ClassKey, Results, Score
@@ -23,6 +24,7 @@ from ..analysis.thresholds import Goal, best_thresholds
 from ..analysis.tide import Errors, errors
 from ..ops.arguments import as_flag, as_integer, as_list
 from ..state.serialization import evaluation_from_stored, evaluation_to_stored
+from .groups import Groups
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -110,6 +112,15 @@ class Evaluation(ShownAsTable):
     ) -> Evaluation:
         """Return the evaluation of some images or classes, from the same matches. Caps stay as they were applied."""
         return Evaluation(subset(self._results, image_ids, classes))
+
+    def group_by(self, groups: Mapping[Any, Hashable] | Callable[[Any], Hashable]) -> Groups:
+        """Return the evaluation of each group of images, given ``{image_id: group}`` or a function of the id.
+
+        All are at this evaluation's :attr:`score_threshold`. Images without a group are counted, and left out.
+        """
+        parts = split(self._results, groups)
+        ungrouped = len(self._results.image_ids) - sum(len(each.image_ids) for each in parts.values())
+        return Groups({group: Evaluation(results) for group, results in parts.items()}, ungrouped)
 
     def at(self, score: Score = 0.25, iou: float | None = None) -> OperatingPoint:
         """Return the counts and rates of keeping the detections with at least this score."""

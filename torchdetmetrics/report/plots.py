@@ -209,11 +209,32 @@ def comparison(estimates: Estimates, differences: Estimates, confidence: float) 
     for rows, panels in zip(blocks, grid):
         for key, axes in zip(keys, panels):
             styled(axes, f"{label(key)} difference" if rows is differences else label(key))
-            value, low, high = np.array([row[key] for row in rows.values()]).T
-            axes.hlines(range(len(rows)), low, high, color=BLUE, linewidth=2)
-            axes.plot(value, range(len(rows)), "o", color=BLUE)
+            _draw_intervals(axes, list(rows), *np.array([row[key] for row in rows.values()]).T)
             if rows is differences:
                 axes.axvline(0, color="0.3", linewidth=1)
-            axes.locator_params(axis="x", nbins=4)
-            _name_rows(axes, list(rows))
     return figure
+
+
+def groups(table: Table, keys: Sequence[str]) -> Picture:
+    """Plot one panel per key from a table of groups' intervals. Of many groups, those lowest in the first are shown."""
+    rows, title = table.to_dicts(), table.title
+    if len(rows) > _MOST_BARS:
+        rows = [rows[row] for row in np.argsort(table[keys[0]], kind="stable")[:_MOST_BARS]]
+        title += f"\nthe {_MOST_BARS} of {len(table):,} with the lowest {label(keys[0])}"
+    figure = Picture(figsize=(max(2.4 + 2.1 * len(keys), 7), _size_for_rows(len(rows))[1]), layout="constrained")
+    figure.suptitle(title, fontsize=10)
+    names = [f"{row['group']} ({row['images']:,})" for row in rows]
+    for key, axes in zip(keys, figure.subplots(1, len(keys), sharey=True, squeeze=False)[0]):
+        estimates = np.array([[row[key + end] for row in rows] for end in ("", " low", " high")], dtype=float)
+        _draw_intervals(styled(axes, label(key)), names, *estimates)
+    figure.axes[0].set_ylabel("group (images)")
+    return figure
+
+
+def _draw_intervals(axes: Any, names: Sequence[object], *estimates: np.ndarray) -> None:
+    """Draw one row for each name, given the values and their intervals' lower and upper bounds."""
+    values, low, high = estimates
+    axes.hlines(range(len(names)), low, high, color=BLUE, linewidth=2)
+    axes.plot(values, range(len(names)), "o", color=BLUE)
+    axes.locator_params(axis="x", nbins=4)
+    _name_rows(axes, names)

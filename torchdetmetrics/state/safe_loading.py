@@ -38,6 +38,7 @@ _CLASSES = {
     "statistics.raw_ap": ["RawAP"],
     "evaluation.evaluation": ["Evaluation"],
     "evaluation.comparison": ["Comparison", "Estimate"],
+    "evaluation.groups": ["Groups"],
     "analysis.curves": ["Calibration", "Curve", "FrocCurve", "ScoreCurves"],
     "analysis.tide": ["Errors"],
     "analysis.operating_point": ["ClassPoint", "OperatingPoint"],
