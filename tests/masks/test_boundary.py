@@ -104,7 +104,17 @@ def test_every_pair_of_forms_in_tiny_images(pred_form, target_form):
 @pytest.mark.parametrize("form", ["bool", "rle"])
 @pytest.mark.parametrize(
     ("size", "reach"),
-    [((1, 1), 1), ((1, 28), 1), ((28, 1), 1), ((3, 3), 1), ((64, 128), 2), ((63, 127), 7), ((96, 160), 5), ((7, 2100), 2), ((2100, 7), 2)]
+    [
+        ((1, 1), 1),
+        ((1, 28), 1),
+        ((28, 1), 1),
+        ((3, 3), 1),
+        ((64, 128), 2),
+        ((63, 127), 7),
+        ((96, 160), 5),
+        ((7, 2100), 2),
+        ((2100, 7), 2),
+    ]
     + [((320, 300), reach) for reach in (31, 63, 64, 65, 128, 140)],
 )
 def test_every_similarity_at_any_reach(size, reach, form):
