@@ -147,6 +147,8 @@ def test_polygons_are_drawn_at_the_size_of_the_image():
     sides = [square[0] | {"scores": [1.0]}], [square[1] | {"image_size": (480, 640)}]
     ours = score(*sides, iou_type="boundary", statistics=["mean_iou"])["mean_iou"]
     assert ours == pytest.approx(similarities(*masks, 0.02).item(), abs=1e-12)
+    with pytest.raises(ValueError, match=r"targets\[0\].*image_size"):
+        score(sides[0], [square[1]], iou_type="boundary")
 
 
 def test_beside_masks_and_with_a_mask_threshold():

@@ -13,10 +13,12 @@ from torch import Tensor
 from ..masks.bands import Columns, Lines, Rows, band_counts
 from ..masks.base import MaskSet, image_sizes
 from ..masks.dense import DEFAULT_THRESHOLD
+from ..masks.rle import CanvasMasks
 from ..masks.sets import mask_set
 from ..ops.arguments import as_number
 from ..ops.devices import download, hand_over
 from ..ops.indexing import take
+from ..structures.instances import Batch
 from .base import Measurement, overlap_ratio
 from .mask_iou import Measured
 from .masks import MaskGeometry
@@ -43,6 +45,15 @@ class Boundary(MaskGeometry):
     def __post_init__(self) -> None:
         object.__setattr__(self, "dilation_ratio", as_number("Boundary(dilation_ratio)", self.dilation_ratio, 0, 1))
         object.__setattr__(self, "threshold", as_number("Boundary(threshold)", self.threshold))
+
+    def reduce(self, batch: Batch, measurement: Measurement) -> Batch:
+        for image, masks in enumerate(batch.targets.masks or ()):
+            if isinstance(masks, CanvasMasks):
+                raise ValueError(
+                    f"targets[{image}]: expected the image's size, which sets the width of a boundary, found only "
+                    "polygons. Give the target an 'image_size': (height, width)."
+                )
+        return super().reduce(batch, measurement)
 
     def _refined(
         self,

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..masks.forms import Logits, Outlines, Size, size_of
 from ..masks.polygons import encode_shapes
-from ..masks.rle import CheckedMasks
+from ..masks.rle import CanvasMasks, CheckedMasks
 from ..structures.instances import Batch
 from .masks import as_size
 
@@ -22,11 +22,15 @@ def with_mask_sizes(batch: Batch) -> Batch:
     preds, targets = list(batch.preds.masks or ()), list(batch.targets.masks or ())
     stated = cache(lambda: batch.targets.sizes().tolist())  # This may be a host sync, so it is asked last.
     for image, (pred, target) in enumerate(zip(preds, targets)):
-        size = None
+        size, made_up = None, False
         if isinstance(pred, (Logits, Outlines)) or isinstance(target, Outlines):
-            size = size_of(target) or as_size(stated()[image]) or _size_from_preds(pred, target, image)
+            size = size_of(target) or as_size(stated()[image])
+            made_up = not size and not size_of(pred)
+            size = size or _size_from_preds(pred, target, image)
         pred = preds[image] = sized(pred, size, f"preds[{image}]")
         target = targets[image] = sized(target, size, f"targets[{image}]")
+        if made_up and len(pred) and isinstance(target, CheckedMasks):
+            targets[image] = CanvasMasks(target)
         if len(pred) and len(target) and size_of(pred) != size_of(target):
             ours, theirs = ("x".join(map(str, size_of(each) or ())) for each in (pred, target))
             raise ValueError(

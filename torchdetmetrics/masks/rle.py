@@ -57,6 +57,10 @@ class CheckedMasks(list):
     """This list holds one image's masks, which a reader has found to be of one size and to have ``counts`` as text."""
 
 
+class CanvasMasks(CheckedMasks):
+    """These are polygons that were drawn on a canvas which merely holds them, as nothing says their image's size."""
+
+
 def of_one_image(masks: Sequence[Any], place: str) -> list[dict[str, Any]]:
     """Return one image's masks compressed, and raise unless they have one size."""
     if isinstance(masks, CheckedMasks):
