@@ -26,8 +26,8 @@ def with_fingerprints(images: Images, prepared: PreparedBatch, geometry: Geometr
     detection_features = _own_or_default(overlaps.detection_features, geometry, "preds", preds)
     return replace(
         images,
-        fingerprint=_target_fingerprints(features, targets.columns["labels"], prepared.object_image, len(images)),
-        sketch=_prediction_sketches(detection_features, preds.columns["scores"], images.detections),
+        fingerprint=target_fingerprints(features, targets.columns["labels"], prepared.object_image, len(images)),
+        sketch=prediction_sketches(detection_features, preds.columns["scores"], images.detections),
     )
 
 
@@ -37,7 +37,7 @@ def _own_or_default(features: Tensor | None, geometry: Geometry, name: str, side
     return as_columns(side.columns.get(geometry.fields(name, set(side.columns))[0].key, side.columns["labels"]))
 
 
-def _target_fingerprints(features: Tensor, labels: Tensor, object_image: Tensor, images: int) -> Tensor:
+def target_fingerprints(features: Tensor, labels: Tensor, object_image: Tensor, images: int) -> Tensor:
     """Return an int64 hash of each image's objects, whatever their order, from their ``features [C, G]``."""
     words = torch.cat([(features.double() + 0.0).view(torch.int64), labels[None]])
     words = words + positions(len(words), words).unsqueeze(1)
@@ -49,7 +49,7 @@ def _scrambled(words: Tensor) -> Tensor:
     return (words ^ (words >> 29)) * 0x1B03738712FAD5C9
 
 
-def _prediction_sketches(features: Tensor, scores: Tensor, counts: Tensor) -> Tensor:
+def prediction_sketches(features: Tensor, scores: Tensor, counts: Tensor) -> Tensor:
     """Return ``[images, 3]`` float32: the total weight of an image's detections, and their weighted mean position.
 
     Unlike a hash, a sketch changes little when the predictions do. The even rows of ``features [C, D]`` stand for x and

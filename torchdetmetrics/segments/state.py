@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..matching.fingerprints import _prediction_sketches, _target_fingerprints
+from ..matching.fingerprints import prediction_sketches, target_fingerprints
 from ..matching.lanes import IGNORED_BIN, Lanes
 from ..matching.matches import Detections, Findings, Images, MatchedLanes, Matches, Objects
 from ..ops.devices import CPU, no_grad_no_autocast, working_device
@@ -134,8 +134,8 @@ def _as_matches(outcomes: Outcomes) -> MatchesByFrame:
             detections=detections.int(),
             objects=objects.int(),
             broken=torch.zeros_like(objects).int(),
-            fingerprint=_target_fingerprints(true[1:], true_label, owners(objects, len(true_label)), len(objects)),
-            sketch=_prediction_sketches(predicted[2:4], predicted[2], detections),
+            fingerprint=target_fingerprints(true[1:], true_label, owners(objects, len(true_label)), len(objects)),
+            sketch=prediction_sketches(predicted[2:4], predicted[2], detections),
         ),
         objects=Objects(label=true_label, area_bin=(true[1] == 0).byte()),
         detections=Detections(

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from ..config.options import Options
 from ..segments.quality import Quality
 from ..segments.state import SegmentAccumulator
-from ..state.deduplication.samplers import shard_of_loader
-from .session import LoaderReport, Purpose, Session, _flattened, _loader_suffix
+from .session import LoaderReport, Purpose, Session, loader_suffix, streams_of_run
 
 
 class PanopticSession(Session):
@@ -29,23 +28,19 @@ class PanopticSession(Session):
         return self._model.with_batches([])
 
     def finish(self, purpose: Purpose, loaders: Any = None, count: int = 1) -> None:
-        accumulators, self._accumulators, loaders = self._accumulators, {}, _flattened(loaders)
-        if purpose == "trial":  # Bad inputs have already raised.
-            return
-        streams: Sequence[int | None] = (
-            range(count) if count > 1 and None not in accumulators else [0 if 0 in accumulators else None]
-        )
-        self.qualities = []
-        for place, stream in enumerate(streams):
-            shard = shard_of_loader(loaders[place]) if len(loaders) == len(streams) else None
-            accumulator: Any = accumulators.get(stream, self._model)
-            self.qualities.append(accumulator.quality(sync=self.sync, group=self.group, shard=shard))
+        accumulators: dict[int | None, Any] = self._accumulators
+        self._accumulators = {}
+        if purpose != "trial":  # Bad inputs have already raised.
+            self.qualities = [
+                accumulators.get(stream, self._model).quality(sync=self.sync, group=self.group, shard=shard)
+                for stream, shard in streams_of_run(loaders, count, accumulators)
+            ]
 
     def loader_reports(self, stage: str) -> Iterator[LoaderReport]:
         for number, quality in enumerate(self.qualities):
             yield LoaderReport(
                 prefix=f"{stage}_{self.prefix}",
-                suffix=_loader_suffix(number) if len(self.qualities) > 1 else "",
+                suffix=loader_suffix(number) if len(self.qualities) > 1 else "",
                 values={key: value for key, value in quality.summary().items() if not math.isnan(value)},
                 results=[],
             )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -20,7 +20,7 @@ from ..config.options import Options
 from ..exceptions import DetectionWarning
 from ..inputs.hugging_face import with_pixel_masks
 from ..state.accumulator import Accumulator
-from ..state.deduplication.samplers import shard_of_loader
+from ..state.deduplication.samplers import Shard, shard_of_loader
 from ..state.frame_choice import choose_frame
 from ..state.migrations import check_version
 from ..state.process_groups import group_from_stored, group_to_stored, in_distributed_run
@@ -153,7 +153,7 @@ class Session:
                 values = zip(summary, torch.stack(list(summary.values())).tolist())
                 yield LoaderReport(
                     prefix=f"{stage}_{self.prefix}",
-                    suffix=_loader_suffix(number) if len(self.results) > 1 else "",
+                    suffix=loader_suffix(number) if len(self.results) > 1 else "",
                     values={key: value for key, value in values if not math.isnan(value)},
                     results=results,
                 )
@@ -162,7 +162,7 @@ class Session:
         """Take any missing threshold from what a validation has logged, as one in other processes leaves only that."""
         for name in {plan.geometry.name for plan in self.settings.plans} - set(() if overwrite else self._thresholds):
             key = f"{stage}_{self.prefix}{geometry_prefix(name, self.settings)}score_threshold"
-            if (value := logged.get(key, logged.get(key + _loader_suffix(0)))) is not None:
+            if (value := logged.get(key, logged.get(key + loader_suffix(0)))) is not None:
                 self._thresholds[name] = float(value)
 
     def state_dict(self) -> dict[str, Any]:
@@ -225,14 +225,8 @@ class Session:
     def _evaluate(self, loaders: Any, count: int) -> list[list[Results]]:
         accumulators, self._accumulators = self._accumulators, {}
         in_padded_frame, self._in_padded_frame = self._in_padded_frame, {}
-        loaders = _flattened(loaders)
-        # Loaders that are combined into one stream come without a number.
-        streams: Sequence[int | None] = (
-            range(count) if count > 1 and None not in accumulators else [0 if 0 in accumulators else None]
-        )
         results = []
-        for place, stream in enumerate(streams):
-            shard = shard_of_loader(loaders[place]) if len(loaders) == len(streams) else None
+        for stream, shard in streams_of_run(loaders, count, accumulators):
             accumulator = accumulators.get(stream) or self._new_accumulator(stream)
             matches = accumulator.matches(sync=self.sync, group=self.group, shard=shard)
             if stream in in_padded_frame:
@@ -250,7 +244,19 @@ def _sources_by_stage(given: Any) -> dict[str, list[Any]]:
     return {stage: list(own) if isinstance(own, (list, tuple)) else [own] for stage, own in by_stage.items()}
 
 
-def _loader_suffix(number: int) -> str:
+def streams_of_run(loaders: Any, count: int, seen: Container[int | None]) -> list[tuple[int | None, Shard | None]]:
+    """Return the number of each of a run's ``count`` streams, and what its sampler says if that is known.
+
+    Loaders that are combined into one stream come without a number, which shows in the numbers that were ``seen``.
+    """
+    numbers: Sequence[int | None] = range(count) if count > 1 and None not in seen else [0 if 0 in seen else None]
+    loaders = _flattened(loaders)
+    shards = map(shard_of_loader, loaders) if len(loaders) == len(numbers) else [None] * len(numbers)
+    return list(zip(numbers, shards))
+
+
+def loader_suffix(number: int) -> str:
+    """Return what follows the keys of one of several loaders."""
     return f"/dataloader_idx_{number}"
 
 
