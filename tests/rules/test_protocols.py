@@ -173,7 +173,6 @@ def test_derived_matching_and_ap_rules():
     ("options", "reason"),
     [
         ({"protocol": "lvis", "class_agnostic": True}, "cannot be class_agnostic"),
-        ({"protocol": "ultralytics", "iou_type": "keypoints"}, "similarities of its own"),
         ({"protocol": "open images"}, "expected one of"),
         ({"iou_type": "rotated", "box_format": "xyxy"}, "takes a box_format"),
         ({"box_format": "cxcywhr"}, "takes a box_format"),

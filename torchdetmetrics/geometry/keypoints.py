@@ -13,11 +13,11 @@ from torch import Tensor
 
 from ..inputs.fields import Field
 from ..ops.devices import budget, upload
-from ..ops.indexing import nonzero_rows, take
-from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ..ops.indexing import take
+from ..structures.box_formats import UPRIGHT_FORMATS
 from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
-from ..structures.validity import LARGEST, broken_boxes, not_finite, raise_for_bad_targets
+from ..structures.validity import LARGEST, not_finite
 from .base import Geometry, Measurement, Overlaps
 from .candidates import Pairing, Windows, candidate_pairs
 from .poses import Poses
@@ -73,9 +73,7 @@ class Keypoints(Geometry):
 
         # OKS is a mean, so at least one keypoint must reach the minimum, which bounds how far away a match can be.
         spread = (
-            8 * max(sigmas) ** 2 * -math.log(measurement.min_similarity)
-            if measurement.min_similarity > 0
-            else math.inf
+            8 * max(sigmas) ** 2 * -math.log(measurement.min_similarity) if measurement.min_similarity > 0 else math.inf
         )
         margin = (objects.scale * spread).sqrt_().mul_(1.001).clamp_(max=LARGEST)
         near_low, near_high = objects.extent[:2] - margin, objects.extent[2:] + margin
@@ -115,7 +113,9 @@ class Keypoints(Geometry):
         """Return a function that gives the OKS of rows of ``detections [2, D, P]`` with rows of the objects."""
         variances, scale = upload(np.square(np.array(sigmas) * 2), detections.device), objects.scale.unsqueeze(1)
         # A detected point is measured to a rectangle: the labeled point itself, or else the object's extent.
-        low, high = torch.where(objects.labeled, objects.points.double(), objects.extent.unflatten(0, (2, 2))[..., None])
+        low, high = torch.where(
+            objects.labeled, objects.points.double(), objects.extent.unflatten(0, (2, 2))[..., None]
+        )
         in_mean = (objects.labeled | objects.unlabeled.unsqueeze(1)).double()
 
         def oks(detection: Tensor, object: Tensor) -> Tensor:

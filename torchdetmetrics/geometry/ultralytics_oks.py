@@ -73,7 +73,10 @@ class UltralyticsOKS(Keypoints):
 
     def _paired(self, detections: Tensor, objects: Poses, sigmas: Sequence[float]) -> Callable[..., Tensor]:
         variances = upload(np.square(np.array(sigmas, np.float32) * 2), detections.device)
-        points, scale = objects.points.float().where(objects.labeled, 0), objects.area.float().add_(_EPSILON).mul_(-2).unsqueeze(1)
+        points, scale = (
+            objects.points.float().where(objects.labeled, 0),
+            objects.area.float().add_(_EPSILON).mul_(-2).unsqueeze(1),
+        )
         labeled = objects.labeled.float()
         count = labeled.sum(1).add_(_EPSILON)
 
