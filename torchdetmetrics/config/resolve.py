@@ -76,6 +76,11 @@ class ResolvedProtocol:
                 "class_parents copies each object to its ancestors after masks have been measured and labels read, so "
                 "it goes with neither masks nor class_agnostic. Pass the copies as objects of their own."
             )
+        if self.name == "ultralytics" and any(each.own_thresholds() for each in geometries):
+            return (
+                "Ultralytics does not measure distances, so the result would not be its number. For its matching and "
+                "AP rules alone, pass protocol=ULTRALYTICS.replace(name='mine')."
+            )
         return None
 
 
