@@ -7,22 +7,14 @@ import re
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import click
 
-from .registries import FORMATS, GEOMETRIES, PROTOCOLS, Registry
-
-if TYPE_CHECKING:
-    from .config.settings import Settings
-    from .evaluation.evaluation import Evaluation
+from .registries import FORMATS, GEOMETRIES, PROTOCOLS, STATISTICS, Registry
 
 _PATH = click.Path(path_type=Path)
-_MASK_BATCH_IMAGES = 500
-_READ_OPTIONS = ["format", "truth_format", "split", "box_format", "truth_box_format", "columns", "truth_columns"]
-_READ_OPTIONS += ["names", "prediction_names", "class_offset", "class_agnostic"]
 _FLAGS = {"iou_thresholds": "--iou", "max_detections": "--max-detections", "score_threshold": "--score"}
 _FLAGS |= {"iou_type": "--iou-type", "class_agnostic": "--class-agnostic"}
 
@@ -36,32 +28,6 @@ class _Registered(click.Choice[str]):
     @property
     def choices(self) -> tuple[str, ...]:  # type: ignore[override]
         return tuple(self._registry)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Options:
-    """The values of the options in ``_SHARED``."""
-
-    iou_type: str
-    protocol: str | None
-    iou: list[float] | None
-    score: float | None
-    class_agnostic: bool
-    max_detections: list[int] | None
-    sigmas: list[float] | None
-    device: str
-    format: str | None
-    truth_format: str | None
-    split: str | None
-    box_format: str | None
-    truth_box_format: str | None
-    names: Path | None
-    prediction_names: Path | None
-    class_offset: int | None
-    image_size: tuple[int, int] | None
-    images: Path | None
-    columns: str | None
-    truth_columns: str | None
 
 
 def _numbers(kind: type) -> Callable[[click.Context, click.Parameter, str | None], list[Any] | None]:
@@ -85,10 +51,18 @@ def _size(context: click.Context, parameter: click.Parameter, text: str | None) 
     return int(match[2] or match[1]), int(match[1])
 
 
+def _statistics(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    """Parse names of statistics, with commas between them or each with a flag of its own."""
+    names = (name.strip() for text in texts for name in text.split(","))
+    return tuple(_Registered(STATISTICS).convert(name, parameter, context) for name in names)
+
+
 _option = click.option
+_STATISTICS_HELP = "Further numbers, such as olrp, miss_rate, froc or mean_iou."
+_BESIDE: dict[str, Any] = {"metavar": "FILE", "show_default": "beside TRUTH"}
 _SHARED = [
-    _option("--iou-type", type=_Registered(GEOMETRIES), default="bbox", show_default=True, help="What to match."),
-    _option("--protocol", type=_Registered(PROTOCOLS), show_default="lvis for LVIS annotations, else coco"),
+    _option("--iou-type", type=_Registered(GEOMETRIES), show_default="the protocol's", help="What to match."),
+    _option("--protocol", type=_Registered(PROTOCOLS), show_default="the data set's own, else coco"),
     _option("--iou", metavar="T,...", callback=_numbers(float), help="IoU thresholds; for center, distances."),
     _option(
         "--score", type=float, show_default="the best F1", help="The score threshold for precision, recall and F1."
@@ -96,6 +70,7 @@ _SHARED = [
     _option("--class-agnostic", is_flag=True, help="Ignore classes."),
     _option("--max-detections", metavar="N,...", callback=_numbers(int), help="Caps in place of the protocol's."),
     _option("--sigmas", metavar="S,...", callback=_numbers(float), show_default="COCO's 17", help="One per keypoint."),
+    _option("--statistics", metavar="NAME,...", multiple=True, callback=_statistics, help=_STATISTICS_HELP),
     _option("--device", default="cpu", show_default=True, help="Such as cuda."),
     _option("--format", type=_Registered(FORMATS), show_default="recognized", help="The format of the predictions."),
     _option("--truth-format", type=_Registered(FORMATS), show_default="recognized", help="The same for TRUTH."),
@@ -109,6 +84,11 @@ _SHARED = [
     _option("--images", type=_PATH, help="A folder of the images, to take their sizes from."),
     _option("--columns", help="For text files of boxes, such as 'class score x1 y1 x2 y2'."),
     _option("--truth-columns", help="The same for TRUTH, such as 'class x y w h'."),
+    _option("--image-labels", help="Open Images' image-level labels, or none.", **_BESIDE),
+    _option("--hierarchy", help="Open Images' tree of classes, or none.", **_BESIDE),
+    _option("--class-descriptions", help="Open Images' class names, or none.", **_BESIDE),
+    _option("--excluded", help="LUNA16's excluded findings, or none.", **_BESIDE),
+    _option("--scans", help="LUNA16's list of all scans, or none.", **_BESIDE),
 ]
 
 
@@ -121,7 +101,7 @@ def _with_shared_options(command: Any) -> Any:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="torchdetmetrics")
 def cli() -> None:
-    """Score saved detections: COCO and LVIS JSON, YOLO, Pascal VOC, CSV, DOTA, CVAT, LabelMe, and text in columns."""
+    """Score saved detections: COCO JSON, YOLO, Pascal VOC, CSV, CVAT, LabelMe, text, and data sets' own files."""
 
 
 @cli.command("eval")
@@ -139,17 +119,19 @@ def evaluate(
 
     from .analysis.table import Table
     from .exceptions import require
+    from .session.saved_files import CommandOptions, evaluations_of
 
     if report is not None:
         require("matplotlib", "plot", "The HTML report")
         _raise_if_unwritable("--report", report, (".html", ".htm"), (truth, predictions))
     if csv is not None:
         _raise_if_unwritable("--csv", csv, (".csv",), (truth, predictions))
-    (evaluation,) = _evaluations(truth, [predictions], _Options(**shared), diagnostics=report is not None)
+    (evaluation,), further = evaluations_of(truth, [predictions], CommandOptions(**shared), _tell, report is not None)
     values = {key: value.item() for key, value in evaluation.summary().items()}
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(values)))
-    else:
+    else:  # What a protocol is known for, or the user has asked for, comes first.
+        values = {key: values[key] for keys in further for key in keys} | values
         click.echo(f"{Table({'metric': list(values), 'value': list(values.values())})}\n\n{evaluation}")
     if csv is not None:
         evaluation.table().to_csv(csv)
@@ -165,14 +147,16 @@ def evaluate(
 def compare_files(truth: Path, predictions: tuple[Path, ...], resamples: int, **shared: Any) -> None:
     """Print sets of predictions side by side, with paired intervals for their differences from the first."""
     from .evaluation.comparison import compare
+    from .session.saved_files import CommandOptions, evaluations_of
 
     names = [path.name for path in predictions]
     if len(set(names)) < len(names):
         names = [
             str(path) if predictions.count(path) == 1 else f"{path} ({n})" for n, path in enumerate(predictions, 1)
         ]
-    evaluations = _evaluations(truth, list(predictions), _Options(**shared))
-    click.echo(compare(dict(zip(names, evaluations)), resamples=resamples))
+    evaluations, further = evaluations_of(truth, list(predictions), CommandOptions(**shared), _tell)
+    keys = list(dict.fromkeys([*(own[0] for own in further), "precision", "recall", "f1", "map"]))
+    click.echo(compare(dict(zip(names, evaluations)), keys, resamples=resamples))
 
 
 def _raise_if_unwritable(flag: str, path: Path, suffixes: tuple[str, ...], inputs: tuple[Path, ...]) -> None:
@@ -184,74 +168,10 @@ def _raise_if_unwritable(flag: str, path: Path, suffixes: tuple[str, ...], input
         raise ValueError(f"{flag}: {path} exists and is {what}, so it is not overwritten. Choose another name.")
 
 
-def _settings(options: _Options, diagnostics: bool) -> Settings:
-    """Check the options before any file is read, and return the settings that they alone give."""
-    import torch
-
-    from .config.settings import Settings
-
-    try:
-        torch.zeros(1, device=options.device).tolist()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).splitlines()[0]
-        raise ValueError(f"--device: {options.device!r} cannot be used here ({reason:.160}).") from None
-    if options.image_size and options.images:
-        raise ValueError("Expected one of --image-size and --images, found both.")
-    geometry = GEOMETRIES[options.iou_type]
-    if options.sigmas and geometry.shape_kind != "keypoints":
-        raise ValueError(f"--sigmas are for --iou-type keypoints, found {options.iou_type}.")
-    settings = Settings(
-        iou_type=replace(geometry, sigmas=options.sigmas) if options.sigmas else geometry,
-        protocol=options.protocol or "coco",
-        score_threshold=options.score,
-        max_detections=options.max_detections,
-        class_agnostic=options.class_agnostic,
-        diagnostics=diagnostics,
-    )
-    return settings.with_thresholds(options.iou) if options.iou else settings
-
-
-def _evaluations(
-    truth: Path, predictions: list[Path], options: _Options, diagnostics: bool = False
-) -> list[Evaluation]:
-    """Read the files, and evaluate each set of predictions."""
-    from tqdm import tqdm
-
-    from .analysis.checks import checked_results
+def _tell(description: str) -> None:
     from .analysis.table import printable
-    from .evaluation.evaluation import Evaluation
-    from .files import read
-    from .files.spelling import as_command
-    from .state.accumulator import Accumulator
 
-    settings = _settings(options, diagnostics)
-    geometry = settings.plans[0].geometry
-    with as_command():
-        files = read(
-            truth,
-            *predictions,
-            iou_type=geometry,
-            image_sizes=options.image_size or options.images,
-            **{name: getattr(options, name) for name in _READ_OPTIONS},
-        )
-    if missing := [key for key in settings.input_spec.class_lists if key not in files.targets.class_lists]:
-        raise ValueError(f"{truth}: the {options.protocol} protocol needs each image's {missing[0]!r}, found none.")
-    for line in files.description.split("\n"):
-        click.echo(printable(line), err=True)
-    protocol = files.protocol if options.protocol in (None, files.protocol.name) else settings.protocol
-    settings = replace(settings, protocol=protocol, class_names=files.class_names)
-    # Only masks are measured as they are added, so only they are added in batches that a bar can show.
-    size = _MASK_BATCH_IMAGES if geometry.shape_kind == "masks" else max(len(files.targets), 1)
-    evaluations = []
-    for preds in files.predictions:
-        accumulator = Accumulator(settings)
-        with tqdm(desc="matching", total=len(preds), unit=" images", delay=1, leave=False, disable=None) as bar:
-            for first in range(0, len(preds), size):
-                sides = [side[first : first + size].to(options.device) for side in (preds, files.targets)]
-                accumulator.add(*sides)
-                bar.update(len(sides[0]))
-            evaluations.append(Evaluation(checked_results(accumulator.matches(), settings)[0]))
-    return evaluations
+    click.echo("\n".join(map(printable, description.split("\n"))), err=True)
 
 
 def _say(kind: str, message: object) -> None:

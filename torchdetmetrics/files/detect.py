@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from ..geometry.base import ShapeKind
 from ..registries import FORMATS
 from .formats.base import Format, ReadOptions
 from .formats.folders import part_of_split
@@ -20,6 +21,17 @@ class Detected(NamedTuple):
     format: Format
     path: Path
     document: Any = None
+
+
+def raise_for_other_shapes(source: Detected, kind: ShapeKind) -> None:
+    """Raise if a format cannot supply these shapes."""
+    format = source.format
+    if kind not in format.shape_kinds:
+        holding = ", ".join(other.name for other in FORMATS.values() if kind in other.shape_kinds)
+        raise ValueError(
+            f"{source.path}: expected an {spelled('iou_type', '--iou-type')} of {' or '.join(format.shape_kinds)} "
+            f"for the {format.name} format, found one of {kind}. Those are read from these formats: {holding}."
+        )
 
 
 def detect(given: Any, side: Literal["targets", "preds"], options: ReadOptions, name: str | None = None) -> Detected:
@@ -53,13 +65,6 @@ def detect(given: Any, side: Literal["targets", "preds"], options: ReadOptions, 
                 continue
             if part := part_of_split(path, options):
                 return detect(part, side, options, name)
-        if options.shape_kind not in format.shape_kinds:
-            holding = ", ".join(other.name for other in formats if options.shape_kind in other.shape_kinds)
-            raise ValueError(
-                f"{located}: expected an {spelled('iou_type', '--iou-type')} of {' or '.join(format.shape_kinds)} "
-                f"for the {format.name} format, "
-                f"found one of {options.shape_kind}. Those are read from these formats: {holding}."
-            )
         return Detected(format, located)
     if part := part_of_split(path, options):
         return detect(part, side, options)

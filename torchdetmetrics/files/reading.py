@@ -13,7 +13,7 @@ import torch
 from ..config.settings import Settings
 from ..exceptions import warn
 from ..geometry.base import Geometry, ShapeKind
-from ..registries import FORMATS
+from ..protocols import COCO, Protocol
 from ..structures.box_formats import UPRIGHT_FORMATS, to_xywh
 from ..structures.instances import Instances
 from ..structures.validity import broken_boxes, not_finite
@@ -26,21 +26,25 @@ from .align.digit_names import truth_with_names
 from .align.images import ImageList
 from .align.lists import list_of_predictions, list_of_truth
 from .align.numberings import Numbering
-from .align.sizes import pictures_of, raise_if_unsized, sizes_of_images
+from .align.sizes import complete_sizes, pictures_of, raise_if_unsized, sizes_of_images
 from .class_names import Names
-from .detect import Detected, detect
+from .companions import Companions
+from .companions import Given as Companion
+from .detect import Detected, detect, raise_for_other_shapes
 from .formats.base import Format, ReadOptions
+from .implied import geometry_of, named_protocol, settle
 from .records import Records
 from .result import Files, counted
 from .side import Side
 from .spelling import option
-from .unused_options import check_columns, check_split
+from .unused_options import check_columns, check_companions, check_split
 
 
 def read(
     truth: str | PathLike[str] | Any,
     *predictions: str | PathLike[str] | Any,
-    iou_type: str | Geometry = "bbox",
+    iou_type: str | Geometry | None = None,
+    protocol: str | Protocol | None = None,
     format: str | None = None,
     truth_format: str | None = None,
     split: str | None = None,
@@ -53,13 +57,19 @@ def read(
     truth_columns: str | None = None,
     box_format: str | None = None,
     truth_box_format: str | None = None,
+    image_labels: Companion = None,
+    hierarchy: Companion = None,
+    class_descriptions: Companion = None,
+    excluded: Companion = None,
+    scans: Companion = None,
 ) -> Files:
     """Read the ground truth and any number of sets of predictions. Printing the result says what was read.
 
     In place of a path to a COCO file, its loaded contents or a pycocotools-style ``COCO`` object will do.
 
     Args:
-        iou_type: The geometry to read: the one that the metric will have.
+        iou_type: The geometry to read: the one that the metric will have. By default the protocol's.
+        protocol: The one that the metric will have. By default the ground truth's own, or else COCO's.
         format: The name of the predictions' format. By default it is recognized by the path.
         truth_format: The same for the ground truth.
         split: Which split of a ``data.yaml``, or of a folder of splits, to read.
@@ -75,29 +85,41 @@ def read(
         truth_columns: The same for the ground truth.
         box_format: What the four numbers of a predicted box mean where the format leaves that open, as JSON does.
         truth_box_format: The same for the ground truth.
+        image_labels: Open Images' table of image-level labels. This and the next four are looked for beside the
+            ground truth under their official names, and ``False`` does without one.
+        hierarchy: Open Images' tree of classes.
+        class_descriptions: Open Images' table of class names.
+        excluded: LUNA16's table of excluded findings.
+        scans: LUNA16's list of all scans.
 
     Raises:
         ValueError: A file is broken or ambiguous. The message names it, the line or record, and the cause.
     """
-    settings = Settings(iou_type=iou_type)
-    geometry, readable = settings.plans[0].geometry, {kind for each in FORMATS.values() for kind in each.shape_kinds}
-    if len(settings.plans) > 1 or geometry.shape_kind not in readable:
-        raise ValueError(f"read(iou_type): expected one geometry of {sorted(readable)}, found {iou_type!r}.")
+    named = named_protocol(protocol)
+    first_kind = geometry_of(iou_type or (named or COCO).iou_type, named).shape_kind
     if class_offset is not None and abs(class_offset) >= 10**15:
         raise ValueError(f"{option('class_offset')}: expected a number of at most 15 digits, found {class_offset}.")
-    options = ReadOptions(shape_kind=geometry.shape_kind, columns=columns, split=split)
+    further = {"image_labels": image_labels, "hierarchy": hierarchy, "class_descriptions": class_descriptions}
+    companions = Companions(further | {"excluded": excluded, "scans": scans})
+    options = ReadOptions(shape_kind=first_kind, columns=columns, split=split, protocol=named, companions=companions)
     source = detect(truth, "targets", replace(options, columns=truth_columns), truth_format)
     sources = [detect(path, "preds", options, format) for path in predictions]
     check_columns([source], "truth_", truth_columns, truth_format)
     check_columns(sources, "", columns, format)
     check_split(source, sources, split)
+    check_companions(source, companions)
 
     given, stated = (None if each is None else class_names.given_names(each) for each in (names, prediction_names))
     nearby = _list_near(source, sources, given, stated)
     described = given if isinstance(names, (str, PathLike)) else nearby  # A file also says whether labels are poses.
     pose_width = max((each.pose_width for each in (described, stated) if each), default=0)
     options = replace(options, pose_width=pose_width, pred_paths=tuple(each.path for each in sources))
-    objects = _records(source, "targets", replace(options, columns=truth_columns), truth_box_format)
+
+    def read_truth(kind: ShapeKind) -> Records:
+        return _records(source, "targets", replace(options, columns=truth_columns, shape_kind=kind), truth_box_format)
+
+    objects, geometry, protocol = settle(read_truth, iou_type, source, sources, options, class_agnostic)
+    options = replace(options, shape_kind=geometry.shape_kind)
     pred_sets = [(each.format, _records(each, "preds", options, box_format)) for each in sources]
 
     pictures = pictures_of(objects, source)
@@ -108,12 +130,17 @@ def read(
     images = ImageList(objects, source.format, list(pictures))
     listed = given or list_of_truth(objects, source.format, source.path, nearby)
     classes = ClassList(truth_with_names(objects, listed), source.format, listed)
+    if objects.only_listed_images:
+        pred_sets = [(own, images.only_listed(records, own)) for own, records in pred_sets]
     pairings = [images.indices(records, own) for own, records in pred_sets]
     sizes = sizes_of_images(
         [objects, *(records for _, records in pred_sets)], images, image_sizes, pictures, geometry.shape_kind
     )
+    if any(rule.needs_image_sizes for rule in protocol.rules):
+        complete_sizes(sizes, objects, [each for _, each in pred_sets], [each for each, _ in pairings], images)
     targets, all_preds, lines = Side(objects, objects.image, sizes, geometry), [], []
-    for (own, records), (image, images_paired) in zip(pred_sets, pairings):
+    for (own, records), (places, images_paired) in zip(pred_sets, pairings):
+        image = places[records.image]
         raise_if_unsized(objects, records, image, sizes, images)
         preds, ids, classes_paired = Side(records, image, sizes, geometry), np.zeros_like(image), "ignored"
         check = ReadingCheck(preds, targets)
@@ -127,22 +154,34 @@ def read(
         if not class_agnostic:
             fallback = list_of_predictions(records, own, classes) or given
             numbering = Numbering(records, own, classes, stated, fallback)
-            ids, classes_paired = numbering.ids(class_offset, check, settings)
-        all_preds.append(preds.instances(ids))
-        found = f"{counted(len(ids), 'detection')} in {np.count_nonzero(all_preds[-1].counts):,} of the images"
+            ids, classes_paired = numbering.ids(class_offset, check, Settings(iou_type=geometry))
+        scored = np.isin(ids, classes.known_ids) if classes.only_declared and not class_agnostic else None
+        all_preds.append(preds.instances(ids, None if scored is None else preds.in_order(np.flatnonzero(scored))))
+        found = f"{counted(all_preds[-1].row_count, 'detection')} in {np.count_nonzero(all_preds[-1].counts):,} of the images"
         lines += _lines("predictions", own, records, found, f"images paired {images_paired}; classes {classes_paired}")
 
     counts = zip((len(images.ids), len(objects.image), len(classes.known_ids)), ("image", "object", "class"))
     summary = f"{', '.join(counted(*each) for each in counts)} {classes.source}".strip()
-    lists = {key: class_list_instances(each) for key, each in objects.class_lists.items()}
     return Files(
-        targets=replace(targets.instances(classes.labels), image_ids=[list(images.ids)], class_lists=lists),
+        targets=_with_images(targets.instances(classes.labels), objects, images),
         predictions=all_preds,
         class_names=classes.names,
-        protocol=source.format.protocol(objects),
+        protocol=protocol,
         image_ids=images.ids,
         file_names=images.file_names,
         description="\n".join([*_lines("ground truth", source.format, objects, summary), *lines]),
+    )
+
+
+def _with_images(targets: Instances, objects: Records, images: ImageList) -> Instances:
+    """Add what is known of whole images. Those that only pictures or predictions name have empty lists."""
+    added = len(images.ids) - len(objects.images)
+    numbers = {key: np.append(each, [np.nan] * added) for key, each in objects.image_columns.items()}
+    return replace(
+        targets,
+        image_ids=[list(images.ids)],
+        class_lists={key: class_list_instances(each + [[]] * added) for key, each in objects.class_lists.items()},
+        image_columns={key: torch.from_numpy(each) for key, each in numbers.items()},
     )
 
 
@@ -170,6 +209,7 @@ def _records(
 ) -> Records:
     """Return one side's records, with their boxes in the format that the user has stated."""
     format, stated = source.format, option("box_format" if side == "preds" else "truth_box_format", box_format)
+    raise_for_other_shapes(source, options.shape_kind)
     if box_format not in (None, *UPRIGHT_FORMATS):
         raise ValueError(f"{stated}: expected one of {', '.join(UPRIGHT_FORMATS)}.")
     if box_format and not (format.takes_box_format and options.shape_kind in ("boxes", "points")):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
-from itertools import groupby
+from dataclasses import dataclass, field, replace
+from itertools import compress, groupby
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,6 +33,12 @@ class Records:
         sizes: ``[I, 2]`` height and width, NaN where unknown.
         categories: The names of the classes that the files declare, by number.
         frequencies: The frequency group of each class, as in LVIS.
+        parents: The parents of each class, as in Open Images. It is empty if the objects have been copied to them.
+        data_set: The name of the data set whose own file this is, where a format serves several.
+        aliases: Further names of the classes, each with its number.
+        image_columns: By key, ``[I]`` numbers that describe the images, NaN where unknown.
+        only_listed_images: Whether predictions for other images are left out, as the data set's own script does.
+        only_declared_classes: The same for predictions of other classes.
         class_lists: By key, a list of class ids for each image, as in LVIS.
         lists_all_images: Whether these files say which images there are, although their format need not.
         numbers_are_ids: Whether predictions say that their class numbers are category ids, whatever their format.
@@ -56,6 +62,12 @@ class Records:
     sizes: np.ndarray | None = None
     categories: dict[int, str] | None = None
     frequencies: dict[int, str] = field(default_factory=dict)
+    parents: dict[int, list[int]] | None = None
+    data_set: str = ""
+    aliases: dict[str, int] = field(default_factory=dict)
+    image_columns: dict[str, np.ndarray] = field(default_factory=dict)
+    only_listed_images: bool = False
+    only_declared_classes: bool = False
     class_lists: dict[str, list[list[int]]] = field(default_factory=dict)
     lists_all_images: bool = False
     numbers_are_ids: bool = False
@@ -86,6 +98,29 @@ class Records:
     def place_of(self, row: int) -> str:
         """Return where a row is, for a message."""
         return self.place(row) if self.place else f"{self.path}, record {row + 1}"
+
+    def where(self, kept: np.ndarray) -> Records:
+        """Return the same images with the rows that are flagged in ``kept [N]``."""
+        rows = np.flatnonzero(kept)
+        return replace(
+            self,
+            image=self.image[rows],
+            labels=self.labels[rows],
+            columns={key: column[rows] for key, column in self.columns.items()},
+            place=lambda row: self.place_of(int(rows[row])),
+            shapes=self.shapes and [self.shapes[row] for row in rows.tolist()],
+        )
+
+    def of_images(self, kept: np.ndarray) -> Records:
+        """Return the images that are flagged in ``kept [I]``, with their rows."""
+        records = self.where(kept[self.image])
+        return replace(
+            records,
+            images=list(compress(self.images, kept)),
+            image=(np.cumsum(kept) - 1)[records.image],
+            file_names=self.file_names and list(compress(self.file_names, kept)),
+            sizes=None if self.sizes is None else self.sizes[kept],
+        )
 
     def raise_for(self, bad: np.ndarray, problem: Callable[[int], str]) -> None:
         """Raise for the first row that is flagged in ``bad [N]``, if any is."""

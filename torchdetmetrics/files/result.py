@@ -17,7 +17,8 @@ class Files:
             some.
         predictions: The same for each path of predictions.
         class_names: ``{id: name}``, empty if the files name none.
-        protocol: The one that the ground truth implies: LVIS's, with the file's frequency groups, or else COCO's.
+        protocol: The one that was named, or else that the ground truth implies, with the files' frequency groups or
+            hierarchy. Where a data set has a geometry of its own, its ``iou_type`` is the one that was read.
         image_ids: The id of each image.
         file_names: The name of each image, as the ground truth has it.
         description: A few lines on each side's format and counts, and on how they were paired. Printing shows it.

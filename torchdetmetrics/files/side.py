@@ -40,11 +40,14 @@ class Side:
 
     def rows_of(self, images: np.ndarray) -> np.ndarray:
         """Return the rows of some images, image after image."""
-        rows = np.flatnonzero(np.isin(self.image, images))
+        return self.in_order(np.flatnonzero(np.isin(self.image, images)))
+
+    def in_order(self, rows: np.ndarray) -> np.ndarray:
+        """Return these rows image after image."""
         return rows[np.argsort(self.image[rows], kind="stable")]
 
     def instances(self, labels: np.ndarray, rows: np.ndarray | None = None) -> Instances:
-        """Return all rows with these ``labels [N]``, or only those that :meth:`rows_of` gave."""
+        """Return all rows with these ``labels [N]``, or only some that are :meth:`in_order`."""
         if rows is None and (np.diff(self.image) < 0).any():
             rows = np.argsort(self.image, kind="stable")
         order: Any = slice(None) if rows is None else rows

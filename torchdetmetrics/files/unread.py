@@ -6,6 +6,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
+from .formats.crowdhuman import is_crowdhuman
 from .peek import start_of
 
 _COCO = "Export it as COCO JSON."
@@ -25,7 +26,6 @@ _BY_SUFFIX = {
     ".zip .tar .tgz .gz .bz2 .xz .7z .rar .zst": ("an archive", "Unpack it, and name the file or folder in it."),
     ".jsonl .ndjson": ("JSON Lines (NDJSON)", "Export it as COCO JSON, or save one row for each box as CSV."),
     ".manifest": ("a SageMaker manifest", "Convert it to COCO JSON."),
-    ".odgt": ("CrowdHuman's ODGT", "Convert it to COCO JSON."),
     ".geojson .shp .gpkg": ("a map layer", "Save its boxes as CSV, in the pixels of their images."),
 }
 _SUFFIXES = {suffix: entry for suffixes, entry in _BY_SUFFIX.items() for suffix in suffixes.split()}
@@ -70,7 +70,7 @@ def name_unread(path: Path) -> str | None:
 
 def _kind(file: Path) -> tuple[str, str] | None:
     suffix = file.suffix.lower()
-    if file.is_dir():
+    if file.is_dir() or (suffix in (".json", ".jsonl", ".ndjson") and is_crowdhuman(file)):
         return None
     if suffix == ".xml":
         start = start_of(file)

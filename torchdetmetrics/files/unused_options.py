@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from ..exceptions import warn
+from ..registries import FORMATS
+from .companions import Companions
 from .detect import Detected
 from .formats.label_folders import split_among
 from .spelling import option
@@ -22,6 +24,16 @@ def check_columns(sources: list[Detected], prefix: str, columns: str | None, for
                 f"{problem} Leave it out or, to read those columns, leave out {option(prefix + 'format')}."
             )
         warn(f"{problem} Leave it out.")
+
+
+def check_companions(truth: Detected, companions: Companions) -> None:
+    """Raise for a further file of the ground truth that its format does not have."""
+    for name in companions.stated:
+        if name not in truth.format.companions:
+            owners = " or ".join(each.name for each in FORMATS.values() if name in each.companions)
+            raise ValueError(
+                f"{truth.path}: {option(name)} goes with the {owners} format, found {truth.format.name}. Leave it out."
+            )
 
 
 def check_split(truth: Detected, preds: list[Detected], split: str | None) -> None:

@@ -52,6 +52,7 @@ class ClassList:
         declared: Whether the files or a list say which classes there are.
         is_alphabetical: Whether the ids are only the order of the names, since the files give no numbers.
         known_ids: The ids that are declared or have objects, in order.
+        only_declared: Whether predictions of other classes are left out.
         source: In a few words, where the names come from.
     """
 
@@ -61,6 +62,7 @@ class ClassList:
         own_list = None if self.has_ids or targets.categories else listed
         self.listed, self.names = listed, dict(own_list.by_number if own_list else targets.categories or {})
         self.labels, self.declared = targets.labels, bool(self.names)
+        self._aliases, self.only_declared = targets.aliases, targets.only_declared_classes
         self._in_table_of_ids = targets.numbers_are_ids and not targets.named
         self.is_alphabetical = targets.named and not self.declared
         self.source = f"named by {own_list.source}" if own_list else "" if self.names or written else "without names"
@@ -163,7 +165,9 @@ class ClassList:
                 f"truth has {ours}. Pass {option('class_offset')}, {option('prediction_names')} or "
                 f"{option('class_agnostic', True)}."
             )
-        if not self.declared:
+        if self.only_declared:
+            preds.notes.append(f"left out {int(unknown.sum()):,} of classes that are not scored ({theirs})")
+        elif not self.declared:
             preds.notes.append(f"{int(unknown.sum()):,} are of classes without objects ({theirs})")
         else:
             warn(
@@ -189,9 +193,10 @@ class ClassList:
     def _ids_named(self, names: Sequence[str]) -> list[list[int]]:
         """Return each name's classes, adding one for a new name. Case matters only where nothing else differs."""
         exact, alike, result = _numbers_by_name(self.names, fold=False), _numbers_by_name(self.names), []
+        exact |= {name: [number] for name, number in self._aliases.items()}
         unused = max(self.names, default=-1) + 1
         for name in map(nfc, names):
-            if folded(name) not in alike:
+            if name not in exact and folded(name) not in alike:
                 self.names[unused], alike[folded(name)], unused = name, [unused], unused + 1
             result.append(exact.get(name) or alike[folded(name)])
         return result

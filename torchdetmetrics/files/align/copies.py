@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
@@ -36,15 +35,4 @@ def without_copies(records: Records, others: Iterable[object]) -> Records:
         "as copies. If they are for other images, put those above into a sub-folder too, on both sides."
     )
     kept = np.array(["/" not in name or name.partition("/")[0] not in copies for name in records.images])
-    rows = np.flatnonzero(kept[records.image])
-    return replace(
-        records,
-        images=list(compress(records.images, kept)),
-        image=(np.cumsum(kept) - 1)[records.image[rows]],
-        labels=records.labels[rows],
-        columns={key: column[rows] for key, column in records.columns.items()},
-        place=lambda row: records.place_of(int(rows[row])),
-        shapes=records.shapes and [records.shapes[row] for row in rows.tolist()],
-        sizes=None if records.sizes is None else records.sizes[kept],
-        notes=[*records.notes, f"skipped the copies in {preview(sorted(copies))}"],
-    )
+    return replace(records.of_images(kept), notes=[*records.notes, f"skipped the copies in {preview(sorted(copies))}"])

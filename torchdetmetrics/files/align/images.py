@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -43,6 +44,16 @@ class ImageList:
             self.file_names.append(image_id)
             self.names.append(name)
 
+    def only_listed(self, preds: Records, format: Format) -> Records:
+        """Return the predictions without those for other images, after a warning."""
+        kept = self._paired(preds, format.image_key == "id" or preds.images_are_ids)[0] != ABSENT
+        if kept.all() or not kept.any():
+            return preds
+        others = f"{(~kept).sum():,} images that are not listed ({preview(compress(preds.images, ~kept))})"
+        warn(f"{preds.path}: left out the predictions for {others}, as the data set's own script does.")
+        preds.notes.append(f"left out {others}")
+        return preds.of_images(kept)
+
     def indices(self, preds: Records, format: Format) -> tuple[np.ndarray, str]:
         """Return ``[D]`` the index here of each detection's image, and in a few words how the images were paired."""
         names = preds.file_names or preds.images
@@ -78,7 +89,7 @@ class ImageList:
                 f"({int((indices == ABSENT).sum())} such images). Check that both are of the same split."
             ),
         )
-        return rows, how
+        return indices, how
 
     def _paired(self, preds: Records, has_ids: bool) -> tuple[np.ndarray, str]:
         """Names lead, since Ultralytics makes ids of them that other images may have."""

@@ -56,6 +56,22 @@ def sizes_of_images(
     return sizes
 
 
+def complete_sizes(
+    sizes: np.ndarray, objects: Records, pred_sets: list[Records], pairings: list[np.ndarray], images: ImageList
+) -> None:
+    """For a protocol that needs all sizes: fill in those that the predictions state, and raise if any is lacking."""
+    for preds, places in zip(pred_sets, pairings):
+        if preds.sizes is not None:
+            lacking = (places >= 0) & np.isnan(sizes[places]).any(1)
+            sizes[places[lacking]] = preds.sizes[lacking]
+    used = np.concatenate([objects.image, *(places[preds.image] for preds, places in zip(pred_sets, pairings))])
+    if pred_sets and len(unsized := np.unique(used[np.isnan(sizes[used]).any(1)])):
+        raise ValueError(
+            f"{objects.path}: its protocol needs each image's size, and the files give none for "
+            f"{counted(len(unsized), 'image')}, such as {images.names[unsized[0]]!r:.80}. Give {option('image_sizes')}."
+        )
+
+
 def raise_if_unsized(objects: Records, preds: Records, image: np.ndarray, sizes: np.ndarray, images: ImageList) -> None:
     """Raise if only one side is in relative coordinates, and one of its images has no size."""
     relative = [side for side in (objects, preds) if side.box_format and is_relative(side.box_format)]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 from ...geometry.base import ShapeKind
 from ...protocols import COCO, Protocol
 from ...structures.box_formats import UPRIGHT_FORMATS
+from ..companions import Companions
 from ..records import Records
 from ..spelling import option
 
@@ -28,6 +29,8 @@ class ReadOptions:
         pose_width: How many numbers follow each box, if the list of classes describes poses. Only readers get it.
         pred_paths: The files or folders of all predictions, which may say which split they are for.
         document: What the file holds, if the user has loaded it already. The path is then only a name for messages.
+        protocol: The one that the user has named, if any.
+        companions: What the user has said of the files that belong to the ground truth.
     """
 
     shape_kind: ShapeKind
@@ -37,6 +40,8 @@ class ReadOptions:
     pose_width: int = 0
     pred_paths: tuple[Path, ...] = ()
     document: Any = None
+    protocol: Protocol | None = None
+    companions: Companions = field(default_factory=Companions)
 
 
 class Reading(NamedTuple):
@@ -65,6 +70,7 @@ class Format:
         takes_box_format: Whether its files do not say what a box's four numbers mean, so that the user may. Its
             records then hold them as they are written.
         unused_options: Those of ``"columns"`` and ``"split"`` that mean nothing to its files.
+        companions: The options of ``read()`` that give it further files of the ground truth.
     """
 
     name: str
@@ -75,6 +81,7 @@ class Format:
     lists_all_images = False
     takes_box_format = False
     unused_options: tuple[str, ...] = ()
+    companions: tuple[str, ...] = ()
 
     def locate(self, path: Path) -> Path:
         """Return what an existing path stands for: by default its ``labels`` or ``Annotations`` folder, or itself."""
@@ -108,6 +115,10 @@ class Format:
             for box_format in (each for each in UPRIGHT_FORMATS if each != records.box_format):
                 yield Reading(f"boxes as {box_format}", option(name, box_format), records.columns["boxes"], box_format)
 
+    def only_upright(self, path: Path, options: ReadOptions) -> bool:
+        """Return whether predictions evidently have upright boxes in place of the shapes that a protocol prefers."""
+        return options.shape_kind not in self.shape_kinds
+
     def protocol(self, targets: Records) -> Protocol:
-        """Return the protocol that this ground truth implies."""
+        """Return the protocol that this ground truth implies. Its ``iou_type`` is read unless the user names one."""
         return COCO

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from ...exceptions import warn
+from ...presets.crowdpose import CROWDPOSE
+from ...presets.pedestrians import CITY_PERSONS
 from ...protocols import COCO, LVIS, Protocol
 from ..disk import files_in, files_under
+from ..peek import start_of
 from ..records import Records
 from ..spelling import option
 from .base import Format, ReadOptions
@@ -18,9 +22,11 @@ from .coco_results import MASKS_OF_BOXES, read_results
 from .coco_shapes import BOXES_OF_OUTLINES, BOXES_OF_POSES
 from .label_folders import is_prose
 
+_PEDESTRIAN = 1  # CityPersons' category
+
 
 class CocoJson(Format):
-    """One JSON file of annotations or of results. Annotations with LVIS's lists of classes imply its protocol."""
+    """One JSON file of annotations or of results. Those of LVIS, CrowdPose and CityPersons imply their protocols."""
 
     name = "coco"
     description = "a .json file"
@@ -46,7 +52,14 @@ class CocoJson(Format):
     recognizes_preds = recognizes_targets
 
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
-        return read_annotations(path, options.shape_kind, options.document, only_declared=True)
+        records = read_annotations(path, options.shape_kind, options.document, only_declared=True)
+        if records.data_set and (options.protocol or CITY_PERSONS).name.startswith(records.data_set):
+            if others := int((records.labels != _PEDESTRIAN).sum()):
+                records = records.where(records.labels == _PEDESTRIAN)
+            records.categories = {_PEDESTRIAN: (records.categories or {}).get(_PEDESTRIAN, "pedestrian")}
+            records.only_declared_classes = True
+            records.notes.append(f"only category 1 is scored{f', so {others:,} objects are left out' * bool(others)}")
+        return records
 
     def read_preds(self, path: Path, options: ReadOptions) -> Records:
         records = read_results(path, options.shape_kind, options.document, by_names=True)
@@ -73,5 +86,16 @@ class CocoJson(Format):
                 sizes.clip(min=0, out=sizes)
         return super().in_box_format(records, box_format, side)
 
+    def only_upright(self, path: Path, options: ReadOptions) -> bool:
+        loaded = options.document
+        rows = loaded.get("annotations") if isinstance(loaded, dict) else loaded
+        start = start_of(path, 1 << 16) if loaded is None else repr(list(rows or ())[:1])
+        keys = "keypoints" if options.shape_kind == "keypoints" else "poly|segmentation"
+        return "bbox" in start and not re.search(rf"""["']({keys})["']""", start)
+
     def protocol(self, targets: Records) -> Protocol:
+        if targets.data_set:
+            return CITY_PERSONS
+        if "crowd_index" in targets.image_columns:
+            return CROWDPOSE
         return LVIS.replace(class_frequencies=targets.frequencies or None) if targets.class_lists else COCO

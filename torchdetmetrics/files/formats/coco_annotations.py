@@ -44,13 +44,17 @@ def read_annotations(path: Path, kind: ShapeKind, loaded: Any = None, *, only_de
     records = shaped_records(path, rows, kind, lambda row: document.place(kept[row]), notes=document.notes, **known)
     _add_what_decides_who_counts(records, rows)
 
-    records.file_names = [image.file_name or image.coco_url or "" for image in images]
+    records.file_names = [image.file_name or image.im_name or image.coco_url or "" for image in images]
     sizes = np.array([(image.height, image.width) for image in images], dtype=float).reshape(-1, 2)
     records.sizes, records.categories = np.where((sizes > 0) & (sizes < math.inf), sizes, math.nan), names
     groups = {c.id: c.frequency for c in document.categories if c.frequency in ("r", "c", "f")}
     records.frequencies = {label: group for label, group in groups.items() if isinstance(label, int)}
     if any(image.neg_category_ids is not None for image in images):
         records.class_lists = {key: [getattr(image, key) or [] for image in images] for key in CLASS_LISTS}
+    if any(image.crowdIndex is not None for image in images):
+        records.image_columns["crowd_index"] = np.array([image.crowdIndex for image in images], dtype=np.float64)
+    visibility = "vis_ratio" in records.columns or not rows
+    records.data_set = "citypersons" if visibility and any(image.im_name for image in images) else ""
     return records
 
 
@@ -101,7 +105,7 @@ def _listed(document: Document, listed: np.ndarray, key: str, section: str) -> n
 
 
 def _add_what_decides_who_counts(records: Records, rows: list[Any]) -> None:
-    """Add the areas, the flags, and each pose's stated number of labeled points."""
+    """Add the areas, the flags, CityPersons' measures, and each pose's stated number of labeled points."""
     columns, area = records.columns, np.array([row.area for row in rows], dtype=np.float64)
     if outside := int((odd := (area < 0) | (area == math.inf)).sum()):
         area[odd] = _BEYOND_ALL_RANGES
@@ -113,6 +117,10 @@ def _add_what_decides_who_counts(records: Records, rows: list[Any]) -> None:
     columns |= {key: np.fromiter(map(attrgetter(key), rows), bool, len(rows)) for key in ("iscrowd", "ignore")}
     if any(map(attrgetter("difficult"), rows)):
         columns["difficult"] = np.fromiter(map(attrgetter("difficult"), rows), bool, len(rows))
+    if any(row.vis_ratio is not None for row in rows):
+        columns["vis_ratio"] = np.array([row.vis_ratio for row in rows], dtype=np.float64)
+        heights = [row.height if isinstance(row.height, (int, float)) else None for row in rows]
+        columns["height"] = np.array(heights, dtype=np.float64)
     if "keypoints" in columns:
         columns["keypoints"][np.isnan(columns["keypoints"][:, :, 2])] = 0  # These points are not labeled.
         columns["num_keypoints"] = np.array([row.num_keypoints for row in rows], dtype=np.float64)

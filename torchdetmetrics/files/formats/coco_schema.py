@@ -48,6 +48,8 @@ class _Row(Struct, gc=False):
     difficult: int | bool | None = None
     file_name: str | None = None
     category_name: str | None = None
+    vis_ratio: float | None = None
+    height: Any = None  # CityPersons' is the person's. Other tools write the image's here, in any form.
 
 
 class _FullRow(_Row, gc=False):
@@ -62,6 +64,8 @@ class _Image(Struct):
     id: ImageId
     file_name: str | None = None
     coco_url: str | None = None
+    im_name: str | None = None
+    crowdIndex: float | None = None  # noqa: N815
     height: float | None = None
     width: float | None = None
     neg_category_ids: list[Id] | None = None

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..disk import read_text
 from ..records import factorize
-from .csv_header import HEAD, find_header
+from .csv_header import HEAD, Header, named_header
 from .drawings import truth_of
 
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none"}
@@ -22,9 +22,8 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 class Cells:
     """The rows of one file that are not empty, below its header. Only columns with a meaning are kept."""
 
-    def __init__(self, path: Path, columns: str | None) -> None:
-        text = read_text(path, "text")
-        self.path, self.header = path, find_header(text[:HEAD], columns, path)
+    def __init__(self, path: Path, text: str, header: Header) -> None:
+        self.path, self.header = path, header
         names, found = self.header.names, self.header.found.values()
         self.texts: dict[int, list[str]] = {n: [] for each in (self.header.box, *found) for n in each}
         if repeated := [names[n] for n in self.texts if names.count(names[n]) > 1]:
@@ -49,6 +48,15 @@ class Cells:
                 f"{path}, line {before + start}: expected cells of at most {csv.field_size_limit():,} characters, "
                 f"with their quotes closed; found this: {error}."
             ) from None
+
+    @staticmethod
+    def named(path: Path, columns: Sequence[str]) -> Cells:
+        """Return the cells of a table that has these columns. The header's ``box`` says where each is."""
+        text = read_text(path, "text")
+        if not (header := named_header(text[:HEAD], columns)):
+            first = text[:HEAD].strip().partition("\n")[0].strip()
+            raise ValueError(f"{path}: expected a header with {', '.join(columns)}; found {first!r:.100}.")
+        return Cells(path, text, header)
 
     def _fitted(self, row: list[str]) -> list[str]:
         width = len(self.header.names)

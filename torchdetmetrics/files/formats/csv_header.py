@@ -5,10 +5,12 @@ from __future__ import annotations
 import csv
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from ..peek import start_of
 from ..records import preview
 from ..spelling import option
 
@@ -65,20 +67,43 @@ class Header:
 
 def find_header(start: str, columns: str | None, path: Path) -> Header:
     """Return the header of a table, given its start. ``columns`` take the place of the file's own."""
-    stated = re.match(r'"?sep=(.)"?\s', start, re.IGNORECASE)
-    heads = {each: _first_rows(start, each) for each in (stated[1] if stated else ",;\t|")}
+    heads, stated = _heads(start)
     if columns:
-        return _given(columns, heads, bool(stated), path)
-    for number in range(_ROWS):
-        for separator, rows in heads.items():
-            if number < len(rows) and (header := _header(rows[number], separator, number + 1)):
-                return header
-    first = next((line for line in start.splitlines()[bool(stated) :] if line.strip()), "")
+        return _given(columns, heads, stated, path)
+    for row in _candidates(heads):
+        if header := _header(*row):
+            return header
+    first = next((line for line in start.splitlines()[stated:] if line.strip()), "")
     raise ValueError(
         f"{path}: expected a header that names a box's columns, such as xmin, ymin, xmax, ymax; found {first!r:.100}. "
         f"Name the columns in order, such as {option('columns', 'image x1 y1 x2 y2 class')} "
         f"({option('truth_columns')} for the ground truth)."
     )
+
+
+def named_header(start: str, wanted: Sequence[str]) -> Header | None:
+    """Return the header that has all these columns, if there is one. Its ``box`` holds them."""
+    for names, separator, skip in _candidates(_heads(start)[0]):
+        plain = list(map(_plain, names))
+        if all(_plain(name) in plain for name in wanted):
+            return Header(separator, skip, names, "", [plain.index(_plain(name)) for name in wanted], {})
+    return None
+
+
+def has_columns(path: Path, wanted: Sequence[str]) -> bool:
+    """Return whether a path is that of a table with all these columns."""
+    return path.suffix.lower() in (".csv", ".tsv", ".txt") and bool(named_header(start_of(path, HEAD), wanted))
+
+
+def _heads(start: str) -> tuple[dict[str, list[list[str]]], bool]:
+    """Return the first rows under each possible separator, and whether the first line states which it is."""
+    stated = re.match(r'"?sep=(.)"?\s', start, re.IGNORECASE)
+    return {each: _first_rows(start, each) for each in (stated[1] if stated else ",;\t|")}, bool(stated)
+
+
+def _candidates(heads: dict[str, list[list[str]]]) -> list[tuple[list[str], str, int]]:
+    """Return each row that may be the header, with its separator and the number of rows up to its end."""
+    return [(rows[n], separator, n + 1) for n in range(_ROWS) for separator, rows in heads.items() if n < len(rows)]
 
 
 def _first_rows(start: str, separator: str) -> list[list[str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from ...geometry.units import OVERSHOOT
 from ...structures.box_formats import is_relative
-from ..disk import files_in
+from ..disk import files_in, read_text
 from ..image_sizes import IMAGE_SUFFIXES
 from ..peek import start_of
 from ..records import Records, factorize, nfc, preview
@@ -37,7 +38,7 @@ class CsvTable(Format):
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         if not path.is_dir():
             return path.suffix.lower() in _SUFFIXES
-        tables = _tables(path, options)
+        tables = tables_in(path, options)
         if sum(bool(SPLIT.fullmatch(file.stem)) for file in tables) > (0 if options.split else 1):
             return False  # The table of one split is chosen first.
         return bool(tables) and all(map(is_prose, files_in(path, ".txt")))
@@ -53,8 +54,12 @@ class CsvTable(Format):
     def in_box_format(self, records: Records, box_format: str | None, side: Literal["targets", "preds"]) -> Records:
         return records  # The reader has applied it, and has seen whether the boxes are relative.
 
+    def only_upright(self, path: Path, options: ReadOptions) -> bool:
+        tables = tables_in(path, options) if path.is_dir() else [path]
+        return any(find_header(start_of(file, HEAD), options.columns, file).box_format != "xyxyxyxy" for file in tables)
 
-def _tables(folder: Path, options: ReadOptions) -> list[Path]:
+
+def tables_in(folder: Path, options: ReadOptions) -> list[Path]:
     """Return the tables of boxes in a folder, where there may also be a list of classes or a log of training."""
 
     def has_boxes(file: Path) -> bool:
@@ -69,12 +74,12 @@ def _tables(folder: Path, options: ReadOptions) -> list[Path]:
 def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     notes = []
     if path.is_dir():
-        if len(tables := _tables(path, options)) != 1:
+        if len(tables := tables_in(path, options)) != 1:
             names = preview(file.name for file in tables)
             raise ValueError(f"{path}: expected one table of boxes, found {names}. Name the file, or join them in one.")
         notes, path = skipped([file.name for file in files_in(path, *_SUFFIXES) if file not in tables]), tables[0]
-    cells, columns_option = Cells(path, options.columns), "columns" if scored else "truth_columns"
-    header = cells.header
+    text, columns_option = read_text(path, "text"), "columns" if scored else "truth_columns"
+    cells = Cells(path, text, header := find_header(text[:HEAD], options.columns, path))
     found = _meanings(cells, columns_option)
     numeric = [key for key in ("score", "height", "width", "angle") if key in found and (scored or key != "score")]
     listed = len(header.box) == 1
@@ -186,7 +191,12 @@ def _are_numbers(names: set[str]) -> bool:
 def _labels(cells: Cells, column: int, filled: np.ndarray) -> np.ndarray:
     texts = np.array(cells.texts[column], dtype=object)
     cells.raise_for(filled & (texts == ""), column, "a class")
-    names, index = factorize(texts[filled])
+    return labels_of_texts(texts[filled])
+
+
+def labels_of_texts(texts: Iterable[str]) -> np.ndarray:
+    """Return class numbers if all texts are such, and else names."""
+    names, index = factorize(texts)
     if names and _are_numbers(set(names)):
         return np.array([int(re.split("[.,]", name)[0]) for name in names])[index]
     return np.array(list(map(nfc, names)), dtype=object)[index]

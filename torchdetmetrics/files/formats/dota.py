@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ...ops.collector import collector_paused
+from ...presets.dota import DOTA
+from ...protocols import Protocol
 from ..disk import files_in, image_name, read_text, with_progress
 from ..peek import start_of
 from ..records import Place, Records, factorize, nfc
@@ -110,6 +112,12 @@ class DotaText(Format):
             extra[image], lambda _: f"expected an image, a score and {width - 1} coordinates, found more."
         )
         return records
+
+    def only_upright(self, path: Path, options: ReadOptions) -> bool:
+        return not any((match := _RESULT.fullmatch(file.stem)) and match[1] == "1" for file in _text_files(path))
+
+    def protocol(self, targets: Records) -> Protocol:
+        return DOTA
 
 
 def _text_files(path: Path) -> list[Path]:

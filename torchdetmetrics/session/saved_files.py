@@ -1,0 +1,127 @@
+"""What the command does with its options: it reads saved predictions, and evaluates them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from ..analysis.checks import checked_results
+from ..config.resolve import resolve_statistics
+from ..config.settings import Settings
+from ..evaluation.evaluation import Evaluation
+from ..files import Files, read
+from ..files.spelling import as_command
+from ..protocols import Protocol
+from ..registries import GEOMETRIES, PROTOCOLS
+from ..state.accumulator import Accumulator
+
+_MASK_BATCH_IMAGES = 500
+_READ_OPTIONS = ["format", "truth_format", "split", "box_format", "truth_box_format", "columns", "truth_columns"]
+_READ_OPTIONS += ["names", "prediction_names", "class_offset", "class_agnostic", "protocol"]
+_COMPANIONS = ["image_labels", "hierarchy", "class_descriptions", "excluded", "scans"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommandOptions:
+    """The values of the options that the commands share."""
+
+    iou_type: str | None
+    protocol: str | None
+    iou: list[float] | None
+    score: float | None
+    class_agnostic: bool
+    max_detections: list[int] | None
+    sigmas: list[float] | None
+    statistics: tuple[str, ...]
+    device: str
+    format: str | None
+    truth_format: str | None
+    split: str | None
+    box_format: str | None
+    truth_box_format: str | None
+    names: Path | None
+    prediction_names: Path | None
+    class_offset: int | None
+    image_size: tuple[int, int] | None
+    images: Path | None
+    columns: str | None
+    truth_columns: str | None
+    image_labels: str | None
+    hierarchy: str | None
+    class_descriptions: str | None
+    excluded: str | None
+    scans: str | None
+
+
+def evaluations_of(
+    truth: Path, predictions: list[Path], options: CommandOptions, tell: Callable[[str], Any], diagnostics: bool = False
+) -> tuple[list[Evaluation], list[list[str]]]:
+    """Return an evaluation of each set of predictions, and the keys of each statistic beyond the usual ones.
+
+    Args:
+        tell: It gets the description of what was read.
+    """
+    _check(options)
+    protocol = PROTOCOLS[options.protocol or "coco"]
+    iou_type = options.iou_type or (protocol.iou_type if options.sigmas else None)
+    geometry = iou_type and GEOMETRIES[iou_type]
+    if options.sigmas:
+        if geometry.shape_kind != "keypoints":
+            raise ValueError(f"--sigmas are for --iou-type keypoints, found {iou_type}.")
+        geometry = replace(geometry, sigmas=options.sigmas)
+    # What can be checked is checked before any file is read. The meaning of thresholds depends on the geometry.
+    _settings(options if geometry else replace(options, iou=None), geometry, protocol, diagnostics)
+    reading = {name: getattr(options, name) for name in _READ_OPTIONS}
+    reading |= {name: False if (given := getattr(options, name)) == "none" else given for name in _COMPANIONS}
+    with as_command():
+        files = read(truth, *predictions, iou_type=geometry, image_sizes=options.image_size or options.images, **reading)
+    settings = replace(_settings(options, geometry, files.protocol, diagnostics), class_names=files.class_names)
+    if missing := [key for key in settings.input_spec.class_lists if key not in files.targets.class_lists]:
+        raise ValueError(f"{truth}: the {options.protocol} protocol needs each image's {missing[0]!r}, found none.")
+    plan, keys = settings.plans[0], []
+    for statistic in resolve_statistics([*files.protocol.statistics, *options.statistics]):
+        if not (own := statistic.keys(plan)):
+            raise ValueError(f"--statistics: {statistic.name} is not defined for --iou-type {plan.geometry.name}.")
+        keys.append(list(own))
+    tell(files.description)
+    return [_evaluation(files, number, settings, options.device) for number in range(len(predictions))], keys
+
+
+def _check(options: CommandOptions) -> None:
+    try:
+        torch.zeros(1, device=options.device).tolist()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"--device: {options.device!r} cannot be used here ({reason:.160}).") from None
+    if options.image_size and options.images:
+        raise ValueError("Expected one of --image-size and --images, found both.")
+
+
+def _settings(options: CommandOptions, geometry: Any, protocol: Protocol, diagnostics: bool) -> Settings:
+    settings = Settings(
+        iou_type=geometry,
+        protocol=protocol,
+        statistics=options.statistics,
+        score_threshold=options.score,
+        max_detections=options.max_detections,
+        class_agnostic=options.class_agnostic,
+        diagnostics=diagnostics,
+    )
+    return settings.with_thresholds(options.iou) if options.iou else settings
+
+
+def _evaluation(files: Files, number: int, settings: Settings, device: str) -> Evaluation:
+    preds, accumulator = files.predictions[number], Accumulator(settings)
+    # Only masks are measured as they are added, so only they are added in batches that a bar can show.
+    size = _MASK_BATCH_IMAGES if settings.input_spec.masks else max(len(preds), 1)
+    with tqdm(desc="matching", total=len(preds), unit=" images", delay=1, leave=False, disable=None) as bar:
+        for first in range(0, len(preds), size):
+            sides = [side[first : first + size].to(device) for side in (preds, files.targets)]
+            accumulator.add(*sides)
+            bar.update(len(sides[0]))
+        return Evaluation(checked_results(accumulator.matches(), settings)[0])
