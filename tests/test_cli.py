@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from tests.files.support import edit, expected, folder, published, write  # noqa: F401
-from tests.support.samples import assert_same
+from tests.support.samples import assert_same, score
 from torchdetmetrics.cli import main
 from torchdetmetrics.files import read
 from torchdetmetrics.geometry import Boxes, Masks
@@ -156,3 +156,43 @@ def test_options_are_spelled_as_flags(run, folder):  # noqa: F811
         in run("eval", folder / "gt.json", folder / "yolo", "--box-format", "xyxy")[2]
     )
     assert run("eval", folder / "gt.json", folder / "yolo", "--iou", "50")[2].startswith("error: --iou: expected")
+
+
+@pytest.mark.parametrize(
+    ("truth", "predictions", "first", "value"),
+    [
+        ("luna16/newannotations.csv", "luna16/dpn26bs32.csv", "froc", 0.8419657913755723),
+        ("dota/row_DOTA_labels", "dota/result_classname", "map", 0.714576590825),
+        ("crowdpose/example_crowdpose_val.json", "crowdpose/example_crowdpose_preds.json", "map", 0.7877215935879303),
+    ],
+)
+def test_a_data_set_needs_no_option_and_its_own_number_comes_first(run, data, truth, predictions, first, value):
+    status, output, errors = run("eval", data / truth, data / predictions)
+    assert status == 0 and "warning" not in errors and output.splitlines()[2].split() == [first, f"{value:.3f}"]
+    assert parsed(run("eval", data / truth, data / predictions, "--json")[1])[first] == pytest.approx(value, abs=1e-11)
+
+
+def test_further_files_are_given_or_waived(run, data, tmp_path):
+    (tmp_path / "gt.csv").write_bytes((data / "luna16/newannotations.csv").read_bytes())
+    paths = tmp_path / "gt.csv", data / "luna16/dpn26bs32.csv"
+    assert "Give its path as --excluded, or do without it: --excluded none" in run("eval", *paths)[2]
+    paths += "--excluded", "none", "--scans", data / "luna16/newseriesuids.csv"
+    status, output, errors = run("compare", *paths, paths[1], "--resamples", 2, "--iou", 2)
+    assert status == 0 and "froc" in output and "excluded: none" in errors
+    assert "olrp is not defined" in run("eval", *paths, "--statistics", "olrp")[2]
+
+
+def test_statistics(run, folder):  # noqa: F811
+    paths = folder / "gt.json", folder / "results.json"
+    output = run("eval", *paths, "--statistics", "olrp,mean_iou", "--statistics", "miss_rate", "--json")[1]
+    files = read(*paths)
+    assert_same(parsed(output), score(files.preds, files.targets, statistics=["olrp", "mean_iou", "miss_rate"]))
+    assert run("eval", *paths, "--statistics", "miss_rate")[1].splitlines()[2].startswith("miss_rate")
+    assert run("eval", *paths, "--statistics", "lrp")[0] == 2
+
+
+def test_lvis_fixed_keeps_the_frequency_groups(run, data, tmp_path):
+    write(tmp_path / "results.json", [])
+    truth = next((data / "lvis_100").glob("*.json"))
+    result = parsed(run("eval", truth, tmp_path / "results.json", "--protocol", "lvis_fixed", "--json")[1])
+    assert result["map_frequent"] == result["mar_10000"] == 0

@@ -64,6 +64,13 @@ PROTOCOLS = Registry(
     ultralytics="protocols:ULTRALYTICS",
     dota="presets.dota:DOTA",
     crowdpose="presets.crowdpose:CROWDPOSE",
+    openimages="presets.open_images:OPEN_IMAGES",
+    citypersons="presets.pedestrians:CITY_PERSONS",
+    citypersons_small="presets.pedestrians:CITY_PERSONS_SMALL",
+    citypersons_heavy="presets.pedestrians:CITY_PERSONS_HEAVY",
+    citypersons_all="presets.pedestrians:CITY_PERSONS_ALL",
+    crowdhuman="presets.pedestrians:CROWD_HUMAN",
+    luna16="presets.luna16:LUNA16",
 )
 
 STATISTICS = Registry(
@@ -73,6 +80,9 @@ STATISTICS = Registry(
     macro_rates="statistics.rates:MacroRates",
     score_threshold="statistics.rates:ScoreThreshold",
     mean_iou="statistics.mean_iou:MeanIoU",
+    olrp="statistics.olrp:OptimalLRP",
+    miss_rate="statistics.miss_rate:MissRate",
+    froc="statistics.froc:Froc",
 )
 
 FORMATS = Registry(  # The first that recognizes a path reads it.

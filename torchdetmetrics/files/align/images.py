@@ -55,7 +55,7 @@ class ImageList:
         return preds.of_images(kept)
 
     def indices(self, preds: Records, format: Format) -> tuple[np.ndarray, str]:
-        """Return ``[D]`` the index here of each detection's image, and in a few words how the images were paired."""
+        """Return ``[I]`` the index here of each of their images, and in a few words how the images were paired."""
         names = preds.file_names or preds.images
         indices, how = self._paired(preds, format.image_key == "id" or preds.images_are_ids)
         found = indices[indices != ABSENT]
