@@ -45,7 +45,9 @@ def monai_numbers(seed, name):
 
 @pytest.mark.parametrize(("seed", "name"), CASES)
 def test_as_recorded(seed, name):
-    ours = score(*volumes(seed), batch=5, iou_type="bbox3d", iou_thresholds=THRESHOLDS[name] if name != "coco" else None)
+    ours = score(
+        *volumes(seed), batch=5, iou_type="bbox3d", iou_thresholds=THRESHOLDS[name] if name != "coco" else None
+    )
     assert_same(ours, json.loads(RECORD.read_text())[f"{name} {seed}"], 1e-7)  # MONAI divides in float32.
     assert "map_small" not in ours
 

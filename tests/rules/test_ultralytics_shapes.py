@@ -57,7 +57,10 @@ def cornered(seed):
 def degenerate():
     """Boxes without an area, which Ultralytics matches at any distance, and squares, whose angle has no effect."""
     boxes = torch.tensor([[50, 50, 0, 0, 0], [9, 9, 20, 20, 0], [200, 90, 80, 0.01, 1], [90, 200, 30, 0, 0.0]])
-    found, labels = boxes + torch.tensor([[99, 0, 0, 0, 0], [0, 0, 0, 0, 0.7], [0] * 5, [0, 9, 0, 0, 0]]), torch.arange(4)
+    found, labels = (
+        boxes + torch.tensor([[99, 0, 0, 0, 0], [0, 0, 0, 0, 0.7], [0] * 5, [0, 9, 0, 0, 0]]),
+        torch.arange(4),
+    )
     preds = [{"boxes": found, "scores": torch.tensor([0.9, 0.8, 0.7, 0.6]), "labels": labels}]
     return ranked(preds, [{"boxes": boxes, "labels": labels}], iou_type="rotated", box_format="cxcywha")
 
@@ -77,7 +80,9 @@ def masks(seed):
     return ranked(*sides, iou_type="segm")  # At a quarter of the size, many an IoU equals a threshold.
 
 
-SETS = {f"{make.__name__} {seed}": partial(make, seed) for make in (rotated, cornered, poses, masks) for seed in range(3)}
+SETS = {
+    f"{make.__name__} {seed}": partial(make, seed) for make in (rotated, cornered, poses, masks) for seed in range(3)
+}
 SETS |= {
     "dense rotated": partial(rotated, 3, images=3, most=140, labels=(0,)),
     "degenerate": degenerate,
@@ -129,7 +134,10 @@ def test_yolo_files_of_rotated_boxes_through_the_command(tmp_path, run):  # noqa
     for folder, side in zip(("labels", "predictions"), cornered(0)):
         (tmp_path / folder).mkdir()
         for image, sample in enumerate(side):
-            columns = [sample["boxes"].double() / torch.tensor(SIZE[::-1] * 4), *filter(torch.is_tensor, [sample.get("scores")])]
+            columns = [
+                sample["boxes"].double() / torch.tensor(SIZE[::-1] * 4),
+                *filter(torch.is_tensor, [sample.get("scores")]),
+            ]
             np.savetxt(tmp_path / folder / f"{image}.txt", torch.column_stack([sample["labels"], *columns]), "%.9g")
     arguments = tmp_path / "labels", tmp_path / "predictions", "--iou-type", "rotated", "--protocol", "ultralytics"
     assert "needs the image's size" in run("eval", *arguments)[2]
@@ -149,7 +157,10 @@ def test_every_format_of_one_rectangle_scores_alike():
 def test_any_four_corners_get_a_smallest_rectangle():
     corners = torch.rand(2, 4, 500, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
     fitted = to_corners(probiou._smallest_rectangles(corners).T, "cxcywha")
-    points, ours = shapely.multipoints(corners.permute(2, 1, 0).numpy()), shapely.polygons(fitted.permute(2, 1, 0).numpy())
+    points, ours = (
+        shapely.multipoints(corners.permute(2, 1, 0).numpy()),
+        shapely.polygons(fitted.permute(2, 1, 0).numpy()),
+    )
     assert shapely.contains(shapely.buffer(ours, 1e-9), points).all()
     np.testing.assert_allclose(shapely.area(ours), shapely.area(shapely.oriented_envelope(points)), atol=1e-9)
 

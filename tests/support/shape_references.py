@@ -40,7 +40,9 @@ def ultralytics(preds, targets, iou_type, sigmas=None):
         if iou_type == "segm":
             return mask_iou(*(side["masks"].flatten(1).float() for side in (target, pred)))
         if iou_type == "rotated":
-            return batch_probiou(*(b if b.shape[1] == 5 else xyxyxyxy2xywhr(b) for b in (target["boxes"], pred["boxes"])))
+            return batch_probiou(
+                *(b if b.shape[1] == 5 else xyxyxyxy2xywhr(b) for b in (target["boxes"], pred["boxes"]))
+            )
         points, shape = target["keypoints"], pred["keypoints"].shape[1:]
         if points.shape[2] == 2:  # Its reader of labels adds these flags.
             points = torch.cat([points, (points >= 0).all(2, keepdim=True)], 2)

@@ -100,7 +100,8 @@ class Settings:
         kinds, rules = {plan.geometry.shape_kind for plan in self.plans}, self.plans[0].rules
         return InputSpec(
             fields=self._shape_fields,
-            box_format=self.box_format or (VOLUME_FORMAT if VOLUME_FORMAT in self.plans[0].geometry.box_formats else "xyxy"),
+            box_format=self.box_format
+            or (VOLUME_FORMAT if VOLUME_FORMAT in self.plans[0].geometry.box_formats else "xyxy"),
             target_box_format=self.target_box_format,
             rotated="rotated boxes" in kinds,
             masks="masks" in kinds,

@@ -26,7 +26,7 @@ def read_ground_truth(given: Any, settings: Settings, protocol: str | Protocol |
     if settings.iou_type is None:
         return read(given, **options)
     # The geometries as they were given, since the file may imply a protocol with its own version of one.
-    stated = settings.iou_type if isinstance(settings.iou_type, (list, tuple)) else [settings.iou_type]
+    stated: Any = settings.iou_type if isinstance(settings.iou_type, (list, tuple)) else [settings.iou_type]
     by_kind = {plan.geometry.shape_kind: iou_type for plan, iou_type in zip(settings.plans, stated)}
     # Reading boxes also derives them from other shapes where a file has none, so those columns are merged last.
     kinds = sorted(by_kind, key=lambda kind: (kind != "masks", kind != "keypoints"))

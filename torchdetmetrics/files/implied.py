@@ -54,7 +54,11 @@ def settle(
         protocol = with_classes_of(implied, protocol, [geometry], class_agnostic)
     elif protocol.iou_type == "keypoints" != geometry.shape_kind:  # A protocol for poses is not meant for their boxes.
         protocol = COCO
-    if geometry.name != protocol.iou_type and geometry.name in GEOMETRIES and (protocol.iou_type != "bbox" or not iou_type):
+    if (
+        geometry.name != protocol.iou_type
+        and geometry.name in GEOMETRIES
+        and (protocol.iou_type != "bbox" or not iou_type)
+    ):
         protocol = protocol.replace(iou_type=geometry.name)
     return objects if geometry.shape_kind == first.shape_kind else read_truth(geometry.shape_kind), geometry, protocol
 

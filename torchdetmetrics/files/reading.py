@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,25 +14,23 @@ from ..config.settings import Settings
 from ..exceptions import warn
 from ..geometry.base import Geometry, ShapeKind
 from ..protocols import COCO, Protocol
-from ..structures.box_formats import UPRIGHT_FORMATS, to_xywh
 from ..structures.instances import Instances
-from ..structures.validity import broken_boxes, not_finite
 from . import class_names
 from . import image_sizes as sizing
 from .align.better_readings import ReadingCheck
-from .align.classes import ClassList, raise_for_other_order
+from .align.classes import ClassList
 from .align.copies import without_copies
 from .align.digit_names import truth_with_names
 from .align.images import ImageList
-from .align.lists import list_of_predictions, list_of_truth
+from .align.lists import list_near, list_of_predictions, list_of_truth
 from .align.numberings import Numbering
 from .align.sizes import complete_sizes, pictures_of, raise_if_unsized, sizes_of_images
-from .class_names import Names
 from .companions import Companions
 from .companions import Given as Companion
-from .detect import Detected, detect, raise_for_other_shapes
+from .detect import detect
 from .formats.base import Format, ReadOptions
 from .implied import geometry_of, named_protocol, settle
+from .one_side import raise_for_broken_boxes, read_records
 from .records import Records
 from .result import Files, counted
 from .side import Side
@@ -110,23 +108,25 @@ def read(
     check_companions(source, companions)
 
     given, stated = (None if each is None else class_names.given_names(each) for each in (names, prediction_names))
-    nearby = _list_near(source, sources, given, stated)
+    nearby = list_near(source, sources, given, stated)
     described = given if isinstance(names, (str, PathLike)) else nearby  # A file also says whether labels are poses.
     pose_width = max((each.pose_width for each in (described, stated) if each), default=0)
     options = replace(options, pose_width=pose_width, pred_paths=tuple(each.path for each in sources))
 
     def read_truth(kind: ShapeKind) -> Records:
-        return _records(source, "targets", replace(options, columns=truth_columns, shape_kind=kind), truth_box_format)
+        return read_records(
+            source, "targets", replace(options, columns=truth_columns, shape_kind=kind), truth_box_format
+        )
 
     objects, geometry, protocol = settle(read_truth, iou_type, source, sources, options, class_agnostic)
     options = replace(options, shape_kind=geometry.shape_kind)
-    pred_sets = [(each.format, _records(each, "preds", options, box_format)) for each in sources]
+    pred_sets = [(each.format, read_records(each, "preds", options, box_format)) for each in sources]
 
     pictures = pictures_of(objects, source)
     objects = without_copies(objects, chain(pictures, *(each.file_names or each.images for _, each in pred_sets)))
     known = [*pictures, *(objects.file_names or objects.images)]
     pred_sets = [(own, without_copies(records, known)) for own, records in pred_sets]
-    _raise_for_broken_boxes(objects, geometry.shape_kind)
+    raise_for_broken_boxes(objects, geometry.shape_kind)
     images = ImageList(objects, source.format, list(pictures))
     listed = given or list_of_truth(objects, source.format, source.path, nearby)
     classes = ClassList(truth_with_names(objects, listed), source.format, listed)
@@ -157,11 +157,12 @@ def read(
             ids, classes_paired = numbering.ids(class_offset, check, Settings(iou_type=geometry))
         scored = np.isin(ids, classes.known_ids) if classes.only_declared and not class_agnostic else None
         all_preds.append(preds.instances(ids, None if scored is None else preds.in_order(np.flatnonzero(scored))))
-        found = f"{counted(all_preds[-1].row_count, 'detection')} in {np.count_nonzero(all_preds[-1].counts):,} of the images"
+        counts = all_preds[-1].counts
+        found = f"{counted(sum(counts), 'detection')} in {np.count_nonzero(counts):,} of the images"
         lines += _lines("predictions", own, records, found, f"images paired {images_paired}; classes {classes_paired}")
 
-    counts = zip((len(images.ids), len(objects.image), len(classes.known_ids)), ("image", "object", "class"))
-    summary = f"{', '.join(counted(*each) for each in counts)} {classes.source}".strip()
+    totals = zip((len(images.ids), len(objects.image), len(classes.known_ids)), ("image", "object", "class"))
+    summary = f"{', '.join(counted(*each) for each in totals)} {classes.source}".strip()
     return Files(
         targets=_with_images(targets.instances(classes.labels), objects, images),
         predictions=all_preds,
@@ -189,52 +190,7 @@ def _lines(side: str, format: Format, records: Records, counts: str, *details: s
     return [f"{side}: {records.path} ({format.name}): {counts}", *(f"  {each}" for each in (*details, *records.notes))]
 
 
-def _list_near(source: Detected, preds: list[Detected], given: Names | None, stated: Names | None) -> Names | None:
-    """Return the list of classes near the ground truth, if one can matter. Exports put it up to two folders above."""
-    if source.document is not None or all(each.format.class_numbering == "id" for each in (source, *preds)):
-        return None
-    try:
-        nearby = class_names.names_near(source.path, 2)
-    except ValueError:
-        if given is None:
-            raise
-        return None
-    if nearby and given and stated is None and preds and source.format.class_numbering == "position":
-        raise_for_other_order(given, nearby)
-    return nearby
-
-
-def _records(
-    source: Detected, side: Literal["targets", "preds"], options: ReadOptions, box_format: str | None
-) -> Records:
-    """Return one side's records, with their boxes in the format that the user has stated."""
-    format, stated = source.format, option("box_format" if side == "preds" else "truth_box_format", box_format)
-    raise_for_other_shapes(source, options.shape_kind)
-    if box_format not in (None, *UPRIGHT_FORMATS):
-        raise ValueError(f"{stated}: expected one of {', '.join(UPRIGHT_FORMATS)}.")
-    if box_format and not (format.takes_box_format and options.shape_kind in ("boxes", "points")):
-        raise ValueError(
-            f"{source.path}: {stated} does not apply to {options.shape_kind} in the {format.name} format. "
-            f"For text files, give {option('columns' if side == 'preds' else 'truth_columns')}."
-        )
-    options = replace(options, document=source.document, box_format=box_format)
-    records = (format.read_targets if side == "targets" else format.read_preds)(source.path, options)
-    return format.in_box_format(records, box_format, side)
-
-
 def class_list_instances(class_lists: list[list[int]]) -> Instances:
     """Return each image's list of classes as the labels of instances."""
     labels = torch.tensor(list(chain.from_iterable(class_lists)), dtype=torch.int64)
     return Instances({"labels": labels}, list(map(len, class_lists)))
-
-
-def _raise_for_broken_boxes(objects: Records, shape_kind: ShapeKind) -> None:
-    if shape_kind == "masks" or "boxes" not in objects.columns:
-        return
-    boxes, box_format = torch.from_numpy(objects.columns["boxes"]), objects.box_format or ""
-    broken = broken_boxes(to_xywh(boxes, box_format)) if box_format in UPRIGHT_FORMATS else not_finite(boxes.T)
-    if shape_kind == "keypoints":  # A pose needs no box.
-        broken &= ~boxes.isnan().all(1)
-    objects.raise_for(
-        broken.numpy(), lambda row: f"expected a finite box of no negative size, found {boxes[row].tolist()}."
-    )

@@ -14,10 +14,10 @@ from torch import Tensor
 from ..inputs.fields import Field
 from ..ops.devices import budget, upload
 from ..ops.indexing import nonzero_rows, take
-from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ..structures.box_formats import UPRIGHT_FORMATS
 from ..structures.edges import Edges
 from ..structures.instances import Batch, Instances
-from ..structures.validity import LARGEST, broken_boxes, not_finite, raise_for_bad_targets
+from ..structures.validity import LARGEST, not_finite
 from .base import Geometry, Measurement, Overlaps
 from .candidates import Pairing, Windows, candidate_pairs
 from .poses import Poses
@@ -73,9 +73,7 @@ class Keypoints(Geometry):
 
         # OKS is a mean, so at least one keypoint must reach the minimum, which bounds how far away a match can be.
         spread = (
-            8 * max(sigmas) ** 2 * -math.log(measurement.min_similarity)
-            if measurement.min_similarity > 0
-            else math.inf
+            8 * max(sigmas) ** 2 * -math.log(measurement.min_similarity) if measurement.min_similarity > 0 else math.inf
         )
         margin = (objects.scale * spread).sqrt_().mul_(1.001).clamp_(max=LARGEST)
         near_low, near_high = objects.low.amin(2) - margin, objects.high.amax(2) + margin

@@ -83,7 +83,9 @@ def _broken(corners: Tensor, side: Instances) -> Tensor:
     return broken | (((bends > noise).sum(0) == 2) & ((bends < -noise).sum(0) == 2))
 
 
-def checked_corners(batch: Batch, pairing: Pairing, coordinates: Callable[[Instances], Tensor] = corners_of) -> tuple[Tensor, Tensor, Tensor, UnitStats]:
+def checked_corners(
+    batch: Batch, pairing: Pairing, coordinates: Callable[[Instances], Tensor] = corners_of
+) -> tuple[Tensor, Tensor, Tensor, UnitStats]:
     """Return both sides as ``[2, 4, N]`` corners in one frame, the broken detections and the unit counts.
 
     Broken detections become points, and a broken object raises. Boxes with an angle may be given other

@@ -69,7 +69,7 @@ def evaluations_of(
     _check(options)
     protocol = PROTOCOLS[options.protocol or "coco"]
     iou_type = options.iou_type or (protocol.iou_type if options.sigmas else None)
-    geometry = iou_type and GEOMETRIES[iou_type]
+    geometry: Any = iou_type and GEOMETRIES[iou_type]
     if options.sigmas:
         if geometry.shape_kind != "keypoints":
             raise ValueError(f"--sigmas are for --iou-type keypoints, found {iou_type}.")
@@ -79,7 +79,9 @@ def evaluations_of(
     reading = {name: getattr(options, name) for name in _READ_OPTIONS}
     reading |= {name: False if (given := getattr(options, name)) == "none" else given for name in _COMPANIONS}
     with as_command():
-        files = read(truth, *predictions, iou_type=geometry, image_sizes=options.image_size or options.images, **reading)
+        files = read(
+            truth, *predictions, iou_type=geometry, image_sizes=options.image_size or options.images, **reading
+        )
     settings = replace(_settings(options, geometry, files.protocol, diagnostics), class_names=files.class_names)
     if missing := [key for key in settings.input_spec.class_lists if key not in files.targets.class_lists]:
         raise ValueError(f"{truth}: the {options.protocol} protocol needs each image's {missing[0]!r}, found none.")

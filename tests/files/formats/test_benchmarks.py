@@ -3,7 +3,6 @@
 import json
 import pickle
 
-import numpy as np
 import pytest
 from PIL import Image
 
@@ -171,4 +170,4 @@ def test_a_named_protocol_keeps_the_frequencies_of_lvis(data, protocol):
     for given in (truth, files):
         metric = DetectionMetrics(ground_truth=given, protocol=protocol)
         metric.update({each: {} for each in files.image_ids})
-        assert metric.evaluate().value("map_frequent") == 0 and not np.isnan(metric.compute()["map_common"])
+        assert metric.evaluate().value("map_frequent") == 0 and metric.compute()["map_common"] == 0

@@ -109,3 +109,15 @@ def test_a_table_of_coco_results_keeps_its_category_ids_and_takes_a_box_format(t
     }
     write(tmp_path / "results.csv", 'file_name,category_id,score,bbox\na.jpg,1,0.9,"[10, 10, 50, 50]"')
     assert scored(truth, tmp_path / "results.csv", box_format="xyxy")["map"] == 1
+
+
+def test_boxes_in_three_dimensions(tmp_path):
+    write(tmp_path / "gt.csv", "image,class,xmin,xmax,ymin,ymax,zmin,zmax\na,cyst,0,1,0,1,0,1")
+    write(tmp_path / "dt.csv", "image,class,score,x0,y0,z0,x1,y1,z1\na,cyst,0.9,0,0,0,1,1,0.72")
+    paths = tmp_path / "gt.csv", tmp_path / "dt.csv"
+    assert scored(*paths, iou_type="bbox3d")["map"] == pytest.approx(0.5)
+    with pytest.raises(ValueError, match=r"three dimensions. Give iou_type='bbox3d'"):
+        read(*paths)
+    write(paths[1], "image,class,score,x0,y0,x1,y1\na,cyst,0.9,0,0,1,1")
+    with pytest.raises(ValueError, match="expected xmin, ymin, zmin"):
+        read(*paths, iou_type="bbox3d")

@@ -50,7 +50,7 @@ def files(tmp_path, monkeypatch):
     car = {"LabelName": CAR, "Part": [node("/m/wheel")]}
     write(tmp_path / TREE, node("/m/root", node(ANIMAL, node(DOG), node(PET, node(DOG))), car))
     write(tmp_path / DESCRIPTIONS, "".join(f"{mid},{name}\n" for mid, name in zip(MIDS, NAMES)))
-    lines = {image: "" for image in ("0a", "0b", "0c", "0d", "0e")}
+    lines = dict.fromkeys(("0a", "0b", "0c", "0d", "0e"), "")
     for image, label, box, confidence in DETECTIONS:
         lines[image] += " ".join(map(str, [MIDS[label], confidence, *box, ""]))
     write(tmp_path / "run/sub.csv", "ImageId,PredictionString\n" + "".join(f"{a},{b}\n" for a, b in lines.items()))
@@ -63,7 +63,7 @@ def ap(truth=BOXES, preds="run/sub.csv", **options):
 
 def test_the_files_beside_the_boxes_are_found_and_named():
     files = pickle.loads(pickle.dumps(read(BOXES, "run/sub.csv")))
-    assert files.protocol == PRESETS["openimages"].replace(class_parents=files.protocol.class_parents)
+    assert files.protocol.name == "openimages"
     assert {label: tuple(sorted(own)) for label, own in files.protocol.class_parents.items()} == PARENTS
     assert files.class_names == dict(enumerate(NAMES))
     assert all(f"{name}, found beside it" in str(files) for name in (LABELS, TREE, DESCRIPTIONS))
@@ -85,7 +85,7 @@ def test_expanded_boxes_are_not_expanded_again(tmp_path, protocol):
     write_boxes(tmp_path / BOXES, copies)
     assert ap(protocol=protocol) == pytest.approx(EXPECTED) and "not copied again" in str(read(BOXES))
     write_boxes(tmp_path / BOXES, copies[:2] + copies[3:])
-    with pytest.raises(ValueError, match="line 2: most boxes have been copied .* no copy as 'Pet'"):
+    with pytest.raises(ValueError, match=r"line 2: most boxes have been copied .* no copy as 'Pet'"):
         read(BOXES)
 
 

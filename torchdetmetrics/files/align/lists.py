@@ -7,12 +7,28 @@ from pathlib import Path
 import numpy as np
 
 from ..class_names import Names, names_near
+from ..detect import Detected
 from ..formats.base import Format
 from ..records import Records
-from .classes import ClassList, folded
+from .classes import ClassList, folded, raise_for_other_order
 from .digit_names import as_names
 
 _OF_A_DATA_SET = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml", "classes.txt")
+
+
+def list_near(source: Detected, preds: list[Detected], given: Names | None, stated: Names | None) -> Names | None:
+    """Return the list of classes near the ground truth, if one can matter. Exports put it up to two folders above."""
+    if source.document is not None or all(each.format.class_numbering == "id" for each in (source, *preds)):
+        return None
+    try:
+        nearby = names_near(source.path, 2)
+    except ValueError:
+        if given is None:
+            raise
+        return None
+    if nearby and given and stated is None and preds and source.format.class_numbering == "position":
+        raise_for_other_order(given, nearby)
+    return nearby
 
 
 def list_of_truth(objects: Records, format: Format, path: Path, nearest: Names | None) -> Names | None:

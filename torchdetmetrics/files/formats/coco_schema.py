@@ -65,7 +65,7 @@ class _Image(Struct):
     file_name: str | None = None
     coco_url: str | None = None
     im_name: str | None = None
-    crowdIndex: float | None = None  # noqa: N815
+    crowdIndex: float | None = None
     height: float | None = None
     width: float | None = None
     neg_category_ids: list[Id] | None = None

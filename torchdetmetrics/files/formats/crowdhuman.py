@@ -61,6 +61,9 @@ class CrowdHumanLines(Format):
     lists_all_images = True
     unused_options = ("columns", "split")
 
+    def locate(self, path: Path) -> Path:
+        return path
+
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         return path.suffix.lower() == ".odgt" or is_crowdhuman(path)
 
@@ -101,7 +104,8 @@ def _boxes(boxes: list[_Box]) -> np.ndarray:
 
 def _read(path: Path, layout: type[L]) -> tuple[Records, list[Any]]:
     """Return records that have no columns yet, and their rows."""
-    decoder, images, lines = msgspec.json.Decoder(layout, strict=False), [], {}
+    decoder, images = msgspec.json.Decoder(layout, strict=False), []
+    lines: dict[str, int] = {}
     for number, line in enumerate(read_text(path, "text").split("\n"), 1):
         if line.strip():
             try:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from ...structures.box_formats import VOLUME_FORMAT
 from ..peek import start_of
 from ..records import preview
 from ..spelling import option
@@ -31,6 +32,8 @@ _SPELLINGS = {
 }
 _SIZE = "w width", "h height"
 _LAYOUTS = [
+    (VOLUME_FORMAT, ("x0", "y0", "z0", "x1", "y1", "z1")),
+    (VOLUME_FORMAT, ("xmin minx x1", "ymin miny y1", "zmin minz z1", "xmax maxx x2", "ymax maxy y2", "zmax maxz z2")),
     ("xyxyxyxy", ("x1", "y1", "x2", "y2", "x3", "y3", "x4", "y4")),
     ("xyxyxyxy", ("x0", "y0", "x1", "y1", "x2", "y2", "x3", "y3")),
     ("xyxy", ("x0", "y0", "x1", "y1")),

@@ -9,8 +9,9 @@ from typing import Literal
 
 import numpy as np
 
+from ...geometry.base import ShapeKind
 from ...geometry.units import OVERSHOOT
-from ...structures.box_formats import is_relative
+from ...structures.box_formats import VOLUME_FORMAT, is_relative
 from ..disk import files_in, read_text
 from ..image_sizes import IMAGE_SUFFIXES
 from ..peek import start_of
@@ -31,7 +32,7 @@ class CsvTable(Format):
 
     name = "csv"
     description = "a .csv or .tsv file"
-    shape_kinds = ("boxes", "points", "rotated boxes")
+    shape_kinds: tuple[ShapeKind, ...] = ("boxes", "points", "rotated boxes", "other")  # The last is for 3-D boxes.
     takes_box_format = True
     unused_options = ("split",)
 
@@ -81,6 +82,7 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     text, columns_option = read_text(path, "text"), "columns" if scored else "truth_columns"
     cells = Cells(path, text, header := find_header(text[:HEAD], options.columns, path))
     found = _meanings(cells, columns_option)
+    _raise_for_other_dimensions(header, options, path)
     numeric = [key for key in ("score", "height", "width", "angle") if key in found and (scored or key != "score")]
     listed = len(header.box) == 1
     wanted = [found[key] for key in numeric] + ([] if listed else header.box)
@@ -106,7 +108,8 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     box_format = stated_format or header.box_format or _format_of_lists(cells, boxes, columns_option)
     if box_format == "xyxyxyxy":
         boxes, box_format = boxes_of_corners(boxes, options.shape_kind)
-    if is_relative(options.box_format or "") or (len(rows) and np.abs(boxes).max() <= OVERSHOOT):
+    small = len(rows) and box_format != VOLUME_FORMAT and np.abs(boxes).max() <= OVERSHOOT
+    if is_relative(options.box_format or "") or small:
         box_format = f"rel_{box_format}"
 
     images, image, file_names = [path.stem], np.zeros(len(filled), dtype=np.int64), None
@@ -138,6 +141,14 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
         numbers_as_names=_numbers_as_names(header, found.get("class")),
         notes=notes,
     )
+
+
+def _raise_for_other_dimensions(header: Header, options: ReadOptions, path: Path) -> None:
+    if header.box_format == VOLUME_FORMAT and options.shape_kind != "other":
+        raise ValueError(f"{path}: its boxes have three dimensions. Give {option('iou_type', 'bbox3d')}.")
+    if header.box_format != VOLUME_FORMAT and options.shape_kind == "other":
+        found = ", ".join(header.names[column] for column in header.box)
+        raise ValueError(f"{path}: expected xmin, ymin, zmin, xmax, ymax and zmax for 3-D boxes, found {found:.100}.")
 
 
 def _numbers_as_names(header: Header, column: int | None) -> Literal["never", "unclear", "yes"]:

@@ -30,6 +30,9 @@ class Luna16Tables(Format):
     unused_options = ("columns", "split")
     companions = ("excluded", "scans")
 
+    def locate(self, path: Path) -> Path:
+        return path
+
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         return has_columns(path, _PLACE)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from ...rules.hierarchy import Hierarchy
 from ...structures.instances import NEGATIVE_CLASSES, POSITIVE_CLASSES
 from ..disk import read_text
 from ..peek import start_of
-from ..records import Records, factorize, nfc
+from ..records import Records, factorize
 from ..spelling import option
 from ..text_content import is_number
 from .base import ReadOptions
@@ -26,9 +26,10 @@ from .open_images_classes import MACHINE_ID, is_expanded, read_descriptions, rea
 _BOX_COLUMNS = ("ImageID", "LabelName", "XMin", "XMax", "YMin", "YMax")
 _SUBMISSION = re.compile(r'\s*"?image_?id"?\s*[,;\t]\s*"?PredictionString"?\s*?[\r\n]', re.IGNORECASE)
 # The usual names of the files for the challenge's 500 classes, and for all 600.
-_HIERARCHIES = ["challenge-2019-label500-hierarchy.json", "bbox_labels_500_hierarchy.json"], [
-    "bbox_labels_600_hierarchy.json"
-]
+_HIERARCHIES = (
+    ["challenge-2019-label500-hierarchy.json", "bbox_labels_500_hierarchy.json"],
+    ["bbox_labels_600_hierarchy.json"],
+)
 _DESCRIPTIONS = (
     ["challenge-2019-classes-description-500.csv", "challenge-2018-class-descriptions-500.csv"],
     ["class-descriptions-boxable.csv", "oidv7-class-descriptions-boxable.csv"],
@@ -43,9 +44,12 @@ class OpenImagesTables(CsvTable):
     companions = ("image_labels", "hierarchy", "class_descriptions")
 
     def locate(self, path: Path) -> Path:
-        path = super().locate(path)
-        tables = tables_in(path, ReadOptions(shape_kind="boxes")) if path.is_dir() else []
-        return tables[0] if len(tables) == 1 and super().recognizes_targets(path, ReadOptions(shape_kind="boxes")) else path
+        """Return the only table of boxes in a folder, or in its ``annotations``."""
+        for folder in (path / "annotations", path):
+            if folder.is_dir() and any(folder.glob("*.csv")):
+                tables = tables_in(folder, options := ReadOptions(shape_kind="boxes"))
+                return tables[0] if len(tables) == 1 and super().recognizes_targets(folder, options) else path
+        return path
 
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         asked = _judges_by_labels(options.protocol) or {*self.companions} & {*options.companions.stated}
@@ -59,7 +63,10 @@ class OpenImagesTables(CsvTable):
         written, index = factorize(records.labels.tolist())
         written = list(map(str, written))
         labels_file, hierarchy, descriptions = _companions(records, written, options)
-        parents, names = read_parents(hierarchy) if hierarchy else {}, read_descriptions(descriptions) if descriptions else {}
+        parents, names = (
+            read_parents(hierarchy) if hierarchy else {},
+            read_descriptions(descriptions) if descriptions else {},
+        )
         images, labels, present = read_image_labels(labels_file) if labels_file else ([], [], np.zeros(0, dtype=bool))
         if hierarchy:
             records.raise_for(
@@ -71,7 +78,9 @@ class OpenImagesTables(CsvTable):
             )
         # Image labels cover thousands of classes that have no boxes. Only a hierarchy or descriptions tell which.
         known = {*written, *(parents or names or labels)}
-        ids = {label: n for n, label in enumerate([*(each for each in names if each in known), *sorted(known - {*names})])}
+        ids = {
+            label: n for n, label in enumerate([*(each for each in names if each in known), *sorted(known - {*names})])
+        }
         records.labels = np.array([ids[label] for label in written], dtype=np.int64)[index]
         records.categories, records.aliases = {n: names.get(label, label) for label, n in ids.items()}, ids
         records.numbers_as_names = "never"
@@ -84,7 +93,10 @@ class OpenImagesTables(CsvTable):
         label = np.array([ids.get(each, -1) for each in labels], dtype=np.int64)
         pairs = np.array(Hierarchy(records.parents or {}).pairs, dtype=np.int64).reshape(-1, 2)
         ancestors = pairs[pairs[:, 0] != pairs[:, 1]]
-        for key, rows, further in ((POSITIVE_CLASSES, present, ancestors), (NEGATIVE_CLASSES, ~present, ancestors[:, ::-1])):
+        for key, rows, further in (
+            (POSITIVE_CLASSES, present, ancestors),
+            (NEGATIVE_CLASSES, ~present, ancestors[:, ::-1]),
+        ):
             rows = rows & (label >= 0)
             records.class_lists[key] = _by_image(image[labeled:][rows], label[rows], further, len(records.images))
         if is_expanded(records, ancestors, records.categories):
@@ -156,7 +168,9 @@ def _companions(records: Records, classes: list[str], options: ReadOptions) -> l
     needed = scored and is_official and not settled and not (protocol and protocol.class_parents)
     return [
         labels,
-        find("hierarchy", path, _HIERARCHIES[release] * is_official, records.notes, "the hierarchy of classes" * needed),
+        find(
+            "hierarchy", path, _HIERARCHIES[release] * is_official, records.notes, "the hierarchy of classes" * needed
+        ),
         find("class_descriptions", path, _DESCRIPTIONS[release] * is_official, records.notes),
     ]
 
@@ -166,4 +180,4 @@ def _by_image(image: np.ndarray, labels: np.ndarray, further: np.ndarray, images
     rows, implied = relatives(labels, further)
     keys = np.unique(np.concatenate([image << 32 | labels, image[rows] << 32 | implied]))
     bounds, classes = np.searchsorted(keys >> 32, np.arange(images + 1)).tolist(), (keys & 0xFFFFFFFF).tolist()
-    return [classes[first:stop] for first, stop in zip(bounds, bounds[1:])]
+    return [classes[first:stop] for first, stop in pairwise(bounds)]
