@@ -87,12 +87,12 @@ STATISTICS = Registry(
 
 FORMATS = Registry(  # The first that recognizes a path reads it.
     crowdhuman="files.formats.crowdhuman:CrowdHumanLines",
+    openimages="files.formats.open_images:OpenImagesTables",
     labelme="files.formats.labelme:LabelMeJson",
     coco="files.formats.coco:CocoJson",
     cvat="files.formats.cvat:CvatXml",
     voc="files.formats.voc:VocXml",
     luna16="files.formats.luna16:Luna16Tables",
-    openimages="files.formats.open_images:OpenImagesTables",
     csv="files.formats.csv_table:CsvTable",
     dota="files.formats.dota:DotaText",
     columns="files.formats.text_columns:TextColumns",

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.files.support import scored, write
+from torchdetmetrics.files import read
 from torchdetmetrics.files.formats.base import ReadOptions
 from torchdetmetrics.registries import FORMATS
 
