@@ -158,7 +158,8 @@ def read_scene(folder, targets, preds, objects=OBJECTS, detections=DETECTIONS):
         assert detect(path, side, ReadOptions(shape_kind="boxes", columns=own))[0].name == name
         paths.append(path)
         columns.append(own)
-    return read(*paths, names=NAMES, image_sizes=(HEIGHT, WIDTH), truth_columns=columns[0], columns=columns[1])
+    options = {"protocol": "coco", "names": NAMES, "image_sizes": (HEIGHT, WIDTH)}
+    return read(*paths, truth_columns=columns[0], columns=columns[1], **options)
 
 
 def in_memory(objects=OBJECTS, detections=DETECTIONS):

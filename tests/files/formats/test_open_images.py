@@ -128,6 +128,7 @@ def test_the_hierarchy_reaches_another_protocol():
         (LABELS, "ImageID,LabelName\n0a,/m/d", "expected a header with ImageID, LabelName, Confidence"),
         (TREE, '{"LabelName": "r", "Subcategory": [{"LabelName": "/m/d"}]}', "line 4: expected a class of"),
         (TREE, "[]", "expected a tree"),
+        (DESCRIPTIONS, "Dog,/m/d", "expected first a LabelName"),
         (DESCRIPTIONS, "/m/a,Animal\n/m/d", "line 2: expected a LabelName and a name"),
     ],
 )

@@ -72,7 +72,8 @@ class CrowdHumanLines(Format):
     @collector_paused()
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         records, rows = _read(path, _Truth)
-        ignored = np.array([row.tag != "person" or bool(row.extra and row.extra.ignore) for row in rows], dtype=bool)
+        flags = (row.tag.strip().lower() != "person" or bool(row.extra and row.extra.ignore) for row in rows)
+        ignored = np.fromiter(flags, bool, len(rows))
         # Protocols differ in which flag they read.
         records.columns = {"boxes": _boxes([row.fbox for row in rows]), "ignore": ignored, "iscrowd": ignored}
         records.categories, records.only_declared_classes = {0: "person"}, True

@@ -113,7 +113,7 @@ def _listed_scans(path: Path) -> list[int | str]:
     for number, line in enumerate(read_text(path, "text").splitlines(), 1):
         text = line.strip(' \t,;"')
         if text and text.lower() != "seriesuid" and not line.lower().lstrip('"').startswith("sep="):
-            if re.search(r"[\s,;|]", text):
+            if not re.fullmatch(r"[\w./-]+", text):
                 raise ValueError(f"{path}, line {number}: expected the id of one scan, found {line!r:.80}.")
             scans.append(_scan_id(text))
     if not scans:

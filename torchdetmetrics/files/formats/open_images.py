@@ -15,7 +15,7 @@ from ...rules.hierarchy import Hierarchy
 from ...structures.instances import NEGATIVE_CLASSES, POSITIVE_CLASSES
 from ..disk import read_text
 from ..peek import start_of
-from ..records import Records, factorize
+from ..records import Records, factorize, preview
 from ..spelling import option
 from ..text_content import is_number
 from .base import ReadOptions
@@ -68,6 +68,8 @@ class OpenImagesTables(CsvTable):
             read_descriptions(descriptions) if descriptions else {},
         )
         images, labels, present = read_image_labels(labels_file) if labels_file else ([], [], np.zeros(0, dtype=bool))
+        if descriptions and written and names.keys().isdisjoint(written):
+            raise ValueError(f"{descriptions}: expected first a LabelName such as {written[0]!r}, found {preview(names)}.")
         if hierarchy:
             records.raise_for(
                 np.array([label not in parents for label in written], dtype=bool)[index],
