@@ -69,7 +69,9 @@ class OpenImagesTables(CsvTable):
         )
         images, labels, present = read_image_labels(labels_file) if labels_file else ([], [], np.zeros(0, dtype=bool))
         if descriptions and written and names.keys().isdisjoint(written):
-            raise ValueError(f"{descriptions}: expected first a LabelName such as {written[0]!r}, found {preview(names)}.")
+            raise ValueError(
+                f"{descriptions}: expected first a LabelName such as {written[0]!r}, found {preview(names)}."
+            )
         if hierarchy:
             records.raise_for(
                 np.array([label not in parents for label in written], dtype=bool)[index],
