@@ -23,8 +23,9 @@ class DetectionMetrics(BaseDetectionMetric):
     """AP, AR, precision, recall and F1 of a detector, on the device of its inputs and across ranks.
 
     Args:
-        iou_type: ``"bbox"``, ``"segm"``, ``"keypoints"``, ``"rotated"``, ``"center"``, an object from
-            :mod:`torchdetmetrics.geometry`, or a tuple of these, whose keys then begin with ``bbox_``, ``segm_``, ...
+        iou_type: ``"bbox"``, ``"segm"``, ``"keypoints"``, ``"rotated"``, ``"center"``, ``"boundary"``, ``"bbox3d"``,
+            an object from :mod:`torchdetmetrics.geometry`, or a tuple of these, whose keys then begin with ``bbox_``,
+            ``segm_``, ... The default is the protocol's.
         box_format: ``"xyxy"`` (the default), ``"xywh"`` or ``"cxcywh"``, each also with ``rel_`` in front for 0..1
             coordinates; or ``"xywhr"``, ``"cxcywhr"`` (degrees), ``"cxcywha"`` (radians), ``"xyxyxyxy"``,
             ``"rel_xyxyxyxy"``. A ``tv_tensors.BoundingBoxes`` brings its own.

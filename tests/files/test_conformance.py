@@ -136,7 +136,8 @@ def write_dota(path, rows, side):
 
 WRITERS = {"toy": write_toy, "coco": write_coco, "voc": write_voc, "columns": write_columns, "yolo": write_yolo}
 WRITERS |= {"csv": write_csv, "cvat": write_cvat, "labelme": write_labelme, "dota": write_dota}
-ALL = {name: FORMATS[name] for name in FORMATS.built_in} | {"toy": Toy()}
+OF_ONE_DATA_SET = {"crowdhuman", "luna16", "openimages"}  # These cannot hold the scene, and have tests of their own.
+ALL = {name: FORMATS[name] for name in FORMATS.built_in if name not in OF_ONE_DATA_SET} | {"toy": Toy()}
 TARGETS, PREDS = (
     [name for name, format in ALL.items() if getattr(type(format), method) is not getattr(Format, method)]
     for method in ("read_targets", "read_preds")
@@ -157,7 +158,8 @@ def read_scene(folder, targets, preds, objects=OBJECTS, detections=DETECTIONS):
         assert detect(path, side, ReadOptions(shape_kind="boxes", columns=own))[0].name == name
         paths.append(path)
         columns.append(own)
-    return read(*paths, names=NAMES, image_sizes=(HEIGHT, WIDTH), truth_columns=columns[0], columns=columns[1])
+    options = {"protocol": "coco", "names": NAMES, "image_sizes": (HEIGHT, WIDTH)}
+    return read(*paths, truth_columns=columns[0], columns=columns[1], **options)
 
 
 def in_memory(objects=OBJECTS, detections=DETECTIONS):
