@@ -24,6 +24,7 @@ from ..side import Side
 from .classes import ClassList
 
 _SAMPLED_IMAGES, _SAMPLED_OBJECTS = 60, 20  # the latter in each image, for boxes
+_SAMPLED_MASKS = 100  # detections in all
 _IOUS = np.array([[0.5], [0.75]])  # Near the origin, corners that are taken for sizes still reach the first.
 
 # Another reading is far better if it explains so many objects for each that it loses, and this share of all besides.
@@ -68,7 +69,10 @@ class ReadingCheck:
 
     def class_pairs(self, classes: ClassList, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of the best detections on the sampled objects, and the class ids of those objects."""
-        detection_rows, object_rows = _best_detections(self._preds, self._targets, self._rows, settings)
+        rows, scores = self._rows, self._preds.records.columns.get("scores")
+        if settings.input_spec.masks and scores is not None:  # They are slow to measure, and the best tell the most.
+            rows = [rows[0][np.sort(np.argsort(-scores[rows[0]], kind="stable")[:_SAMPLED_MASKS])], rows[1]]
+        detection_rows, object_rows = _best_detections(self._preds, self._targets, rows, settings)
         return detection_rows, classes.labels[object_rows]
 
     def _covered(self, detections: Reading, objects: Reading) -> np.ndarray:
