@@ -60,6 +60,11 @@ class Header:
         """Return whether a column's name has this ending, such as "id"."""
         return _plain(self.names[column]).endswith(ending)
 
+    def column(self, name: str) -> int | None:
+        """Return the column with this name, whatever its letter case and punctuation."""
+        spelled = [n for n, own in enumerate(self.names) if own.strip() == name]
+        return next(iter(spelled or [n for n, own in enumerate(self.names) if _plain(own) == _plain(name)]), None)
+
     @property
     def unread(self) -> list[str]:
         """The names of the columns that mean nothing here, but for pandas' index."""
@@ -90,6 +95,16 @@ def named_header(start: str, wanted: Sequence[str]) -> Header | None:
         plain = list(map(_plain, names))
         if all(_plain(name) in plain for name in wanted):
             return Header(separator, skip, names, "", [plain.index(_plain(name)) for name in wanted], {})
+    return None
+
+
+def image_header(start: str) -> Header | None:
+    """Return the first header that has a column of images, which its ``box`` holds, and at least one other."""
+    spellings = [*_SPELLINGS["image"].split(), "name", "id"]
+    for names, separator, skip in _candidates(_heads(start)[0]):
+        plain = list(map(_plain, names))
+        if len(list(filter(None, plain))) > 1 and (own := [plain.index(each) for each in spellings if each in plain]):
+            return Header(separator, skip, names, "", own, {})
     return None
 
 
