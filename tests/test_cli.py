@@ -5,6 +5,7 @@ import sys
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import ExifTags, Image
 
@@ -200,3 +201,33 @@ def test_lvis_fixed_keeps_the_frequency_groups(run, data, tmp_path):
     truth = next((data / "lvis_100").glob("*.json"))
     result = parsed(run("eval", truth, tmp_path / "results.json", "--protocol", "lvis_fixed", "--json")[1])
     assert result["map_frequent"] == result["mar_10000"] == 0
+
+
+def test_every_match_and_groups_of_real_detections(run, data, tmp_path):
+    truth, results = (json.loads((data / "coco_detr" / name).read_text()) for name in ("gt.json", "results_bbox.json"))
+    names = {image["id"]: image["file_name"] for image in truth["images"]}
+    rows = [f"{name};{'day' if number % 3 else 'night'};{number % 2}" for number, name in enumerate(names.values())]
+    (tmp_path / "images.csv").write_text("\r\n".join(["File name;Light;Camera", *rows[1:]]))
+    outputs = [each for name in ("detections", "objects") for each in (f"--{name}", tmp_path / f"{name}.csv")]
+    arguments = (
+        "eval",
+        data / "coco_detr/gt.json",
+        data / "coco_detr/results_bbox.json",
+        "--metadata",
+        tmp_path / "images.csv",
+    )
+    values = json.loads(run(*arguments, "--group-by", "light", "--json", *outputs)[1])
+    detections, objects = (pd.read_csv(path) for path in outputs[1::2])
+    assert (detections.outcome == "false_positive").sum() == values["false_positives"]
+    assert (objects.outcome == "false_negative").sum() == values["false_negatives"]
+    for row in detections[::37].itertuples():
+        record = [each for each in results if each["image_id"] == row.image_id][row.index]
+        assert (row.file_name, row.score, row.x1) == (names[row.image_id], record["score"], record["bbox"][0])
+    by_day = objects[objects.file_name.isin([row.split(";")[0] for row in rows if "day" in row])]
+    assert (by_day.outcome == "true_positive").sum() == values["groups"]["day"]["true_positives"]
+
+    output = run(*arguments, "--group-by", "Light", "--group-by", "camera")[1]
+    assert "night, 1" in output and "1 of the images have no group" in output and "recall low" in output
+    assert "Choose with --group-by Camera" in run(*arguments)[2]
+    assert "also the file of --detections" in run(*arguments, *outputs[:3], outputs[1])[2]
+    assert "one of the inputs" in run(*arguments, "--objects", tmp_path / "images.csv")[2]

@@ -60,6 +60,9 @@ def _statistics(context: click.Context, parameter: click.Parameter, texts: tuple
 
 _option = click.option
 _STATISTICS_HELP = "Further numbers, such as olrp, miss_rate, froc or mean_iou."
+_FILE: dict[str, Any] = {"type": _PATH, "metavar": "FILE"}
+_REPORT = _option("--report", help="Also write a self-contained HTML report. With --images it has pictures.", **_FILE)
+_ROW_TABLES = ("detections", "objects", "label_issues")  # each an option, and a method of Evaluation
 _BESIDE: dict[str, Any] = {"metavar": "FILE", "show_default": "beside TRUTH"}
 _SHARED = [
     _option("--iou-type", type=_Registered(GEOMETRIES), show_default="the protocol's", help="What to match."),
@@ -82,7 +85,7 @@ _SHARED = [
     _option("--prediction-names", type=_PATH, help="The model's own list of classes, if it has another order."),
     _option("--class-offset", type=int, help="Add this to the predictions' class ids as they are written."),
     _option("--image-size", metavar="WxH", callback=_size, help="The size of all images, for relative coordinates."),
-    _option("--images", type=_PATH, help="A folder of the images, to take their sizes from."),
+    _option("--images", type=_PATH, help="A folder of the images, for their sizes and the report's pictures."),
     _option("--columns", help="For text files of boxes, such as 'class score x1 y1 x2 y2'."),
     _option("--truth-columns", help="The same for TRUTH, such as 'class x y w h'."),
     _option("--image-labels", help="Open Images' image-level labels, or none.", **_BESIDE),
@@ -112,43 +115,63 @@ cli.add_command(panoptic)
 @click.argument("truth", type=_PATH)
 @click.argument("predictions", type=_PATH)
 @_with_shared_options
-@click.option("--report", type=_PATH, metavar="FILE", help="Also write a self-contained HTML report.")
-@click.option("--csv", type=_PATH, metavar="FILE", help="Also write the per-class table for a spreadsheet.")
+@_REPORT
+@click.option("--csv", help="Also write the per-class table for a spreadsheet.", **_FILE)
+@click.option("--detections", help="Also write each detection from the score threshold up, with its match.", **_FILE)
+@click.option("--objects", help="Also write each object, with its match.", **_FILE)
+@click.option("--label-issues", help="Also write the likely label errors, the most likely first.", **_FILE)
+@click.option("--metadata", help="A CSV file with a row for each image. Also print its groups.", **_FILE)
+@click.option("--group-by", metavar="COLUMN", multiple=True, help="The column of --metadata, if it has several.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the keys of compute(), with null for undefined.")
 def evaluate(
-    truth: Path, predictions: Path, report: Path | None, csv: Path | None, as_json: bool, **shared: Any
+    truth: Path, predictions: Path, metadata: Path | None, group_by: tuple[str, ...], as_json: bool, **options: Any
 ) -> None:
     """Print the summary and the per-class table of PREDICTIONS against TRUTH."""
     import msgspec
 
     from .analysis.table import Table
-    from .exceptions import require
+    from .files import read_groups
+    from .files.spelling import as_command
     from .session.saved_files import CommandOptions, evaluations_of
 
-    if report is not None:
-        require("matplotlib", "plot", "The HTML report")
-        _raise_if_unwritable("--report", report, (".html", ".htm"), (truth, predictions))
-    if csv is not None:
-        _raise_if_unwritable("--csv", csv, (".csv",), (truth, predictions))
-    (evaluation,), further = evaluations_of(truth, [predictions], CommandOptions(**shared), _tell, report is not None)
-    values = {key: value.item() for key, value in evaluation.summary().items()}
+    if group_by and metadata is None:
+        raise ValueError("--group-by names a column of --metadata, and there is none. Pass both.")
+    outputs = {name: path for name in ("report", "csv", *_ROW_TABLES) if (path := options.pop(name)) is not None}
+    _check_outputs(outputs, [truth, predictions, *filter(None, [metadata])])
+    read = evaluations_of(truth, [predictions], CommandOptions(**options), _tell, bool(outputs.keys() - {"csv"}))
+    (evaluation,), groups = read.evaluations, None
+    if metadata is not None:
+        with as_command():
+            groups = evaluation.group_by(read_groups(metadata, read.files, group_by or None))
+    values: dict[str, Any] = {key: value.item() for key, value in evaluation.summary().items()}
     if as_json:
+        if groups is not None:
+            values["groups"] = {
+                str(name): {k: v.item() for k, v in own.summary().items()} for name, own in groups.items()
+            }
         click.echo(msgspec.json.format(msgspec.json.encode(values)))
     else:  # What a protocol is known for, or the user has asked for, comes first.
-        values = {key: values[key] for keys in further for key in keys} | values
+        values = {key: values[key] for keys in read.further_keys for key in keys} | values
         click.echo(f"{Table({'metric': list(values), 'value': list(values.values())})}\n\n{evaluation}")
-    if csv is not None:
-        evaluation.table().to_csv(csv)
-    if report is not None:
-        evaluation.save_report(report, f"{predictions.absolute().name} against {truth.absolute().name}")
+        if groups is not None:
+            click.echo(f"\n{groups.intervals(read.compared_keys)}")
+    for name, path in outputs.items():
+        if name == "report":
+            title = f"{predictions.absolute().name} against {truth.absolute().name}"
+            evaluation.save_report(path, title, images=options["images"], file_names=read.file_names, groups=groups)
+        else:
+            (evaluation.table() if name == "csv" else read.with_file_names(getattr(evaluation, name)())).to_csv(path)
 
 
 @cli.command("compare")
 @click.argument("truth", type=_PATH)
 @click.argument("predictions", type=_PATH, nargs=-1, required=True, metavar="A B ...")
 @_with_shared_options
+@_REPORT
 @click.option("--resamples", type=click.IntRange(1), default=1000, show_default=True, help="Of the bootstrap.")
-def compare_files(truth: Path, predictions: tuple[Path, ...], resamples: int, **shared: Any) -> None:
+def compare_files(
+    truth: Path, predictions: tuple[Path, ...], resamples: int, report: Path | None, **shared: Any
+) -> None:
     """Print sets of predictions side by side, with paired intervals for their differences from the first."""
     from .evaluation.comparison import compare
     from .session.saved_files import CommandOptions, evaluations_of
@@ -158,12 +181,29 @@ def compare_files(truth: Path, predictions: tuple[Path, ...], resamples: int, **
         names = [
             str(path) if predictions.count(path) == 1 else f"{path} ({n})" for n, path in enumerate(predictions, 1)
         ]
-    evaluations, further = evaluations_of(truth, list(predictions), CommandOptions(**shared), _tell)
-    keys = list(dict.fromkeys([*(own[0] for own in further), "precision", "recall", "f1", "map"]))
-    click.echo(compare(dict(zip(names, evaluations)), keys, resamples=resamples))
+    _check_outputs({} if report is None else {"report": report}, [truth, *predictions])
+    read = evaluations_of(truth, list(predictions), CommandOptions(**shared), _tell, report is not None)
+    comparison = compare(dict(zip(names, read.evaluations)), read.compared_keys, resamples=resamples)
+    click.echo(comparison)
+    if report is not None:
+        comparison.save_report(report, " against ".join(names), images=shared["images"], file_names=read.file_names)
 
 
-def _raise_if_unwritable(flag: str, path: Path, suffixes: tuple[str, ...], inputs: tuple[Path, ...]) -> None:
+def _check_outputs(outputs: dict[str, Path], inputs: list[Path]) -> None:
+    """Refuse, before any work, the files by option that cannot be written or that would overwrite something else."""
+    from .exceptions import require
+
+    if "report" in outputs:
+        require("matplotlib", "plot", "The HTML report")
+    written: dict[Path, str] = {}
+    for name, path in outputs.items():
+        flag = f"--{name.replace('_', '-')}"
+        _raise_if_unwritable(flag, path, (".html", ".htm") if name == "report" else (".csv",), inputs)
+        if (other := written.setdefault(path.resolve(), flag)) != flag:
+            raise ValueError(f"{flag}: {path} is also the file of {other}. Choose another name.")
+
+
+def _raise_if_unwritable(flag: str, path: Path, suffixes: tuple[str, ...], inputs: list[Path]) -> None:
     if not path.absolute().parent.is_dir() or path.is_dir():
         raise ValueError(f"{flag}: expected a file in a folder that exists, found {path}.")
     is_input = path.exists() and any(each.exists() and path.samefile(each) for each in inputs)

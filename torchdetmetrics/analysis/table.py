@@ -75,6 +75,12 @@ class Table:
             raise KeyError(f"Expected one of the columns {self.columns}, found {column!r}.")
         return _listed(self._columns[column])
 
+    def with_column(self, name: str, values: Sequence[Any], after: str) -> Table:
+        """Return the table with a further column, which stands ``after`` another."""
+        columns = list(self._columns.items())
+        columns.insert(self.columns.index(after) + 1, (name, list(values)))
+        return Table(dict(columns), self.title)
+
     def to_dicts(self) -> list[dict[str, Any]]:
         """Return one dict per row, as ``pandas.DataFrame`` takes them."""
         return [dict(zip(self._columns, row)) for row in zip(*map(_listed, self._columns.values()))]

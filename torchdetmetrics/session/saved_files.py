@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from tqdm import tqdm
 
 from ..analysis.checks import checked_results
+from ..analysis.table import Table
 from ..config.resolve import resolve_statistics
 from ..config.settings import Settings
 from ..evaluation.evaluation import Evaluation
@@ -58,10 +59,32 @@ class CommandOptions:
     scans: str | None
 
 
+class Evaluated(NamedTuple):
+    """An evaluation of each set of predictions, and the keys of each statistic beyond the usual ones."""
+
+    files: Files
+    evaluations: list[Evaluation]
+    further_keys: list[list[str]]
+
+    @property
+    def file_names(self) -> dict[int | str, str]:
+        return dict(zip(self.files.image_ids, self.files.file_names))
+
+    @property
+    def compared_keys(self) -> list[str]:
+        """The keys that get intervals: the first of each further statistic, and the usual ones."""
+        return list(dict.fromkeys([*(own[0] for own in self.further_keys), "precision", "recall", "f1", "map"]))
+
+    def with_file_names(self, table: Table) -> Table:
+        """Return a table of rows of images with each one's file name beside its id."""
+        names = {str(image_id): name for image_id, name in self.file_names.items()}
+        return table.with_column("file_name", list(map(names.get, map(str, table["image_id"]))), after="image_id")
+
+
 def evaluations_of(
     truth: Path, predictions: list[Path], options: CommandOptions, tell: Callable[[str], Any], diagnostics: bool = False
-) -> tuple[list[Evaluation], list[list[str]]]:
-    """Return an evaluation of each set of predictions, and the keys of each statistic beyond the usual ones.
+) -> Evaluated:
+    """Read the files and evaluate each set of predictions.
 
     Args:
         tell: It gets the description of what was read.
@@ -91,7 +114,7 @@ def evaluations_of(
             raise ValueError(f"--statistics: {statistic.name} is not defined for --iou-type {plan.geometry.name}.")
         keys.append(list(own))
     tell(files.description)
-    return [_evaluation(files, number, settings, options.device) for number in range(len(predictions))], keys
+    return Evaluated(files, [_evaluation(files, n, settings, options.device) for n in range(len(predictions))], keys)
 
 
 def _check(options: CommandOptions) -> None:
@@ -100,8 +123,8 @@ def _check(options: CommandOptions) -> None:
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).splitlines()[0]
         raise ValueError(f"--device: {options.device!r} cannot be used here ({reason:.160}).") from None
-    if options.image_size and options.images:
-        raise ValueError("Expected one of --image-size and --images, found both.")
+    if options.images and not options.images.is_dir():
+        raise ValueError(f"--images: expected a folder, found {options.images}.")
 
 
 def _settings(options: CommandOptions, geometry: Any, protocol: Protocol, diagnostics: bool) -> Settings:
