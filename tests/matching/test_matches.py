@@ -24,7 +24,7 @@ def matches_of(request):
 
 
 def assert_equal(a, b):
-    torch.testing.assert_close(matches_to_stored(a)[0], matches_to_stored(b)[0], rtol=0, atol=0)
+    torch.testing.assert_close(matches_to_stored(a)[0], matches_to_stored(b)[0], rtol=0, atol=0, equal_nan=True)
 
 
 def test_concatenating_is_associative_and_empty_is_neutral(matches_of):

@@ -112,6 +112,8 @@ class ClassList:
                 return ids, f"by their names in {own_list.source}, plus {offset}"
             return preds.labels + offset, f"by number{' in alphabetical order' * self.is_alphabetical}, plus {offset}"
         if stated is None and preds.categories and self.fits(preds.categories):
+            if self.has_ids and self._agrees_with(preds.categories):  # Then ids that they do not declare agree too.
+                return preds.labels, "by id"
             return self._by_list(preds.labels, preds.categories), "by the names that the predictions declare"
         own_list, has_ids = stated or fallback, format.class_numbering == "id"
         if stated is None and preds.categories and self.names:
@@ -232,6 +234,11 @@ class ClassList:
                 else choices[0]
             )
         return np.array(ids, dtype=np.int64)[index]
+
+    def _agrees_with(self, names: Mapping[int, str]) -> bool:
+        """Return whether no id has another name in a list than here, and no name another id."""
+        ours = _numbers_by_name(self.names)
+        return all(self.names.get(n, name) == name and n in ours.get(folded(name), [n]) for n, name in names.items())
 
     def fits(self, names: Mapping[int, str]) -> bool:
         """Return whether a list shares at least half of its names, or of the ground truth's."""
