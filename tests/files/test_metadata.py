@@ -24,7 +24,7 @@ def groups(tmp_path):
     [
         "file_name,site\nday/0.jpg,a\nnight/1.jpg,b\nKöln.jpg,a\ntrain.jpg,c\nday/1.jpg,",
         "\ufeffSurvey 2026\n\nSite;Image\r\na;0\r\nb;C:\\data\\night\\1.JPG\r\n\r\na;Ko\u0308ln\r\n",
-        "image_id\tsite\n1\ta\n003\tb\n4.0\ta\n1\ta",
+        "image_id\tsite\n1\ta\n003\tb\n4.0\tA\u00a0\n1\ta",
         ",id,file_name,site\n0,901,0.jpg,a\n1,902,night/1.jpg,b\n2,903,Köln.jpg,a",
     ],
 )

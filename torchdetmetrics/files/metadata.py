@@ -39,10 +39,12 @@ def read_groups(
     columns = _group_columns(path, header, group_by)
     cells = Cells(path, text, replace(header, found={"group": columns}))
     groups: dict[int | str, str] = {}
+    spellings: dict[str, str] = {}  # Names that differ only in letter case or blanks are one group.
     texts = zip(*(cells.texts[column] for column in columns))
     for row, (image, values) in enumerate(zip(_images(cells, files).tolist(), texts)):
         if image != ABSENT and all(values):
-            group = nfc(", ".join(values))
+            group = " ".join(nfc(", ".join(values)).split())
+            group = spellings.setdefault(group.casefold(), group)
             if (earlier := groups.setdefault(files.image_ids[image], group)) != group:
                 raise ValueError(
                     f"{cells.place(row)}: expected one group for {files.file_names[image]!r:.80}, found "
