@@ -38,3 +38,13 @@ def test_overlapping_nodules_equal_scores_and_marks_on_the_rim(seed, chunking):
         diameter, ignore = rng.choice([-1, 4, 6, 10], findings), rng.random(findings) < 0.3
         targets.append(scan(rng.integers(0, 9, (findings, 3)), diameter=diameter, ignore=ignore))
     assert_same(score(preds, targets, 3, protocol="luna16"), plain.luna16(preds, targets))
+
+
+def test_marks_without_a_score_are_the_first_beyond_the_cap():
+    marks = scan([[0, 0, 0]] + [[99, 0, 0]] * 120, scores=[0.9] + [np.nan] * 120)
+    assert score([marks], [scan([[0, 0, 0]], diameter=[5])], protocol="luna16")["froc"] == 1
+
+
+def test_a_diameter_must_be_a_number():
+    with pytest.raises(ValueError, match=r"'diameter'.*Give -1"):
+        score([scan([[0, 0, 0]], scores=[0.9])], [scan([[0, 0, 0]], diameter=[np.nan])], protocol="luna16")

@@ -18,6 +18,7 @@ from ..ops.indexing import nonzero_rows, starts, take, tally
 from ..protocols import Protocol
 from ..rules.status import Chunk, Rule, Status
 from ..structures.instances import Batch, Instances
+from ..structures.validity import raise_for_bad_targets
 
 _MOST_MARKS = 100
 _INSIDE = math.nextafter(-1, 0)  # the least similarity of a mark strictly within one radius
@@ -38,6 +39,8 @@ class WithinRadius(Centers):
 
     def units_of_distance(self, targets: Instances) -> Tensor:
         diameter = targets.columns["diameter"].double()
+        fix = "Give -1 where it is unknown."
+        raise_for_bad_targets(~diameter.isfinite(), targets, "diameter", "a finite number", fix)
         return diameter.masked_fill(diameter < 0, _UNKNOWN_DIAMETER) / 2
 
 
@@ -59,6 +62,7 @@ class Marks(Rule):
 def _within_cap(preds: Instances) -> Tensor:
     """Return ``[D]`` bool. A scan with more than 100 marks keeps those that score above its 101st."""
     scores, image = preds.columns["scores"], preds.image_of_rows()
+    scores = scores.masked_fill(scores.isnan(), -math.inf)
     counts = upload(preds.counts, preds.device).long()
     cut = take(scores, (starts(counts) + _MOST_MARKS).clamp_(max=len(scores) - 1))
     return (scores > take(cut, image)) | take(counts <= _MOST_MARKS, image)
