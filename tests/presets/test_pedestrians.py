@@ -78,3 +78,19 @@ def test_a_person_without_fields_is_as_high_as_the_box_and_fully_visible():
 def test_crowd_human_needs_the_sizes_that_it_clips_to():
     with pytest.raises(ValueError, match=r"image 0 .*needs the image's size.*'image_size'"):
         score([found()], [truth([0, 0, 5, 5])], protocol="crowdhuman")
+
+
+@pytest.mark.parametrize("protocol", ["citypersons", "crowdhuman"])
+def test_boxes_in_another_unit_than_stated_are_refused(protocol):
+    preds, targets = street_scenes(0)
+    scale = torch.tensor([100.0, 110, 100, 110], dtype=torch.float64)
+    small_preds, small_targets = ([s | {"boxes": s["boxes"] / scale / 2} for s in side] for side in (preds, targets))
+    with pytest.raises(ValueError, match="measures people in pixels"):
+        score(small_preds, small_targets, protocol=protocol, box_format="xywh")
+    with pytest.raises(ValueError, match="most are plainly in pixels"):
+        score(preds, small_targets, protocol=protocol, box_format="rel_xywh")
+    with pytest.raises(ValueError, match="expected relative coordinates"):
+        score(small_preds, targets, protocol=protocol, box_format="rel_xywh")
+    relative = ([s | {"boxes": s["boxes"] / scale} for s in side] for side in (preds, targets))
+    expected = score(preds, targets, protocol=protocol, box_format="xywh")
+    assert_same(score(*relative, protocol=protocol, box_format="rel_xywh"), expected)

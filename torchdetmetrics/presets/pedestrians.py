@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from ..exceptions import BadRow
+from ..geometry.units import OVERSHOOT, is_relative_side
 from ..ops.indexing import nonzero_rows, take
 from ..protocols import Protocol
 from ..rules.status import Chunk, Rule, Status
 from ..statistics.miss_rate import MissRate
 from ..statistics.raw_ap import RawAP
-from ..structures.box_formats import UPRIGHT_FORMATS, is_relative, to_xywh
+from ..structures.box_formats import UPRIGHT_FORMATS, to_xywh
 from ..structures.instances import Batch, Instances
 from ..structures.validity import broken_boxes
 
@@ -31,14 +32,26 @@ def _sizes(side: Instances, name: str, targets: Instances) -> Tensor:
     return sizes
 
 
-def _pixel_boxes(side: Instances, name: str, targets: Instances) -> Tensor:
-    """Return a side's ``[4, N]`` xywh boxes in pixels."""
+def _boxes(side: Instances, name: str) -> Tensor:
+    """Return a side's ``[4, N]`` xywh boxes in their own unit."""
     if not side.row_count:
         return torch.zeros(4, 0, dtype=torch.float64, device=side.device)
     if side.box_format not in UPRIGHT_FORMATS:
         raise ValueError(f"{name}: the protocol is defined for upright boxes only. Pass iou_type='bbox'.")
     boxes = to_xywh(side.columns["boxes"], side.box_format)
-    return boxes * _sizes(side, name, targets).repeat(2, 1) if is_relative(side.box_format) else boxes
+    if name == "targets" and not is_relative_side(side) and 0 < boxes.max() <= 1:
+        problem = (
+            "the protocol measures people in pixels, but every box lies in 0..1. If they are relative, pass a "
+            "'rel_' box_format such as 'rel_xyxy', and give each target its 'image_size'."
+        )
+        raise BadRow(name, 0, "boxes", problem)
+    return boxes
+
+
+def _heights(side: Instances, name: str, targets: Instances) -> Tensor:
+    """Return the ``[N]`` heights of a side's boxes in pixels."""
+    heights = _boxes(side, name)[3]
+    return heights * _sizes(side, name, targets)[1] if is_relative_side(side) else heights
 
 
 def _as_regions(targets: Instances, ignored: Tensor) -> Instances:
@@ -62,7 +75,7 @@ class Setup(Rule):
 
     def rewrite(self, batch: Batch) -> Batch:
         targets = batch.targets
-        height = _pixel_boxes(targets, "targets", targets)[3]
+        height = _heights(targets, "targets", targets)
         outside = torch.zeros_like(height, dtype=torch.bool)
         for key, default, (low, high) in (("height", height, self.heights), ("vis_ratio", 1.0, self.visible)):
             stated = targets.columns.get(key, torch.full_like(height, math.nan))
@@ -71,7 +84,7 @@ class Setup(Rule):
         return replace(batch, targets=_as_regions(targets, outside))
 
     def detection_status(self, chunk: Chunk, objects: Status) -> Status:
-        height = _pixel_boxes(chunk.preds, "preds", chunk.targets)[3]
+        height = _heights(chunk.preds, "preds", chunk.targets)
         outside = (height < self.heights[0] / _HEIGHT_SLACK) | (height >= self.heights[1] * _HEIGHT_SLACK)
         outside = outside if chunk.broken is None else outside & ~chunk.broken
         return Status(ignored=outside, excluded=outside)
@@ -85,11 +98,13 @@ class ClippedToImage(Rule):
 
     def rewrite(self, batch: Batch) -> Batch:
         def clipped(side: Instances, name: str) -> Instances:
-            boxes, sizes = _pixel_boxes(side, name, batch.targets), _sizes(side, name, batch.targets)
-            low, high = boxes[:2].minimum(sizes - 1), (boxes[:2] + boxes[2:]).minimum(sizes)
-            corners = torch.cat([low, high]).clamp_(min=0)
-            corners = torch.where(broken_boxes(boxes), torch.cat([boxes[:2], boxes[:2] + boxes[2:]]), corners)
-            return replace(side.with_columns(boxes=corners.T), box_format="xyxy")
+            boxes, sizes = _boxes(side, name), _sizes(side, name, batch.targets)
+            corners, relative = torch.cat([boxes[:2], boxes[:2] + boxes[2:]]), is_relative_side(side)
+            limits = torch.cat([sizes - 1, sizes]) / (sizes.repeat(2, 1) if relative else 1)
+            # Boxes that are broken, or in pixels under a relative format, stay as they are for the checks to find.
+            suspect = broken_boxes(boxes) | ((boxes[:2] > OVERSHOOT).any(0) & relative)
+            corners = torch.where(suspect, corners, corners.minimum(limits).clamp_(min=0))
+            return replace(side.with_columns(boxes=corners.T), box_format="rel_xyxy" if relative else "xyxy")
 
         targets = clipped(batch.targets, "targets")
         targets = _as_regions(targets, torch.zeros_like(targets.columns["labels"], dtype=torch.bool))
