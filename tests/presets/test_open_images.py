@@ -64,3 +64,12 @@ def test_a_duplicate_inside_a_group_finds_the_group():
 def test_a_hierarchy_that_cannot_be_applied_is_refused(parents, options, message):
     with pytest.raises(ValueError, match=message):
         DetectionMetrics(protocol=PRESETS["openimages"].replace(class_parents=parents), **options)
+
+
+def test_lists_of_classes_may_be_padded():
+    preds, targets = federated_set(0)
+    padded = [t | {key: [*t[key], -1, -1] for key in lists()} for t in targets]
+    options = {"protocol": PRESETS["openimages"].replace(class_parents=PARENTS), "box_format": "xywh"}
+    assert_same(score(preds, padded, **options), score(preds, targets, **options), 0)
+    with pytest.raises(ValueError, match=r"found -2\. Mark padding with -1"):
+        score(preds, [target | lists([-2]) for target in targets], **options)

@@ -26,11 +26,18 @@ class Federated(Rule):
         lists = [chunk.targets.class_lists[key] for key in self.class_lists]
         listed = [side.columns["labels"].long() for side in lists]
         low, high = torch.stack(torch.cat([*listed, chunk.object_image.new_zeros(1)]).aminmax()).tolist()
+        if low < -1:
+            raise ValueError(
+                f"targets: expected class ids from 0 up in {' and '.join(self.class_lists)}, found {low}. "
+                "Mark padding with -1."
+            )
+        listed_images = [side.image_of_rows() for side in lists]
         if low < 0:
-            raise ValueError(f"targets: expected class ids from 0 up in {' and '.join(self.class_lists)}, found {low}.")
+            rows = [nonzero_rows(each >= 0) for each in listed]
+            listed, listed_images = list(map(take, listed, rows)), list(map(take, listed_images, rows))
         labels = [chunk.preds.columns["labels"], chunk.targets.columns["labels"], *listed]
         classes, numbers = small_numbers(labels, max(chunk.label_bound, high + 1))
-        images = [chunk.detection_image, chunk.object_image, *(side.image_of_rows() for side in lists)]
+        images = [chunk.detection_image, chunk.object_image, *listed_images]
         detected, present, *keys = (image * classes + own for own, image in zip(numbers, images))
         if objects.excluded is not None:
             present = take(present, nonzero_rows(~objects.excluded))
