@@ -146,6 +146,18 @@ def test_yolo_files_of_rotated_boxes_through_the_command(tmp_path, run):  # noqa
     assert_same(json.loads(output), recorded("cornered 0"), 1e-6)
 
 
+@pytest.mark.parametrize("protocol", ["coco", "ultralytics"])
+def test_relative_boxes_go_with_keypoints_in_pixels(protocol):
+    *sides, options = poses(0)
+    sides = [[{key: value for key, value in s.items() if key != "area"} for s in side] for side in sides]
+    options["protocol"], scale = protocol, torch.tensor([*SIZE[::-1], 1])
+    small = [[s | {"boxes": s["boxes"] / scale[:2].repeat(2), "image_size": SIZE} for s in side] for side in sides]
+    assert_same(score(*small, box_format="rel_xyxy", **options), score(*sides, **options), 1e-6)
+    small = [[s | {"keypoints": s["keypoints"] / scale} for s in side] for side in small]
+    with pytest.raises(ValueError, match="expected coordinates in pixels"):
+        score(*small, box_format="rel_xyxy", **options)
+
+
 def test_every_format_of_one_rectangle_scores_alike():
     preds, targets, _ = rotated(1)
     degrees = [p | {"boxes": torch.column_stack([p["boxes"][:, :4], -p["boxes"][:, 4].rad2deg()])} for p in preds]

@@ -14,6 +14,7 @@ from ..structures.box_formats import is_relative, to_xywh
 from ..structures.instances import Instances
 from ..structures.validity import broken_boxes, not_finite, raise_for_bad_targets
 from .candidates import Pairing
+from .units import OVERSHOOT
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,6 +59,10 @@ class Poses:
 
         extent = torch.where(unlabeled, torch.cat([box[:2] - box[2:], box[:2] + box[2:] * 2]), torch.cat([low, high]))
         area = torch.where(supplied.isinf(), box[2] * box[3] * (box_share or 1), supplied)
+        # Relative points are all near each other at a scale in pixels, so every pose would match.
+        in_unit = (high <= 1).all() & ((high > 0) & (high < 1)).any(0) & (area > OVERSHOOT**2)
+        fix = "Multiply relative ones by the image's width and height, on both sides and whatever the box_format."
+        raise_for_bad_targets(in_unit, targets, "keypoints", "coordinates in pixels, not all in 0..1", fix)
         return Poses(points=points, labeled=visible, extent=extent, unlabeled=unlabeled, area=area)
 
 
