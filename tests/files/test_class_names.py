@@ -35,7 +35,7 @@ def test_what_lies_near(tmp_path, name, text, expected):
 def test_names_are_preferred_to_a_count_and_keep_its_poses(tmp_path):
     plant(tmp_path, {"labels/classes.txt": "boat", "data.yaml": "val: x\nnc: 1\nkpt_shape: [2, 3]"})
     names = names_near(tmp_path / "labels", 2)
-    assert (names.by_number, names.pose_width) == ({0: "boat"}, 6)
+    assert (names.by_number, names.skeleton.shape) == ({0: "boat"}, (2, 3))
 
 
 @pytest.mark.parametrize(("name", "text"), [("data.yaml", "names: ["), ("classes.txt", b"caf\xe9")])

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from ..ops.arguments import as_class_names
@@ -28,12 +29,34 @@ _MOST_CLASSES = 1_000_000  # of `nc`, for which the size of the file sets no lim
 
 
 @dataclass(frozen=True)
+class Skeleton:
+    """What the YAML file of a YOLO pose data set says of its poses."""
+
+    source: str  # for messages
+    shape: tuple[int, int]  # the points of a pose, and the numbers of each
+    written_sigmas: Any = None
+
+    def sigmas(self) -> tuple[float, ...]:
+        """Return the ``kpt_oks_sigmas``, if there are any. They are checked only here, since boxes do not need them."""
+        if not self.written_sigmas:
+            return ()
+        with suppress(TypeError, ValueError):
+            sigmas = np.array(self.written_sigmas, dtype=np.float64).ravel()
+            if len(sigmas) == self.shape[0] and (np.isfinite(sigmas) & (sigmas > 0)).all():
+                return tuple(sigmas.tolist())
+        raise ValueError(
+            f"{self.source}: expected 'kpt_oks_sigmas' as {self.shape[0]} positive numbers, one for each point of "
+            f"'kpt_shape', found {self.written_sigmas!r:.80}."
+        )
+
+
+@dataclass(frozen=True)
 class Names:
     """A list of classes, and what else its file says. A class without a name is called by its number."""
 
     source: str  # for messages
     by_number: dict[int, str]
-    pose_width: int = 0  # the numbers that follow each box in a YOLO pose data set
+    skeleton: Skeleton | None = None
 
     @property
     def only_counts(self) -> bool:
@@ -68,7 +91,12 @@ def names_near(path: Path, levels: int, fits: Callable[[Names], bool] = bool) ->
     best = next((names for names in found if not names.only_counts), found[0])
     # A classes.txt among the labels does not hide the kpt_shape of a data.yaml above them.
     agreeing = (names for names in found if names.only_counts or names.by_number == best.by_number)
-    return replace(best, pose_width=best.pose_width or max(names.pose_width for names in agreeing))
+    return replace(best, skeleton=skeleton_of(best, *agreeing))
+
+
+def skeleton_of(*lists: Names | None) -> Skeleton | None:
+    """Return what the first list that describes poses says of them."""
+    return next((names.skeleton for names in lists if names and names.skeleton), None)
 
 
 def load_yaml(path: Path) -> dict[str, Any]:
@@ -96,7 +124,8 @@ def names_in(document: dict[str, Any], path: Path) -> Names | None:
     if not isinstance(shape, list) or len(shape) != 2 or not all(map(_whole, shape)):
         raise ValueError(f"{path}: expected 'kpt_shape' as two whole numbers, such as [17, 3].")
     by_number = {int(number): nfc(name or number) for number, name in pairs}
-    return Names(str(path), by_number, int(shape[0]) * int(shape[1]))
+    skeleton = Skeleton(str(path), (int(shape[0]), int(shape[1])), document.get("kpt_oks_sigmas"))
+    return Names(str(path), by_number, skeleton if all(skeleton.shape) else None)
 
 
 def _lists_in(folder: Path, is_own: bool) -> list[Names]:

@@ -7,8 +7,11 @@ from dataclasses import replace
 
 from ..config.settings import Settings
 from ..geometry.base import Geometry, ShapeKind
+from ..geometry.keypoints import Keypoints
+from ..geometry.ultralytics_oks import UltralyticsOKS
 from ..protocols import COCO, Protocol
 from ..registries import FORMATS, GEOMETRIES, PROTOCOLS
+from .class_names import Skeleton
 from .detect import Detected
 from .formats.base import ReadOptions
 from .records import Records
@@ -74,9 +77,32 @@ def _default_iou_type(protocol: Protocol, truth: Detected, preds: Sequence[Detec
     return "bbox" if options.shape_kind in ("rotated boxes", "keypoints") and any(upright) else protocol.iou_type
 
 
+def under_skeleton(
+    skeleton: Skeleton, objects: Records, iou_type: str | Geometry | None, protocol: Protocol
+) -> tuple[Geometry, Protocol]:
+    """Return the geometry and the protocol with the sigmas of a data set's YAML file, unless the user has given any."""
+    sigmas = skeleton.sigmas()
+    protocol = _with_sigmas(protocol, sigmas)
+    geometry = geometry_of(iou_type or protocol.iou_type, protocol)
+    if sigmas and getattr(geometry, "sigmas", None) == sigmas:
+        objects.notes.append(f"sigmas from {skeleton.source}")
+    return geometry, protocol
+
+
+def _with_sigmas(protocol: Protocol, sigmas: Sequence[float]) -> Protocol:
+    """Return a protocol whose OKS has these sigmas in place of the default ones."""
+    own = geometry_of("keypoints", protocol) if sigmas else None
+    if not isinstance(own, Keypoints) or own not in GEOMETRIES.values():
+        return protocol
+    return protocol.replace(geometries=[replace(own, sigmas=sigmas), *protocol.geometries])
+
+
 def with_classes_of(implied: Protocol, named: Protocol, geometries: Sequence[Geometry], agnostic: bool) -> Protocol:
     """Return a named protocol with what the files say of their classes, where it has nothing of its own."""
     changes: dict[str, object] = {}
+    for geometry in implied.geometries:
+        if type(geometry) in (Keypoints, UltralyticsOKS):
+            named = _with_sigmas(named, geometry.sigmas)
     if implied.class_frequencies and named.class_frequencies is None and not agnostic:
         changes["class_frequencies"] = implied.class_frequencies
     takes_parents = not agnostic and all(each.shape_kind != "masks" for each in geometries)

@@ -29,7 +29,7 @@ from .companions import Companions
 from .companions import Given as Companion
 from .detect import detect
 from .formats.base import Format, ReadOptions
-from .implied import geometry_of, named_protocol, settle
+from .implied import geometry_of, named_protocol, settle, under_skeleton
 from .one_side import raise_for_broken_boxes, read_records
 from .records import Records
 from .result import Files, counted
@@ -110,8 +110,8 @@ def read(
     given, stated = (None if each is None else class_names.given_names(each) for each in (names, prediction_names))
     nearby = list_near(source, sources, given, stated)
     described = given if isinstance(names, (str, PathLike)) else nearby  # A file also says whether labels are poses.
-    pose_width = max((each.pose_width for each in (described, stated) if each), default=0)
-    options = replace(options, pose_width=pose_width, pred_paths=tuple(each.path for each in sources))
+    skeleton, pred_paths = class_names.skeleton_of(described, stated), tuple(each.path for each in sources)
+    options = replace(options, pose_shape=skeleton.shape if skeleton else (0, 0), pred_paths=pred_paths)
 
     def read_truth(kind: ShapeKind) -> Records:
         return read_records(
@@ -120,6 +120,10 @@ def read(
 
     objects, geometry, protocol = settle(read_truth, iou_type, source, sources, options, class_agnostic)
     options = replace(options, shape_kind=geometry.shape_kind)
+    if geometry.shape_kind == "keypoints" and skeleton:
+        geometry, protocol = under_skeleton(skeleton, objects, iou_type, protocol)
+    elif geometry.shape_kind == "keypoints" and len(objects.image):
+        options = replace(options, pose_shape=(objects.columns["keypoints"].shape[1], 0))
     pred_sets = [(each.format, read_records(each, "preds", options, box_format)) for each in sources]
 
     pictures = pictures_of(objects, source)

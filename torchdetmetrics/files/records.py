@@ -25,7 +25,8 @@ class Records:
         images: The I ids, or names, as the format's ``image_key`` says.
         image: ``[N]`` indices into ``images``.
         labels: ``[N]`` class numbers from 0 up, or class names.
-        columns: ``boxes``, ``scores``, ``iscrowd`` and so on, as ``update()`` takes them.
+        columns: ``boxes``, ``scores``, ``iscrowd`` and so on, as ``update()`` takes them. Keypoints are relative
+            if the boxes are.
         box_format: The format of the boxes.
         place: Given a row, it names the file and the line or record, for messages.
         shapes: For masks, each row's RLE or list of polygons. Polygons are relative if the boxes are.

@@ -21,14 +21,12 @@ class Side:
 
     def __init__(self, records: Records, image: np.ndarray, sizes: np.ndarray, geometry: Geometry) -> None:
         self.records, self.image, self.sizes = records, image, sizes
-        self._masks = None
+        self._masks, self._columns = None, records.columns
+        relative = is_relative(records.box_format or "")
         if geometry.shape_kind == "masks":
-            relative = is_relative(records.box_format or "")
             if np.isnan(sizes).any():
                 outlined = np.array([isinstance(shape, list) and bool(shape) for shape in records.shapes or ()], bool)
-                problem = "drawing a polygon needs the image's size, found none. "
-                problem += f"Give {spelled('read() ', '')}{option('image_sizes')}."
-                records.raise_for(outlined & np.isnan(sizes[image]).any(1), lambda _: problem)
+                self._raise_if_unsized(outlined, "drawing a polygon")
             self._masks = encode_shapes(records.shapes or [], sizes[image], relative, records.place_of)
         if geometry.shape_kind == "keypoints" and len(image):
             count, shapes = records.columns["keypoints"].shape[1], geometry.fields("preds", {"keypoints"})[0].shapes
@@ -37,6 +35,15 @@ class Side:
                     f"{records.path}: expected {shapes[0][0]} keypoints, found {count}. Give one sigma for each, as "
                     f"{spelled('iou_type=Keypoints(sigmas)', '--sigmas')}."
                 )
+            if relative:
+                self._raise_if_unsized(True, "measuring distances between relative keypoints")
+                poses = records.columns["keypoints"].copy()
+                poses[..., :2] *= sizes[image, None, ::-1]
+                self._columns = records.columns | {"keypoints": poses}
+
+    def _raise_if_unsized(self, rows: np.ndarray | bool, purpose: str) -> None:
+        problem = f"{purpose} needs the image's size, found none. Give {spelled('read() ', '')}{option('image_sizes')}."
+        self.records.raise_for(rows & np.isnan(self.sizes[self.image]).any(1), lambda _: problem)
 
     def rows_of(self, images: np.ndarray) -> np.ndarray:
         """Return the rows of some images, image after image."""
@@ -54,7 +61,7 @@ class Side:
         counts = np.bincount(self.image[order], minlength=len(self.sizes))
         columns = {
             key: torch.from_numpy(np.ascontiguousarray(column[order]))
-            for key, column in (self.records.columns | {"labels": labels}).items()
+            for key, column in (self._columns | {"labels": labels}).items()
         }
         masks = None
         if self._masks is not None:

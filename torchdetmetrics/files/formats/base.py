@@ -26,7 +26,8 @@ class ReadOptions:
         columns: The names that the user gave to the columns of this side's files.
         split: The split of a data set to read, if the user has named one.
         box_format: What the user has said the four numbers of this side's boxes mean. Only readers get it.
-        pose_width: How many numbers follow each box, if the list of classes describes poses. Only readers get it.
+        pose_shape: How many points a pose has and how many numbers each point, as a ``kpt_shape`` says. Without one,
+            predictions are told the ground truth's number of points. What is unknown is 0. Only readers get it.
         pred_paths: The files or folders of all predictions, which may say which split they are for.
         document: What the file holds, if the user has loaded it already. The path is then only a name for messages.
         protocol: The one that the user has named, if any.
@@ -37,7 +38,7 @@ class ReadOptions:
     columns: str | None = None
     split: str | None = None
     box_format: str | None = None
-    pose_width: int = 0
+    pose_shape: tuple[int, int] = (0, 0)
     pred_paths: tuple[Path, ...] = ()
     document: Any = None
     protocol: Protocol | None = None

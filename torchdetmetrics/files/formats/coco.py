@@ -62,7 +62,8 @@ class CocoJson(Format):
         return records
 
     def read_preds(self, path: Path, options: ReadOptions) -> Records:
-        records = read_results(path, options.shape_kind, options.document, by_names=True)
+        flagless = options.pose_shape[0] * (options.pose_shape[1] == 2)
+        records = read_results(path, options.shape_kind, options.document, by_names=True, flagless=flagless)
         for note, shapes, iou_type in ((BOXES_OF_POSES, "poses", "keypoints"), (MASKS_OF_BOXES, "boxes", "bbox")):
             if note in records.notes:
                 warn(f"{path}: {note}, as pycocotools does. To score {shapes}, give {option('iou_type', iou_type)}.")

@@ -29,15 +29,18 @@ class _Part(NamedTuple):
 
 
 @collector_paused()
-def read_results(path: Path, kind: ShapeKind, loaded: Any = None, *, by_names: bool = False) -> Records:
+def read_results(
+    path: Path, kind: ShapeKind, loaded: Any = None, *, by_names: bool = False, flagless: int = 0
+) -> Records:
     """Return the detections.
 
     ``by_names``, they also have the names that the records give to images and classes. Several file names under one
-    id are then several images, which have their names in place of that id.
+    id are then several images, which have their names in place of that id. ``flagless`` is the number of points of
+    a pose, if a data set's points have only x and y.
     """
     if loaded is None and kind in ("boxes", "points") and (plain := box_results(path)):
         return plain
-    records, class_names = _whole_file(path, kind) if loaded is None else _part(path, loaded, kind)
+    records, class_names = _whole_file(path, kind, flagless) if loaded is None else _part(path, loaded, kind, flagless)
     _settle_images(records, by_names)
     if by_names and not records.categories and not records.named:
         records.categories = _categories(records, class_names)
@@ -52,14 +55,14 @@ def read_results(path: Path, kind: ShapeKind, loaded: Any = None, *, by_names: b
     return records
 
 
-def _whole_file(path: Path, kind: ShapeKind) -> _Part:
+def _whole_file(path: Path, kind: ShapeKind, flagless: int) -> _Part:
     try:
-        return _in_pieces(path, kind)
+        return _in_pieces(path, kind, flagless)
     except ValueError:  # A cut was bad, or there is a fault, whose place only the whole file can give.
-        return _part(path, contents(path), kind)
+        return _part(path, contents(path), kind, flagless)
 
 
-def _part(path: Path, data: Any, kind: ShapeKind) -> _Part:
+def _part(path: Path, data: Any, kind: ShapeKind, flagless: int) -> _Part:
     document = decode(path, data, kind, "preds")
     rows, labels = document.rows, labels_of([row.category_id for row in document.rows])
     if not document.images and any(file_names := [row.file_name for row in rows]):
@@ -69,7 +72,7 @@ def _part(path: Path, data: Any, kind: ShapeKind) -> _Part:
         ids, image = factorize([row.image_id for row in rows])
         images = [(image_id, names.get(str(image_id))) for image_id in ids]
     known = {"images": images, "image": image, "labels": labels, "notes": document.notes}
-    records = shaped_records(path, rows, kind, document.place, **known)
+    records = shaped_records(path, rows, kind, document.place, flagless, **known)
     records.columns["scores"] = np.fromiter([row.score for row in rows], np.float64, len(rows))
     if kind in ("masks", "keypoints"):
         _use_up_boxes(records)
@@ -95,9 +98,9 @@ def _use_up_boxes(records: Records) -> None:
         records.notes.append(MASKS_OF_BOXES)
 
 
-def _in_pieces(path: Path, kind: ShapeKind) -> _Part:
+def _in_pieces(path: Path, kind: ShapeKind, flagless: int) -> _Part:
     """Return what ``_part`` does, but faster: a piece's objects fit the cache, and reuse the last one's memory."""
-    pieces = [_part(path, piece, kind) for piece in with_progress(cut_between_records(path), "pieces")]
+    pieces = [_part(path, piece, kind, flagless) for piece in with_progress(cut_between_records(path), "pieces")]
     if len(pieces) == 1:
         return pieces[0]
     parts = [piece.records for piece in pieces]

@@ -39,7 +39,9 @@ def names_of(categories: list[Category], labels: np.ndarray) -> dict[int, str]:
     return {c.id: str(c.name or "").strip() or str(c.id) for c in kept}
 
 
-def shaped_records(path: Path, rows: list[Any], kind: ShapeKind, place: Place, **known: Any) -> Records:
+def shaped_records(
+    path: Path, rows: list[Any], kind: ShapeKind, place: Place, flagless: int = 0, **known: Any
+) -> Records:
     """Return records with the ``known`` fields and the rows' shapes.
 
     Of masks and poses, ``boxes`` are NaN for rows that have none, and ``keypoints`` are NaN for an empty list.
@@ -64,7 +66,7 @@ def shaped_records(path: Path, rows: list[Any], kind: ShapeKind, place: Place, *
                 _joined(each) if type(each) is list and len(each) > 2 else each for each in records.shapes
             ]
     elif kind == "keypoints":
-        records.columns["keypoints"] = _poses([row.keypoints or () for row in rows], place)
+        records.columns["keypoints"] = _poses([row.keypoints or () for row in rows], place, flagless)
     elif boxless := [row for row in np.flatnonzero(np.isnan(records.columns["boxes"][:, 0])) if not rows[row].bbox]:
         shapes = [rows[row].segmentation or _outline(rows[row]) for row in boxless]
         records.columns["area"] = np.full(len(rows), math.inf)
@@ -83,9 +85,11 @@ def _matrix(values: Sequence[Sequence[float]], width: int, key: str, place: Plac
     return np.fromiter(chain.from_iterable(values), np.float64, len(values) * width).reshape(-1, width)
 
 
-def _poses(points: list[Sequence[float]], place: Place) -> np.ndarray:
-    """Return ``[N, P, 3]``, for the P that most rows have."""
+def _poses(points: list[Sequence[float]], place: Place, flagless: int) -> np.ndarray:
+    """Return ``[N, P, 3]`` for the P that most rows have, or ``[N, flagless, 2]`` if all rows are of that length."""
     lengths = Counter(map(len, points))
+    if flagless and set(lengths) == {2 * flagless}:
+        return _matrix(points, 2 * flagless, "'keypoints'", place).reshape(-1, flagless, 2)
     empty = lengths.pop(0, 0)
     if empty and not lengths:
         raise ValueError(f"{place(0)}: expected 'keypoints' here or in another record, found none.")

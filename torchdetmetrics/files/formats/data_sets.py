@@ -16,7 +16,7 @@ from ..text_content import lists_images
 from .label_folders import Labeled, skipped, sort_out, split_among
 
 Images = dict[Path, tuple[Path | None, Path | None]]  # by path without the extension: the picture and the label file
-_NO_SPLITS = {"path", "names", "nc", "download", "kpt_shape", "flip_idx", "channels"}
+_NO_SPLITS = {"path", "names", "nc", "download", "kpt_shape", "kpt_names", "kpt_oks_sigmas", "flip_idx", "channels"}
 
 
 def is_data_set(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""YOLO text files: a class, then a box, a polygon or four corners in 0..1, and then any score and any track id."""
+"""YOLO text files: a class, then a box, a polygon, four corners or a pose in 0..1, and any score and track id."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from ...geometry.units import OVERSHOOT
 from ..records import Records
+from ..spelling import option
 from .base import ReadOptions
 from .lines import Lines
 from .text import Side, TextFiles, TextFormat, columns_option
-from .yolo_poses import pose_width_of
+from .yolo_poses import pose_shape_of, poses_of, raise_unless_poses
 
 _ENOUGH_LINES = 10  # So many polygons do not all end at the image's lower edge.
 
@@ -21,7 +22,12 @@ class YoloText(TextFormat):
 
     name = "yolo"
     unused_options = ("columns",)
-    shape_kinds = ("boxes", "points", "rotated boxes", "masks")
+    shape_kinds = ("boxes", "points", "rotated boxes", "masks", "keypoints")
+
+    def only_upright(self, path: Path, options: ReadOptions) -> bool:
+        if options.shape_kind != "keypoints":
+            return super().only_upright(path, options)
+        return bool((TextFiles(path, options, "preds").lines.widths <= 7).all())  # a class, a box, a score and an id
 
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         return _read(path, options, "targets")
@@ -38,9 +44,12 @@ def _read(path: Path, options: ReadOptions, side: Side) -> Records:
     named = np.array([lines.words[start][0].isalpha() for start in first.tolist()], dtype=bool)
     lines.raise_for(named, "a class number first", other_layout)
     values = lines.numbers(fix=other_layout)
-    pose_width = options.pose_width or pose_width_of(lines, values, scored)
+    pose_shape = pose_shape_of(lines, values, scored, options.pose_shape)
+    pose_width = pose_shape[0] * pose_shape[1]
+    if kind == "keypoints":
+        raise_unless_poses(lines, pose_shape, scored)
     if pose_width and kind in ("masks", "rotated boxes"):
-        raise ValueError(f"{path}: of YOLO pose files only the boxes are read. Score keypoints from COCO JSON.")
+        raise ValueError(f"{path}: expected {kind}, found poses. Score them with {option('iou_type', 'keypoints')}.")
     posed = (lines.widths >= 5 + pose_width) & bool(pose_width)
     count = lines.widths - 1 - posed * pose_width  # coordinates, and any score and track id
     tracked = _tracked(count, values[first + lines.widths - 1], scored)
@@ -61,12 +70,15 @@ def _read(path: Path, options: ReadOptions, side: Side) -> Records:
     is_plain = not posed.any() and (count == 4).all() and kind in ("boxes", "points")
     names = ("class", "cx", "cy", "w", "h", *["score"][: int(has_score.any())], *["_"][: int(tracked.any())])
     labels, columns = lines.class_ids(values[first], other_layout), {"boxes": boxes}
+    if kind == "keypoints":
+        columns["keypoints"] = poses_of(lines, values, pose_shape, scored)
     if has_score.any():
         columns["scores"] = values[first + lines.widths - 1 - tracked]
     if not scored and (repeated := _repeated(lines, values, boxes, posed, pose_width)).any():
         columns["repeated"] = repeated
         files.notes.append(f"repeated label lines: {repeated.sum():,}")
-    facts = {"the last column is a track id": tracked, "the boxes of poses": posed, "some masks are empty": no_outline}
+    of_poses = f"poses of kpt_shape {list(pose_shape)}" if kind == "keypoints" else "the boxes of poses"
+    facts = {"the last column is a track id": tracked, of_poses: posed, "some masks are empty": no_outline}
     files.notes += [fact for fact, rows in facts.items() if rows.any()]
     records = files.records(
         labels=labels, columns=columns, box_format="rel_xywh", column_names=names if is_plain else ()
