@@ -13,9 +13,10 @@ from typing_extensions import Unpack
 from .adapters.lightning_casts import CastRecorder
 from .config.options import Options
 from .evaluation.evaluation import Evaluation
-from .exceptions import require
+from .exceptions import require, warn
 from .inputs.hugging_face import is_processed_batch, is_segmentation_batch
 from .inputs.image_ids import is_keyed_by_id
+from .ops.arguments import as_integer
 from .report.mlflow_keys import MlflowKeys, is_mlflow
 from .segments.state import SegmentAccumulator
 from .session.panoptic import PanopticSession
@@ -46,6 +47,8 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         prefix: Stands after ``val_`` in every key, so that several callbacks can run side by side.
         print_table: Print the per-class table on rank 0.
         log_figures: Send plots to the TensorBoard, Weights & Biases, MLflow and Comet loggers on rank 0.
+        log_images: Send them this many images of each loader with their matches, the same ones after every run. They
+            come from the batch, or from what the step returns under ``"images"``.
         panoptic: A :class:`~torchdetmetrics.PanopticQuality`, whose settings then stand in for the options. The keys
             are those of its ``summary()``: ``val_pq``, ``val_pq_things``, ... The metric itself is not updated.
         options: Those of :class:`~torchdetmetrics.DetectionMetrics`. ``ground_truth`` may also be
@@ -59,16 +62,19 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         prefix: str = "",
         print_table: bool = False,
         log_figures: bool = False,
+        log_images: int = 0,
         panoptic: Any = None,
         **options: Unpack[Options],
     ) -> None:
         super().__init__()
-        if log_figures:
-            require("matplotlib", "plot", "log_figures")
+        log_images = as_integer("log_images", log_images, low=0)
+        drawn = [name for name, wanted in (("log_figures", log_figures), ("log_images", log_images)) if wanted]
+        if drawn:
+            require("matplotlib", "plot", drawn[0])
         if panoptic is None:
-            self._session = Session(options, "DetectionMetricsCallback", prefix)
+            self._session = Session(options, "DetectionMetricsCallback", prefix, log_images)
         else:
-            self._session = _panoptic_session(panoptic, prefix, [*options, *["log_figures"] * log_figures])
+            self._session = _panoptic_session(panoptic, prefix, [*options, *drawn])
         self._extract, self._print_table, self._log_figures = extract, print_table, log_figures
 
     def __getstate__(self) -> dict[str, Any]:
@@ -127,7 +133,7 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
         if (sides := extract(outputs, batch)) is not None:
             preds, targets = sides
             targets = CastRecorder.unrounded(trainer, targets, batch)
-            self._session.add(preds, targets, batch=batch, loader=dataloader_idx)
+            self._session.add(preds, targets, batch=batch, outputs=outputs, loader=dataloader_idx)
 
     on_test_batch_end = on_validation_batch_end
 
@@ -161,6 +167,8 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
                     from .report.loggers import log_figures
 
                     log_figures(results, trainer.loggers, name, trainer.global_step)
+            if report.images is not None and trainer.is_global_zero:
+                _log_images(report, trainer)
         if self._print_table and isinstance(self._session, PanopticSession):
             for quality in self._session.qualities:
                 pl_module.print(f"\n{stage}_{self._session.prefix}pq, epoch {trainer.current_epoch}\n{quality.table()}")
@@ -186,6 +194,18 @@ def _log_values(report: LoaderReport, trainer: Any, pl_module: Any) -> None:
         log(logged, value)
         if logged != name:  # Monitors still find the key that the documentation gives.
             log(name, value, logger=False)
+
+
+def _log_images(report: LoaderReport, trainer: Any) -> None:
+    from .report.loggers import log_figure, takes_images
+
+    if report.images is None or not any(map(takes_images, trainer.loggers)):
+        if not trainer.fast_dev_run:  # That turns the loggers off.
+            warn("log_images: none of the Trainer's loggers takes images. Pass it one that does, such as TensorBoard's.")
+        return
+    first = report.results[0]
+    key = f"{report.prefix}{first.plan.geometry.name}{report.suffix}/images"
+    log_figure(report.images.figure(first), trainer.loggers, key, trainer.global_step)
 
 
 def _preds_and_targets(outputs: Any, batch: Any, by_id: bool) -> tuple[Any, Any]:

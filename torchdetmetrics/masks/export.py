@@ -95,7 +95,13 @@ def unpacked(masks: PackedMasks | list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Return packed masks in COCO's run-length encoding, with ``counts`` as text."""
     if not isinstance(masks, dict):
         return masks
+    return [rle.as_text(rle.codec().encode(np.asfortranarray(mask))) for mask in unpacked_pixels(masks).view(np.uint8)]
+
+
+def unpacked_pixels(masks: PackedMasks | list[dict[str, Any]]) -> np.ndarray:
+    """Return packed masks as bool ``[N, height, width]``."""
+    if not isinstance(masks, dict):
+        return dense_masks(masks).numpy()
     stored = masks["steps"].numpy()
     runs = np.append(stored, np.prod(masks["shape"]) - stored.sum())
-    dense = np.repeat((np.arange(len(runs)) % 2).astype(np.uint8), runs).reshape(masks["shape"])
-    return [rle.as_text(rle.codec().encode(np.asfortranarray(mask))) for mask in dense]
+    return np.repeat(np.arange(len(runs)) % 2 > 0, runs).reshape(masks["shape"])

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -13,10 +13,14 @@ import torch
 from PIL import Image
 from typing_extensions import Unpack
 
+from ..analysis.checks import checked_results
 from ..config.options import MatchingOptions
 from ..config.settings import Settings
-from ..structures.instances import Instances
-from .drawn_shapes import DrawnShapes, matched_shapes
+from ..inputs.parse import read_side
+from ..ops.devices import CPU, no_grad_no_autocast
+from ..state.accumulator import Accumulator
+from ..structures.instances import Instances, OneImage
+from .drawn_shapes import DrawnShapes, drawing_settings, kept_image, matched_shapes
 from .style import Picture, label
 
 # The color and line style of each role, in the order of drawing. They are bright so as to show on photographs.
@@ -65,30 +69,47 @@ def draw_grid(
     **options: Unpack[MatchingOptions],
 ) -> Picture:
     """Draw several images side by side, each as in :func:`draw_matches` and with its counts."""
-    from matplotlib.lines import Line2D
-
     titles = [""] * len(images) if titles is None else titles
     if not len(images) or len({len(images), len(preds), len(targets), len(titles)}) > 1:
         raise ValueError(
             "Expected one or more images, each with its predictions, target and title; found "
             f"{len(images)}, {len(preds)}, {len(targets)} and {len(titles)}."
         )
-    settings = replace(Settings.of(options, "A drawing"), diagnostics=True)
+    settings = Settings.of(options, "A drawing")
     if len(settings.plans) > 1:
         raise ValueError("A drawing shows one iou_type, found several. Draw each by itself.")
     if iou_threshold is not None:
         settings = settings.with_thresholds([iou_threshold])
-    pixels = [_pixels(image) for image in images]
-    columns = columns or min(math.ceil(math.sqrt(len(images))), 4)
-    rows, width = math.ceil(len(images) / columns), 8 if len(images) == 1 else 3.8
-    aspect = min(max(each.shape[0] / each.shape[1] for each in pixels), 2)
+    settings, pixels = drawing_settings(settings), list(map(as_pixels, images))
+    sizes, shapes = [each.shape[:2] for each in pixels], []
+    with no_grad_no_autocast():
+        for index, size in enumerate(sizes):
+            sides = _one("preds", preds, index, settings), _one("targets", targets, index, settings)
+            batches = [kept_image(*sides, size, settings)]
+            results = checked_results(Accumulator(settings, batches).matches(), settings)[0]
+            shapes += matched_shapes(results, batches, [size], score_threshold)
+    return grid_of(pixels, sizes, shapes, titles, named=len(images) == 1, columns=columns)
+
+
+def grid_of(
+    pixels: Sequence[np.ndarray],
+    sizes: Sequence[tuple[int, ...]],
+    shapes: Sequence[tuple[DrawnShapes, DrawnShapes]],
+    titles: Sequence[object],
+    *,
+    named: bool,
+    columns: int | None = None,
+) -> Picture:
+    """Draw each picture at a height and width, with both sides' shapes. If ``named``, captions name the classes."""
+    from matplotlib.lines import Line2D
+
+    columns = columns or min(math.ceil(math.sqrt(len(pixels))), 4)
+    rows, width = math.ceil(len(pixels) / columns), 8 if len(pixels) == 1 else 3.8
+    aspect = min(max(size[0] / size[1] for size in sizes), 2)
     figure = Picture(figsize=(max(columns * width, 6), rows * (width * aspect + 0.4) + 0.5), layout="constrained")
-    drawn = set()
-    for index, (picture, title) in enumerate(zip(pixels, titles)):
-        axes = figure.add_subplot(rows, columns, index + 1)
-        sides = matched_shapes(_one(preds, index), _one(targets, index), picture.shape[:2], score_threshold, settings)
-        _draw(axes, picture, sides, title, named=len(images) == 1)
-        drawn |= {role for shapes in sides for role in shapes.roles}
+    for index, (picture, size, sides, title) in enumerate(zip(pixels, sizes, shapes, titles)):
+        _draw(figure.add_subplot(rows, columns, index + 1), picture, size, sides, title, named)
+    drawn = {role for sides in shapes for side in sides for role in side.roles}
     roles = [role for role in reversed(_STYLES) if role != "ignored" or role in drawn]
     lines = [Line2D([], [], color=_STYLES[role][0], linestyle=_STYLES[role][1], linewidth=2) for role in roles]
     names = ["object found" if role == "object" else role for role in roles]
@@ -98,33 +119,45 @@ def draw_grid(
     return figure
 
 
-def _one(side: Any, index: int) -> Any:
+def _one(name: str, side: Any, index: int, settings: Settings) -> Instances:
     """Return one image's predictions or target."""
-    return side[index : index + 1] if isinstance(side, Instances) else side[index]
+    own = side[index : index + 1] if isinstance(side, Instances) else side[index]
+    return read_side(name, own if isinstance(own, (Instances, OneImage)) else [own], settings.input_spec).to(CPU)
 
 
-def _pixels(image: Any) -> np.ndarray:
-    """Return ``[height, width, 3]`` in 0..1. Values beyond that range, as after normalizing, are scaled into it."""
+def channels_last(image: Any) -> torch.Tensor:
+    """Return an image as ``[height, width, channels]``, which for a tensor is a view."""
     if isinstance(image, (str, PathLike)):
         image = Image.open(image)
     if isinstance(image, Image.Image) and image.mode not in ("I", "I;16", "F"):
         image = image.convert("RGB")
-    if isinstance(image, torch.Tensor):
-        image = (image.detach().float() if image.is_floating_point() else image).cpu()
-    given = np.asarray(image)
+    if not isinstance(image, torch.Tensor):
+        image = np.asarray(image)
+        image = torch.from_numpy(image.astype(np.uint8 if image.dtype == np.uint8 else np.float32))
+    given: torch.Tensor = image.detach().as_subclass(torch.Tensor)
     if given.ndim == 3 and given.shape[0] in (1, 3, 4) and given.shape[2] not in (1, 3, 4):
-        given = given.transpose(1, 2, 0)
+        given = given.permute(1, 2, 0)
     if given.ndim != 2 and not (given.ndim == 3 and given.shape[2] in (1, 3, 4)):
-        raise ValueError(f"image: expected shape [C, H, W], [H, W, C] or [H, W], found {list(given.shape)}.")
-    values = np.nan_to_num(np.atleast_3d(given)[:, :, :3].astype(np.float32)) / (255 if given.dtype == np.uint8 else 1)
+        raise ValueError(
+            f"image: expected shape [C, H, W], [H, W, C] or [H, W] with 1, 3 or 4 channels, found {list(given.shape)}."
+        )
+    return given.unsqueeze(2) if given.ndim == 2 else given
+
+
+def as_pixels(image: Any) -> np.ndarray:
+    """Return ``[height, width, 3]`` in 0..1. Values beyond that range, as after normalizing, are scaled into it."""
+    given = channels_last(image)[:, :, :3].cpu()
+    values = np.nan_to_num(given.float().numpy()) / (255 if given.dtype == torch.uint8 else 1)
     if values.min() < 0 or values.max() > 1:
         values = (values - values.min()) / max(np.ptp(values), 1e-12)
     return np.broadcast_to(values, (*values.shape[:2], 3))
 
 
-def _draw(axes: Any, picture: np.ndarray, sides: tuple[DrawnShapes, DrawnShapes], title: object, named: bool) -> None:
+def _draw(
+    axes: Any, picture: np.ndarray, size: tuple[int, ...], sides: Sequence[DrawnShapes], title: object, named: bool
+) -> None:
     """Draw one image with its shapes and counts. Captions give scores, and class names too if ``named``."""
-    height, width = picture.shape[:2]
+    height, width = size
     axes.imshow(picture, extent=(0, width, height, 0))
     for role in _STYLES:
         for shapes in sides:
@@ -132,14 +165,19 @@ def _draw(axes: Any, picture: np.ndarray, sides: tuple[DrawnShapes, DrawnShapes]
     captioned = [
         (shapes, row) for shapes in sides for row, role in enumerate(shapes.roles) if role not in ("object", "ignored")
     ]
+    stacked: Counter[tuple[float, ...]] = Counter()  # Captions of one place, as of a class and its parents, form lines.
     for shapes, row in captioned if len(captioned) <= _MOST_CAPTIONS else ():
         text = " ".join(filter(None, (label(shapes.names[row], 16) if named else "", shapes.scores[row])))
         low, high = shapes.extents[row]
         tiny = (high - low).max() < _TINY * max(height, width)
+        anchor = (low + high) / 2 if tiny else low.clip(min=0)
+        place = tuple((anchor / (_TINY * max(size))).round())
+        drop = 10 * stacked[place]
+        stacked[place] += bool(text)
         axes.annotate(
             text,
-            (low + high) / 2 if tiny else low.clip(min=0),
-            (11, 4) if tiny else (2, -9),
+            anchor,
+            (11, 4 - drop) if tiny else (2, -9 - drop),
             textcoords="offset points",
             fontsize=8,
             color=_STYLES[shapes.roles[row]][0],
@@ -183,4 +221,15 @@ def _draw_role(axes: Any, shapes: DrawnShapes, role: str, size: tuple[int, ...])
             tint = np.array(to_rgba(color, 0.3), dtype=np.float32)
             axes.imshow(covered * tint, extent=frame, interpolation="nearest")
         for mask in shapes.masks[rows[~tiny]]:
-            axes.contour(mask, [0.5], colors=color, linestyles=line, linewidths=weight, extent=frame, origin="upper")
+            if mask.any():
+                axes.contour(*_around(mask, size), [0.5], colors=color, linestyles=line, linewidths=weight)
+
+
+def _around(mask: np.ndarray, size: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return x, y and the pixels of the box around a mask, with an empty margin in which its outline closes."""
+    rows, columns = np.flatnonzero(mask.any(1)), np.flatnonzero(mask.any(0))
+    y, x = (
+        (np.arange(own[0] - 1, own[-1] + 2) + 0.5) * length / pixels
+        for own, length, pixels in zip((rows, columns), size, mask.shape)
+    )
+    return x, y, np.pad(mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1], 1)

@@ -1,31 +1,32 @@
-"""Matches one image for a drawing, and gives each of its shapes a role."""
+"""Gives each shape of some matched images a role, and brings it into the pixels of its picture."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import torch
 
-from ..analysis.checks import checked_results
-from ..analysis.match_tables import diagnose
+from ..analysis.match_tables import MatchedRows, diagnose
+from ..analysis.results import Results, Score
 from ..config.settings import Settings
-from ..inputs.mask_sizes import with_mask_sizes
-from ..inputs.parse import read_side
-from ..masks.export import dense_masks
-from ..ops.devices import CPU, no_grad_no_autocast
+from ..masks.export import unpacked_pixels
+from ..ops.devices import CPU
 from ..state.accumulator import Accumulator
-from ..structures.box_formats import FORMATS, is_relative, to_corners
-from ..structures.instances import Batch, Instances, OneImage
+from ..structures.box_formats import FORMATS, VOLUME_FORMAT
+from ..structures.instances import Batch, Instances
 
 _DETECTION_ROLES, _OBJECT_ROLES = ("ignored", "false alarm", "hit"), ("ignored", "miss", "object")  # by outcome
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DrawnShapes:
-    """N detections or objects, in the pixels of the image. A geometry has some of corners, points and masks."""
+    """N detections or objects, in the pixels of the picture. A geometry has one of corners, points and masks.
+
+    They are the rows that the metric counts, so a protocol may have clipped them or repeated them under other classes.
+    """
 
     roles: list[str]  # "hit", "false alarm" or "ignored"; "object" (a matched one), "miss" or "ignored"
     names: list[str]
@@ -36,77 +37,88 @@ class DrawnShapes:
     masks: np.ndarray | None  # [N, height, width] bool, at their own resolution
 
 
-def matched_shapes(
-    pred: Any, target: Any, size: tuple[int, ...], score: Any, settings: Settings
-) -> tuple[DrawnShapes, DrawnShapes]:
-    """Return the detections that reach ``score``, and the objects, of an image of ``size`` (height, width)."""
-    with no_grad_no_autocast():
-        preds, targets = (
-            read_side(name, side if isinstance(side, (Instances, OneImage)) else [side], settings.input_spec).to(CPU)
-            for name, side in (("preds", pred), ("targets", target))
-        )
-        if targets.image_sizes is None:
-            targets = replace(targets, image_sizes=torch.tensor([size]))
-        if settings.input_spec.masks:
-            batch = with_mask_sizes(Batch(preds=preds, targets=targets))
-            preds, targets = batch.preds, batch.targets
-        accumulator = Accumulator(settings)
-        accumulator.add(preds, targets)
-        results = checked_results(accumulator.matches(), settings)[0]
-        index = results.index
-        if isinstance(score, Mapping):  # most classes do not occur in one image
-            score = {key: value for key, value in score.items() if key in (*index.class_ids, *index.class_keys)}
-        diagnosis = diagnose(results, "A drawing", score)
-        detections, objects = diagnosis.detections, diagnosis.objects
-        roles = (
-            np.array(_DETECTION_ROLES)[detections.outcome[detections.kept]],
-            np.array(_OBJECT_ROLES)[objects.outcome],
-        )
-        rows = torch.from_numpy(detections.place[detections.kept]), torch.from_numpy(objects.place)
-        return (
-            _shapes(preds, rows[0], roles[0].tolist(), size, settings),
-            _shapes(targets, rows[1], roles[1].tolist(), size, settings),
-        )
-
-
-def _shapes(
-    side: Instances, rows: torch.Tensor, roles: list[str], size: tuple[int, ...], settings: Settings
-) -> DrawnShapes:
-    """Return these rows of one side in the pixels of the image."""
-    columns, frame = {key: column[rows] for key, column in side.columns.items()}, np.array(size[::-1])
+def drawing_settings(settings: Settings) -> Settings:
+    """Return settings that match the first geometry as these do, and keep its shapes."""
     geometry = settings.plans[0].geometry
-    corners = points = masks = None
-    outline = np.zeros((0, 1, 2))
-    if not len(rows):
-        pass
-    elif geometry.shape_kind == "masks":
-        masks = (
-            dense_masks((side.masks or [])[0], getattr(geometry, "threshold", settings.mask_threshold))
-            .cpu()[rows]
-            .numpy()
+    if geometry.box_formats == (VOLUME_FORMAT,):
+        raise ValueError(
+            f"A drawing is flat, but iou_type {geometry.name!r} has 3-D boxes. Pass one slice and the boxes that cross "
+            "it to draw_matches(), with iou_type='bbox'."
         )
-        outline = np.stack([_span(masks.any(1)), _span(masks.any(2))], 2) * frame
-    elif (given := columns.get("keypoints", columns.get("points"))) is not None:
-        outline = points = given.double().view(len(rows), -1, given.shape[-1])[:, :, :2].numpy().copy()
-        if "scores" not in columns and given.shape[2:] == (3,):
-            points[given[:, :, 2] <= 0] = np.nan
-    elif side.box_format in FORMATS:
-        corners = to_corners(columns["boxes"], side.box_format).permute(2, 1, 0).numpy()
-        outline = corners = corners * (frame if is_relative(side.box_format) else 1)
-    else:
-        raise ValueError(f"Expected boxes, masks, keypoints or points to draw, found iou_type {geometry.name!r}.")
-    extents = np.stack([np.fmin.reduce(outline, 1), np.fmax.reduce(outline, 1)], 1)
-    names = [
-        "" if settings.class_agnostic else settings.names.get(class_id, str(class_id))
-        for class_id in columns["labels"].long().tolist()
-    ]
-    scores = [f"{score:.2f}" for score in columns["scores"].tolist()] if "scores" in columns else [""] * len(rows)
-    return DrawnShapes(
-        roles=roles, names=names, scores=scores, extents=extents, corners=corners, points=points, masks=masks
+    own_threshold = getattr(geometry, "threshold", None) if geometry.shape_kind == "masks" else None
+    return replace(
+        settings,
+        iou_type=geometry,
+        iou_thresholds=None if geometry.own_thresholds() else settings.iou_thresholds,
+        mask_threshold=settings.mask_threshold if own_threshold is None else own_threshold,
+        diagnostics=True,
+        dataset_size=None,
+        max_kept_mask_bytes=sys.maxsize,
     )
 
 
-def _span(flags: Any) -> np.ndarray:
-    """Return ``[N, 2]`` where the set ``flags [N, length]`` begin and end, in 0..1, or NaN if none is set."""
-    ends = np.stack([flags.argmax(1), flags.shape[1] - flags[:, ::-1].argmax(1)], 1) / flags.shape[1]
-    return np.where(flags.any(1, keepdims=True), ends, np.nan)
+def kept_image(preds: Instances, targets: Instances, size: Sequence[int], settings: Settings) -> Batch:
+    """Return a copy of one image's sides on the host, with packed masks. ``size`` stands in for an unknown one."""
+    if targets.sizes().isnan().any():
+        targets = replace(targets, image_sizes=torch.tensor([size]))
+    batch = Accumulator(settings).read(preds, replace(targets, image_ids=None))[0].to(CPU)
+    for side in (batch.preds, batch.targets):
+        drawable = side.masks or side.box_format in FORMATS or side.columns.keys() & {"keypoints", "points"}
+        if side.row_count and not drawable:
+            name = settings.plans[0].geometry.name
+            raise ValueError(f"Expected flat boxes, masks, keypoints or points to draw, found iou_type {name!r}.")
+    return batch
+
+
+def matched_shapes(
+    results: Results, batches: Sequence[Batch], sizes: Sequence[Sequence[int]], score: Score
+) -> list[tuple[DrawnShapes, DrawnShapes]]:
+    """Return each image's detections that reach ``score``, and its objects, on a picture of its height and width.
+
+    Args:
+        results: Those of the ``batches``, each of which is from :func:`kept_image`.
+    """
+    index = results.index
+    if isinstance(score, Mapping):  # most classes do not occur in a few images
+        score = {key: value for key, value in score.items() if key in (*index.class_ids, *index.class_keys)}
+    diagnosis = diagnose(results, "A drawing", score)
+    scales = (np.array(sizes) / diagnosis.frames)[:, ::-1]
+    return [
+        (
+            _shapes(results, diagnosis.detections, image, batch.preds, scale, diagnosis.scores),
+            _shapes(results, diagnosis.objects, image, batch.targets, scale, None),
+        )
+        for image, (batch, scale) in enumerate(zip(batches, scales))
+    ]
+
+
+def _shapes(
+    results: Results, matched: MatchedRows, image: int, side: Instances, scale: np.ndarray, scores: np.ndarray | None
+) -> DrawnShapes:
+    """Return one side of one image. Only objects have no ``scores``."""
+    rows = np.flatnonzero(matched.kept & (matched.image == image))
+    places, kind = matched.place[rows], results.plan.geometry.shape_kind
+    given = side.columns.get("keypoints", side.columns.get("points")) if kind in ("keypoints", "points") else None
+    corners = points = masks = None
+    if not len(rows):
+        pass
+    elif side.masks:
+        masks = unpacked_pixels(side.masks[0])[places]
+    elif given is not None:
+        values = given.double().view(len(given), -1, given.shape[-1]).numpy()[places]
+        points = values[:, :, :2] * scale
+        if scores is None and given.shape[2:] == (3,):
+            points[values[:, :, 2] <= 0] = np.nan
+    else:
+        outline = matched.outline[rows]
+        corners = (outline[:, [0, 1, 2, 1, 2, 3, 0, 3]] if outline.shape[1] == 4 else outline).reshape(-1, 4, 2) * scale
+    keys, agnostic = results.index.class_keys, results.settings.class_agnostic
+    return DrawnShapes(
+        roles=np.array(_OBJECT_ROLES if scores is None else _DETECTION_ROLES)[matched.outcome[rows]].tolist(),
+        names=["" if agnostic else str(keys[each]) for each in matched.class_index[rows]],
+        scores=[""] * len(rows) if scores is None else [f"{score:.2f}" for score in scores[rows]],
+        extents=matched.box[rows].reshape(-1, 2, 2) * scale,
+        corners=corners,
+        points=points,
+        masks=masks,
+    )

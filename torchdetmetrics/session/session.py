@@ -10,7 +10,7 @@ import math
 import warnings
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 
@@ -34,6 +34,9 @@ from ..state.serialization import (
 )
 from .configure import configure
 
+if TYPE_CHECKING:
+    from .watched_images import WatchedImages
+
 # A validation chooses the score threshold, and a test takes it over. A trial, such as Lightning's sanity check, raises
 # for bad targets and leaves no trace.
 Purpose = Literal["validation", "test", "trial"]
@@ -48,12 +51,14 @@ class LoaderReport:
     Attributes:
         values: The keys of ``compute()`` that are defined. NaN would stop a run that watches for divergence.
         results: One for each geometry.
+        images: The few that are to be drawn, if any were asked for.
     """
 
     prefix: str
     suffix: str
     values: dict[str, float]
     results: list[Results]
+    images: WatchedImages | None = None
 
 
 class Session:
@@ -62,12 +67,13 @@ class Session:
     Args:
         options: The options that a user gave to the front end, which ``caller`` names in errors.
         prefix: What stands between the stage and each key, as in ``val_ema_map``.
+        log_images: How many images of each loader a run keeps, until :meth:`loader_reports` hands them out.
 
     Attributes:
         results: Of the last run, for each loader, one for each geometry.
     """
 
-    def __init__(self, options: Options, caller: str, prefix: str = "") -> None:
+    def __init__(self, options: Options, caller: str, prefix: str = "", log_images: int = 0) -> None:
         sources = _sources_by_stage(options.get("ground_truth"))
         distinct = {id(source): source for own in sources.values() for source in own}
         self.settings, self._truths = configure(options, caller, list(distinct.values()))
@@ -79,6 +85,10 @@ class Session:
         self._accumulators: dict[int | None, Accumulator] = {}
         self._in_padded_frame: dict[int | None, Accumulator] = {}  # the same batches under their second reading
         self._thresholds: dict[str, float] = {}  # by the name of the geometry
+        self.log_images = log_images
+        self._watched: dict[int | None, WatchedImages] = {}  # by stream in a run, and by the loader's place after it
+        if log_images:
+            self._new_watched()  # What cannot be drawn is refused before any training.
 
     @property
     def has_ground_truth(self) -> bool:
@@ -106,15 +116,17 @@ class Session:
             dataset_size: That loader's, if the front end knows it.
         """
         self._accumulators, self._in_padded_frame, self._stage, self._place = {}, {}, stage, place
+        self._watched = {}
         known = dataset_size and self.settings.dataset_size is None
         self._run_settings = replace(self.settings, dataset_size=dataset_size) if known else self.settings
 
     def add(
-        self, preds: Any, targets: Any, *, batch: Any = None, loader: int | None = None, padded_preds: Any = None
+        self, preds: Any, targets: Any, *, batch: Any = None, outputs: Any = None, loader: int | None = None, padded_preds: Any = None
     ) -> None:
         """Add a batch of the n-th ``loader``, or of the only stream. The whole ``batch`` may hold pixel masks.
 
         Args:
+            outputs: All that the step has returned. The images to draw are there, or in the ``batch``.
             padded_preds: With a ground truth, what the predictions are if the model works in the frame of the padded
                 batch. :meth:`finish` picks a reading. All batches of all ranks must have them, or none.
         """
@@ -122,10 +134,16 @@ class Session:
         readings = [(self._accumulators, padded_preds if stated == "padded" and padded_preds is not None else preds)]
         if stated is None and padded_preds is not None:
             readings.append((self._in_padded_frame, padded_preds))
+        earlier = len(self._accumulators[loader].batches) if loader in self._accumulators else 0
         for accumulators, reading in readings:
             if loader not in accumulators:
                 accumulators[loader] = self._new_accumulator(loader)
             accumulators[loader].add(reading, targets)
+        if self.log_images:
+            if loader not in self._watched:
+                self._watched[loader] = self._new_watched()
+            own = self._accumulators[loader]
+            self._watched[loader].add(readings[0][1], targets, outputs, batch, own.batches[earlier:], own.ground_truth)
 
     def finish(self, purpose: Purpose, loaders: Any = None, count: int = 1) -> None:
         """End a run of ``count`` streams. This is a collective call, also for a rank that was given nothing.
@@ -137,6 +155,7 @@ class Session:
             with warnings.catch_warnings():  # An untrained model may do anything.
                 warnings.simplefilter("ignore", DetectionWarning)
                 self._evaluate(loaders, count)
+            self._watched = {}
             return
         self.results = self._evaluate(loaders, count)
         if purpose == "validation" and self._place == 0:
@@ -147,6 +166,7 @@ class Session:
 
     def loader_reports(self, stage: str) -> Iterator[LoaderReport]:
         """Yield what to log of the last run, under keys that begin with ``stage``, for each loader that had images."""
+        watched, self._watched = self._watched, {}
         for number, results in enumerate(self.results):
             if len(results[0].matches.images):
                 summary = summarize(results)
@@ -156,6 +176,7 @@ class Session:
                     suffix=loader_suffix(number) if len(self.results) > 1 else "",
                     values={key: value for key, value in values if not math.isnan(value)},
                     results=results,
+                    images=watched.get(number),
                 )
 
     def recover_thresholds(self, logged: Mapping[str, Any], stage: str, overwrite: bool = False) -> None:
@@ -179,6 +200,7 @@ class Session:
         return {
             "options": settings_to_stored(self.settings),
             "prefix": self.prefix,
+            "log_images": self.log_images,
             "process_group": group_to_stored(self.group),
             "sync_on_compute": self.sync,
             "stage": self._stage,
@@ -199,7 +221,7 @@ class Session:
         )
         session = Session(ranks, "A stored session", stored["prefix"])
         session.settings = settings_from_stored(stored["options"])
-        session._run_settings = session.settings
+        session._run_settings, session.log_images = session.settings, stored.get("log_images", 0)
         session._stage, session._truth_numbers = stored["stage"], stored["ground_truth_numbers"]
         session._truths = list(filter(None, map(ground_truth_from_stored, stored["ground_truths"])))
         session.load_state_dict(stored["checkpoint"])
@@ -218,6 +240,11 @@ class Session:
             )
         return Accumulator(self.settings, ground_truth=self._truths[numbers[loader % len(numbers)]])
 
+    def _new_watched(self) -> WatchedImages:
+        from .watched_images import WatchedImages  # It needs matplotlib.
+
+        return WatchedImages(self.log_images, self.settings)
+
     def _at_validation_threshold(self, results: Results) -> Results:
         threshold = self._thresholds.get(results.plan.geometry.name)
         return results if threshold is None else results.with_threshold(threshold)
@@ -225,13 +252,18 @@ class Session:
     def _evaluate(self, loaders: Any, count: int) -> list[list[Results]]:
         accumulators, self._accumulators = self._accumulators, {}
         in_padded_frame, self._in_padded_frame = self._in_padded_frame, {}
-        results = []
+        watched, self._watched = self._watched, {}
+        results: list[list[Results]] = []
         for stream, shard in streams_of_run(loaders, count, accumulators):
             accumulator = accumulators.get(stream) or self._new_accumulator(stream)
             matches = accumulator.matches(sync=self.sync, group=self.group, shard=shard)
             if stream in in_padded_frame:
                 padded = in_padded_frame[stream].matches(sync=self.sync, group=self.group, shard=shard)
                 matches = choose_frame(padded, matches, self.settings.plans, None)
+            if self.log_images:
+                images = self._watched[len(results)] = watched.get(stream) or self._new_watched()
+                if self.sync:
+                    images.gather(self.group)
             results.append(checked_results(matches, self.settings))
         return results
 
