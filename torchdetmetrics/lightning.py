@@ -201,7 +201,9 @@ def _log_images(report: LoaderReport, trainer: Any) -> None:
 
     if report.images is None or not any(map(takes_images, trainer.loggers)):
         if not trainer.fast_dev_run:  # That turns the loggers off.
-            warn("log_images: none of the Trainer's loggers takes images. Pass it one that does, such as TensorBoard's.")
+            warn(
+                "log_images: none of the Trainer's loggers takes images. Pass it one that does, such as TensorBoard's."
+            )
         return
     first = report.results[0]
     key = f"{report.prefix}{first.plan.geometry.name}{report.suffix}/images"

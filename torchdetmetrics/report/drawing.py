@@ -104,11 +104,13 @@ def grid_of(
     from matplotlib.lines import Line2D
 
     columns = columns or min(math.ceil(math.sqrt(len(pixels))), 4)
-    rows, width = math.ceil(len(pixels) / columns), 8 if len(pixels) == 1 else 3.8
-    aspect = min(max(size[0] / size[1] for size in sizes), 2)
-    figure = Picture(figsize=(max(columns * width, 6), rows * (width * aspect + 0.4) + 0.5), layout="constrained")
+    width = 8 if len(pixels) == 1 else 5.5 if named else 3.8  # in inches
+    aspects = [min(size[0] / size[1], 2) for size in sizes]
+    heights = [width * max(aspects[first : first + columns]) + 0.4 for first in range(0, len(sizes), columns)]
+    figure = Picture(figsize=(max(columns * width, 6), sum(heights) + 0.5), layout="constrained")
+    cells = figure.add_gridspec(len(heights), columns, height_ratios=heights)
     for index, (picture, size, sides, title) in enumerate(zip(pixels, sizes, shapes, titles)):
-        _draw(figure.add_subplot(rows, columns, index + 1), picture, size, sides, title, named)
+        _draw(figure.add_subplot(cells[index]), picture, size, sides, title, named)
     drawn = {role for sides in shapes for side in sides for role in side.roles}
     roles = [role for role in reversed(_STYLES) if role != "ignored" or role in drawn]
     lines = [Line2D([], [], color=_STYLES[role][0], linestyle=_STYLES[role][1], linewidth=2) for role in roles]

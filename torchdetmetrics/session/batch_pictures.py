@@ -14,6 +14,7 @@ from ..report.drawing import channels_last
 
 _KEYS = ("pixel_values", "images", "image", "img")
 _STRIDE = 4  # A picture is known by every fourth pixel of every fourth row.
+_SOLID = 0.9  # of the pixels differ from the padding in a photograph, unlike in objects on a plain background
 _ASPECT_SLACK = 2  # pixels by which a resize may miss the aspect of the original
 
 
@@ -80,19 +81,21 @@ def within_mask(picture: Tensor, mask: Any) -> Tensor:
 
 
 def within_border(picture: Tensor, frame: Sequence[float]) -> Tensor:
-    """Return a picture without its border of one color, if only then it has the size or the aspect of the ``frame``.
+    """Return a picture without its border of one color, if it then has the size or the aspect of the ``frame``.
 
     That undoes padding and letterboxing. Any other picture was resized as a whole.
     """
     filled = (picture != picture[-1, -1]).any(2)
     rows, columns = (filled.any(axis).nonzero().view(-1).tolist() for axis in (1, 0))
-    if not rows:
+    if not rows or picture.shape[:2] == tuple(frame):
         return picture
     padded = picture[: rows[-1] + 1, : columns[-1] + 1]
     if padded.shape[:2] == tuple(frame):
         return padded
+    solid = filled.sum() >= _SOLID * padded.shape[0] * padded.shape[1]
+    parts = [padded, picture] if solid and rows[0] == columns[0] == 0 else [picture, padded]
 
     def has_aspect(part: Tensor) -> bool:
         return abs(part.shape[0] * frame[1] - part.shape[1] * frame[0]) <= _ASPECT_SLACK * max(frame)
 
-    return next(filter(has_aspect, (picture, padded, padded[rows[0] :, columns[0] :])), picture)
+    return next(filter(has_aspect, (*parts, padded[rows[0] :, columns[0] :])), picture)

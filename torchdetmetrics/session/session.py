@@ -121,7 +121,14 @@ class Session:
         self._run_settings = replace(self.settings, dataset_size=dataset_size) if known else self.settings
 
     def add(
-        self, preds: Any, targets: Any, *, batch: Any = None, outputs: Any = None, loader: int | None = None, padded_preds: Any = None
+        self,
+        preds: Any,
+        targets: Any,
+        *,
+        batch: Any = None,
+        outputs: Any = None,
+        loader: int | None = None,
+        padded_preds: Any = None,
     ) -> None:
         """Add a batch of the n-th ``loader``, or of the only stream. The whole ``batch`` may hold pixel masks.
 

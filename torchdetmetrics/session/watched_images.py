@@ -1,11 +1,13 @@
 """The few images of a run that are drawn with their matches.
 
-They are those whose id, or else whose content, has the lowest hash. So every run over the same data picks the same
-ones, in any order, on any number of ranks and after a restart, and nothing is remembered in between.
+They are those whose id, or else whose content, has the lowest hash, and those without objects come last. So every run
+over the same data picks the same ones, in any order, on any number of ranks and after a restart, and nothing is
+remembered in between.
 """
 
 from __future__ import annotations
 
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -13,7 +15,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed as dist
 from PIL import Image
 from torch import Tensor
 
@@ -26,10 +27,12 @@ from ..ops.devices import CPU, no_grad_no_autocast
 from ..report.drawing import as_pixels, grid_of
 from ..report.drawn_shapes import drawing_settings, kept_image, matched_shapes
 from ..report.style import Picture
+from ..state.all_gather import RankPayload, exchange
 from ..state.frame_choice import choose_frame
 from ..state.ground_truth import GroundTruth
 from ..state.local_matches import match_batches
 from ..state.process_groups import usable_group, world_size
+from ..state.serialization import state_from_stored, state_to_stored
 from ..structures.instances import INPUT_SIZE, Batch, Instances
 from .batch_pictures import contents, pictures_in, within_border, within_mask
 
@@ -51,7 +54,7 @@ class WatchedImages:
 
     def __init__(self, count: int, settings: Settings) -> None:
         self._count, self._settings = count, drawing_settings(settings)
-        self._kept: dict[bytes, _Kept] = {}  # by hash
+        self._kept: dict[str, _Kept] = {}  # by the keys that order them
 
     def add(
         self, preds: Any, targets: Any, outputs: Any, batch: Any, stored: Sequence[Batch], truth: GroundTruth | None
@@ -62,8 +65,7 @@ class WatchedImages:
         with no_grad_no_autocast(inference=True):
             pictures, masks = pictures_in(outputs, batch, count)
             ids = [each for part in stored for each in part.targets.host_ids().tolist()]
-            names = [str(each).encode(errors="replace") for each in ids] or contents(pictures)
-            places = {blake2b(name, digest_size=8).digest(): place for place, name in enumerate(names)}
+            places = {key: place for place, key in enumerate(_keys(pictures, ids, stored, truth))}
             lowest = sorted({*self._kept, *places})[: self._count]
             new = {key: places[key] for key in lowest if key not in self._kept}
             if not new:
@@ -99,10 +101,23 @@ class WatchedImages:
     def gather(self, group: Any) -> None:
         """Keep the lowest of all ranks' images, and send no others. This is a collective call."""
         group = usable_group(group)
-        if world_size(group) > 1:
-            lowest = sorted({key for keys in _of_all_ranks(list(self._kept), group) for key in keys})[: self._count]
-            own = {key: self._kept[key] for key in lowest if key in self._kept}
-            self._kept = {key: kept for part in _of_all_ranks(own, group) for key, kept in part.items()}
+        if world_size(group) == 1:
+            return
+        offers = exchange(RankPayload({}, {"keys": list(self._kept)}), group, CPU)
+        lowest = sorted({key for offer in offers for key in offer.values["keys"]})[: self._count]
+        own = {key: self._to_bytes(self._kept[key]) for key in lowest if key in self._kept}
+        parts = exchange(RankPayload(own, {}), group, CPU)
+        self._kept = {key: self._from_bytes(data) for part in reversed(parts) for key, data in part.tensors.items()}
+
+    def _to_bytes(self, kept: _Kept) -> Tensor:
+        file, batches = io.BytesIO(), state_to_stored([kept.sides], self._settings, None)["batches"]
+        torch.save((kept.image_id, torch.from_numpy(kept.pixels), kept.size, batches), file)
+        return torch.frombuffer(bytearray(file.getvalue()), dtype=torch.uint8)
+
+    def _from_bytes(self, data: Tensor) -> _Kept:
+        image_id, pixels, size, batches = torch.load(io.BytesIO(data.numpy().tobytes()), weights_only=True)
+        sides = state_from_stored(state_to_stored([], self._settings, None) | {"batches": batches})[1][0]
+        return _Kept(image_id=image_id, pixels=pixels.numpy(), size=size, sides=sides)
 
     def figure(self, run: Results) -> Picture:
         """Draw the images at the score threshold of the whole ``run``."""
@@ -133,14 +148,17 @@ class WatchedImages:
         return min(*frames.padded, *frames.original, key=lambda matches: int((found(matches) - expected).abs().sum()))
 
 
+def _keys(pictures: list[Tensor], ids: list[Any], stored: Sequence[Batch], truth: GroundTruth | None) -> list[str]:
+    """Return for each image of a batch the text by which it is ordered."""
+    names = [str(each).encode(errors="replace") for each in ids] or contents(pictures)
+    if truth is None:
+        objects = [count for part in stored for count in part.targets.counts]
+    else:
+        objects = [truth.targets.counts[position] for position in truth.targets.positions_of(ids)]
+    return [f"{not count:d}{blake2b(name, digest_size=8).hexdigest()}" for name, count in zip(names, objects)]
+
+
 def _thumbnail(picture: Tensor) -> np.ndarray:
     image = Image.fromarray((as_pixels(picture) * 255).round().astype(np.uint8))
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
     return np.array(image)
-
-
-def _of_all_ranks(value: Any, group: Any) -> list[Any]:
-    values = [None] * world_size(group)
-    with torch.inference_mode(False):  # Gloo cannot write to tensors that were made in inference mode.
-        dist.all_gather_object(values, value, group)
-    return values
