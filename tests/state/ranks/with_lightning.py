@@ -4,9 +4,10 @@ import warnings
 
 import lightning.pytorch
 import pytorch_lightning
-from torch.utils.data import SequentialSampler
+from torch.utils.data import DataLoader, SequentialSampler
 
 from tests.support.lightning_replay import loader, module, trainer
+from tests.support.logged_images import as_lists, assert_on_the_rectangle, drawings, scene
 from tests.support.samples import HIT, MISS, assert_same, numbers, random_set, score, sides
 from torchdetmetrics.lightning import DetectionMetricsCallback
 
@@ -43,3 +44,20 @@ def case_several_loaders_of_masks(rank, world):
         expected = score(preds[:count], targets[:count], **options)
         assert_same(numbers(callback.evaluations[index]["segm"].summary()), expected, 0)
         assert_same(logged, {f"val_map/dataloader_idx_{index}": expected["map"]}, 1e-7)
+
+
+def case_rank_0_draws_the_images_of_all_ranks(rank, world):
+    def places(scenes, **strategy):
+        callback = DetectionMetricsCallback(log_images=4, iou_type="segm", sync_on_compute=bool(strategy))
+        logger = lightning.pytorch.loggers.logger.DummyLogger()
+        runner = trainer(lightning.pytorch, [callback], logger=logger, max_epochs=2, **strategy)
+        loaders = [DataLoader(own, 2, shuffle=True, collate_fn=as_lists) for own in (scenes, scenes[:1])]
+        with drawings() as seen:
+            runner.fit(module(lightning.pytorch, lambda self, batch: batch[2]), DataLoader(range(4)), loaders)
+        for _, images in seen:
+            assert_on_the_rectangle(images)
+        return [[sides[1].extents.tolist() for _, _, sides, _ in images] for _, images in seen]
+
+    scenes = [scene(number) for number in range(11)]
+    together, alone = places(scenes, devices=world, strategy="ddp"), places(scenes)
+    assert together == ([] if rank else alone) and (rank or list(map(len, together)) == [4, 1, 4, 1])
