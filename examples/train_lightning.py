@@ -43,6 +43,7 @@ def main():
     parser.add_argument("--masks", action="store_true", help="train Mask R-CNN, and score masks too")
     parser.add_argument("--epochs", type=int, default=6)
     parser.add_argument("--images", type=int, default=640, help="to train on in each epoch")
+    parser.add_argument("--log-images", type=int, default=0, help="draw this many in TensorBoard every epoch")
     parser.add_argument("--precision", default="32")
     parser.add_argument("--resume", help="a checkpoint")
     parser.add_argument("--output", default="lightning_logs", help="the folder for logs and checkpoints")
@@ -50,7 +51,9 @@ def main():
 
     warnings.filterwarnings("ignore", ".*does not have many workers")  # generating an image takes no time
     pl.seed_everything(0, verbose=False)
-    metrics = DetectionMetricsCallback(iou_type=("bbox", "segm") if args.masks else "bbox", class_names=NAMES)
+    iou_type = ("bbox", "segm") if args.masks else "bbox"
+    metrics = DetectionMetricsCallback(iou_type=iou_type, class_names=NAMES, log_images=args.log_images)
+    logger = pl.loggers.TensorBoardLogger if args.log_images else pl.loggers.CSVLogger
     best = pl.callbacks.ModelCheckpoint(monitor="val_segm_map" if args.masks else "val_map", mode="max")
     trainer = pl.Trainer(
         accelerator="cuda" if torch.cuda.is_available() else "cpu",
@@ -58,7 +61,7 @@ def main():
         precision=args.precision,
         max_epochs=args.epochs,
         callbacks=[metrics, best],
-        logger=pl.loggers.CSVLogger(args.output, name=""),
+        logger=logger(args.output, name=""),
         log_every_n_steps=1,
         enable_progress_bar=False,
         enable_model_summary=False,
