@@ -47,5 +47,5 @@ def test_boxes_of_a_stated_size_are_scaled_to_the_picture():
 
 def test_3d_boxes_are_refused():
     side = {"boxes": [[0.0, 0, 0, 5, 5, 5]], "labels": [0]}
-    with pytest.raises(ValueError, match="has 3-D boxes. Pass one slice"):
+    with pytest.raises(ValueError, match=r"has 3-D boxes\. Pass one slice"):
         draw_matches(PICTURE, side, side, iou_type="bbox3d")
