@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from torchvision.ops import box_convert
 
 from tests.files.support import write
 from tests.rules.test_ultralytics_shapes import SETS, recorded
@@ -111,3 +112,27 @@ def test_what_is_no_such_pose_is_refused(tmp_path, described, label, prediction,
     write(tmp_path / "run/a.txt", f"0 .5 .5 .2 .2 {prediction} .9")
     with pytest.raises(ValueError, match=message):
         read(tmp_path / "labels", tmp_path / "run", protocol="ultralytics", **POSES)
+
+
+def centered_boxes(path):
+    first = read(path).targets[0]
+    return box_convert(first["boxes"].double(), first["box_format"].removeprefix("rel_"), "cxcywh")
+
+
+@pytest.mark.parametrize("points", [6, 12, 17])
+def test_large_poses_without_flags_are_no_polygons(tmp_path, points):
+    random = np.random.default_rng(points)
+    boxes = np.hstack([random.uniform(0.45, 0.55, (20, 2)), random.uniform(0.5, 0.8, (20, 2))])
+    poses = boxes[:, None, :2] + random.uniform(-0.45, 0.45, (20, points, 2)) * boxes[:, None, 2:]
+    np.savetxt(tmp_path / "a.txt", np.column_stack([np.zeros(20), boxes, poses.reshape(20, -1)]), "%.6g")
+    np.testing.assert_allclose(centered_boxes(tmp_path / "a.txt"), boxes, atol=1e-5)
+
+
+@pytest.mark.parametrize("corners", [5, 8, 40])
+def test_large_polygons_with_equally_many_corners_are_no_poses(tmp_path, corners):
+    random = np.random.default_rng(corners)
+    angles = random.uniform(0, 7, (20, 1)) + np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    outlines = 0.5 + random.uniform(0.2, 0.3, (20, corners, 1)) * np.dstack([np.cos(angles), np.sin(angles)])
+    np.savetxt(tmp_path / "a.txt", np.column_stack([np.zeros(20), outlines.reshape(20, -1)]), "%.6g")
+    boxes = box_convert(torch.from_numpy(np.hstack([outlines.min(1), outlines.max(1)])), "xyxy", "cxcywh")
+    np.testing.assert_allclose(centered_boxes(tmp_path / "a.txt"), boxes, atol=1e-5)

@@ -52,15 +52,18 @@ def _evident_shape(lines: Lines, values: np.ndarray, scored: bool) -> tuple[int,
     table = values.reshape(len(lines), -1)
     boxes, rest = table[:, 1:5], table[:, 5:]
     pairs, triples = (rest[:, : rest.shape[1] // n * n].reshape(len(rest), -1, n) for n in (2, 3))
-    leaps, visibility = rest.shape[1] >= 6 and _leap(boxes, rest[:, :2]), triples[..., 2]
-    has_flags = np.isin(visibility, (0, 1, 2)).all() and (leaps or ((visibility == 2).any() and visibility.size > 1))
+    no_polygons = rest.shape[1] >= 6 and (_leap(boxes, rest[:, :2]) or _fill(boxes, pairs))
+    visibility = triples[..., 2]
+    has_flags = np.isin(visibility, (0, 1, 2)).all() and (
+        no_polygons or ((visibility == 2).any() and visibility.size > 1)
+    )
     # A last column of whole numbers may also be the track ids of boxes or polygons.
     if has_flags and (visibility.shape[1] > 1 or not scored):
         return triples[0].shape
     pairs_fit, triples_fit = _lie_in(boxes, pairs), _lie_in(boxes, triples)
-    if triples_fit and not pairs_fit and (leaps or triples.shape[1] >= 5):
+    if triples_fit and not pairs_fit and (no_polygons or triples.shape[1] >= 5):
         return triples[0].shape
-    if not leaps:
+    if not no_polygons:
         return 0, 0
     is_tracked = (rest[:, -1] % 1 == 0).all() and rest[:, -1].any()
     if pairs_fit and not is_tracked and (not scored or not triples_fit or pairs[0].size == triples[0].size):
@@ -75,6 +78,18 @@ def _leap(boxes: np.ndarray, point: np.ndarray) -> bool:
     leaves = (np.abs(size - center) > size / 2).any(1)
     returns = (np.abs(point - center) <= size / 2).all(1) | (point == 0).all(1)
     return bool((leaves & returns).mean() > 0.5)
+
+
+def _fill(boxes: np.ndarray, points: np.ndarray) -> bool:
+    """Return whether in most lines ``points [N, K, 2]`` surround the box's center, and span about its size.
+
+    A polygon's first corner lies on its outline, so the others seldom surround it.
+    """
+    points = np.where((points > 0).any(2, keepdims=True), points, boxes[:, None, :2])  # Unlabeled ones add nothing.
+    low, high = points.min(1), points.max(1)
+    centered = np.abs((low + high) / 2 - boxes[:, :2]) < (high - low) / 4
+    spanning = (high - low > boxes[:, 2:] / 2) & (high - low < boxes[:, 2:] * 1.2)
+    return bool((centered & spanning).all(1).mean() > 0.5)
 
 
 def _lie_in(boxes: np.ndarray, points: np.ndarray) -> bool:
