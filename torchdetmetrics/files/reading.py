@@ -17,7 +17,7 @@ from ..protocols import COCO, Protocol
 from ..structures.instances import Instances
 from . import class_names
 from . import image_sizes as sizing
-from .align.better_readings import ReadingCheck
+from .align.better_readings import ReadingCheck, are_file_names
 from .align.classes import ClassList
 from .align.copies import without_copies
 from .align.digit_names import truth_with_names
@@ -147,6 +147,10 @@ def read(
         image = places[records.image]
         raise_if_unsized(objects, records, image, sizes, images)
         preds, ids, classes_paired = Side(records, image, sizes, geometry), np.zeros_like(image), "ignored"
+        if images_paired == "by id" and (named := images.ids_as_names(records, places)) is not None:
+            by_name = Side(records, named[records.image], sizes, geometry)
+            if are_file_names(preds, by_name, targets, Settings(iou_type=geometry)):
+                preds, images_paired = by_name, "by name, which their ids fit far better"
         check = ReadingCheck(preds, targets)
         if geometry.shape_kind in ("boxes", "points"):
             check.check_boxes(

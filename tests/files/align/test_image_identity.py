@@ -1,5 +1,7 @@
 """Names and ids that look like those of another image."""
 
+import json
+
 import pytest
 
 from tests.files.scenes import IMAGES, ROWS, coco, results, scene, table, voc, yolo
@@ -12,8 +14,26 @@ NUMBERED = [f"{n}.jpg" for n in range(12)]
 def test_a_tables_image_id_is_an_id(ap, spell):
     rows = scene(NUMBERED)
     found = table(rows[:-3], header="image_id,label", image=lambda name: spell(NUMBERED.index(name) + 1))
-    with pytest.warns(DetectionWarning, match="also the names of other images"):
-        assert ap({"g.json": coco(rows), "p.csv": found}, "g.json", "p.csv") == 0.911
+    assert ap({"g.json": coco(rows), "p.csv": found}, "g.json", "p.csv") == 0.911
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+@pytest.mark.parametrize("meant", ["ids", "names"])
+def test_ids_that_are_also_names_are_read_as_the_shapes_fit(ap, meant, iou_type):
+    names = [f"{n}.jpg" for n in range(1, 13)]
+    rows = scene(sorted(names))  # as a converter numbers them: 1, 10, 11, 12, 2, ...
+    truth, found = json.loads(coco(rows)), results(rows, images=names if meant == "names" else sorted(names))
+    for row in (*truth["annotations"], *found):
+        x, y, w, h = row["bbox"]
+        row["segmentation"] = [[x, y, x + w, y, x + w, y + h, x, y + h]]
+    assert ap({"g.json": json.dumps(truth), "p.json": found}, "g.json", "p.json", iou_type=iou_type) == 1
+
+
+def test_ids_that_fit_neither_way_stay_ids(ap):
+    rows = scene(sorted(f"{n}.jpg" for n in range(1, 13)))
+    found = [row | {"bbox": [0, 0, 5, 5]} for row in json.loads(coco(rows))["annotations"]]
+    with pytest.warns(DetectionWarning, match="favor neither reading"):
+        assert ap({"g.json": coco(rows), "p.json": found}, "g.json", "p.json") == 0
 
 
 def test_a_table_with_ids_and_names_goes_with_either(ap):

@@ -28,10 +28,6 @@ def test_what_may_be_a_mistake_draws_a_warning(folder):
     edit(folder / "results.json", lambda rows: [{"confidence": row.pop("score"), **row} for row in rows])
     with pytest.warns(DetectionWarning, match="no 'score'"):
         read(folder / "gt.json", folder / "results.json")
-    edit(folder / "gt.json", lambda d: d | {"images": [{"id": n, "file_name": f"{7 - n}.jpg"} for n in range(8)]})
-    with pytest.warns(DetectionWarning) as caught:
-        read(folder / "gt.json", folder / "results.json")
-    assert "also the names of other images" in str(caught[0].message)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The one check of how files were read: in a sample of images, does another reading fit the other side far better?
 
-It tries other meanings of each side's box numbers. ``numberings`` tries those of the classes on the same sample.
+It tries other meanings of each side's box numbers, and of image ids. ``numberings`` tries those of the classes.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from ...config.settings import Settings
-from ...exceptions import BadRow
+from ...exceptions import BadRow, warn
 from ...geometry.boxes import paired_box_iou
 from ...geometry.candidates import Pairing
 from ...inputs.parse import read_batch
@@ -24,7 +24,7 @@ from ..side import Side
 from .classes import ClassList
 
 _SAMPLED_IMAGES, _SAMPLED_OBJECTS = 60, 20  # the latter in each image, for boxes
-_SAMPLED_MASKS = 100  # detections in all
+_BEST_SCORED = 100  # detections in all
 _IOUS = np.array([[0.5], [0.75]])  # Near the origin, corners that are taken for sizes still reach the first.
 
 # Another reading is far better if it explains so many objects for each that it loses, and this share of all besides.
@@ -35,6 +35,19 @@ MIN_GAINED = 5  # objects that only it explains, unless nothing at all fits as r
 def far_better(now: np.ndarray, otherwise: np.ndarray, share: float) -> bool:
     """Return whether another reading explains far more objects. Both arrays flag those that are explained."""
     return bool((otherwise & ~now).sum() > _GAINED_PER_LOST * (now & ~otherwise).sum() + share * now.size)
+
+
+def are_file_names(by_id: Side, by_name: Side, targets: Side, settings: Settings) -> bool:
+    """Return whether the predictions' image ids, which are also the names of other images, are meant as names."""
+    as_ids, as_names = (ReadingCheck(each, targets).objects_found(settings) for each in (by_id, by_name))
+    if max(as_ids, as_names) >= _GAINED_PER_LOST * min(as_ids, as_names) + MIN_GAINED:
+        return as_names > as_ids
+    warn(
+        f"{by_id.records.path}: its image ids are read as those of {targets.records.path}. They are also the names "
+        "of other images there, and the shapes favor neither reading. If they are file names, give each record a "
+        "'file_name'."
+    )
+    return False
 
 
 class ReadingCheck:
@@ -69,11 +82,25 @@ class ReadingCheck:
 
     def class_pairs(self, classes: ClassList, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of the best detections on the sampled objects, and the class ids of those objects."""
-        rows, scores = self._rows, self._preds.records.columns.get("scores")
-        if settings.input_spec.masks and scores is not None:  # They are slow to measure, and the best tell the most.
-            rows = [rows[0][np.sort(np.argsort(-scores[rows[0]], kind="stable")[:_SAMPLED_MASKS])], rows[1]]
+        rows = self._best_scored() if settings.input_spec.masks else self._rows  # Masks are slow to measure.
         detection_rows, object_rows = _best_detections(self._preds, self._targets, rows, settings)
         return detection_rows, classes.labels[object_rows]
+
+    def objects_found(self, settings: Settings) -> int:
+        """Return on how many objects the best-scored detections lie, whatever their classes."""
+        if not len(self._rows[0]):
+            return 0
+        try:
+            return len(_best_detections(self._preds, self._targets, self._best_scored(), settings)[1])
+        except ValueError:  # such as masks of another image's size
+            return 0
+
+    def _best_scored(self) -> list[np.ndarray]:
+        """Return the sampled rows of both sides, of the detections only the best few."""
+        rows, scores = self._rows, self._preds.records.columns.get("scores")
+        if scores is None:
+            return rows
+        return [rows[0][np.sort(np.argsort(-scores[rows[0]], kind="stable")[:_BEST_SCORED])], rows[1]]
 
     def _covered(self, detections: Reading, objects: Reading) -> np.ndarray:
         """Return for each sampled object and each of ``_IOUS`` whether a detection reaches it.

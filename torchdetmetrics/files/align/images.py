@@ -91,6 +91,17 @@ class ImageList:
         )
         return indices, how
 
+    def ids_as_names(self, preds: Records, by_id: np.ndarray) -> np.ndarray | None:
+        """Return ``[I]`` other indices than those ``by_id``, if all of the predictions' ids are file names here too."""
+        if preds.file_names or self._names_repeat_ids(by_id):
+            return None
+        as_names = NameIndex(self.names, self._stems).find(preds.images, stems=True)
+        return as_names if (as_names >= 0).all() and (as_names != by_id).any() else None
+
+    def _names_repeat_ids(self, images: np.ndarray) -> bool:
+        """Return whether the first of these images are named after their ids, as COCO's are."""
+        return all(PurePosixPath(self.names[n]).stem.lstrip("0") == str(self.ids[n]) for n in images[:20])
+
     def _paired(self, preds: Records, has_ids: bool) -> tuple[np.ndarray, str]:
         """Names lead, since Ultralytics makes ids of them that other images may have."""
         index = NameIndex(self.names, self._stems)
@@ -103,15 +114,9 @@ class ImageList:
             if (by_name != ABSENT).any() and not (repeated and by_id):
                 return by_name, "by name"
         own = self._by_id(preds.images)
-        complete = (own >= 0).all()
-        if complete and all(PurePosixPath(self.names[n]).stem.lstrip("0") == str(self.ids[n]) for n in own[:20]):
-            return own, "by id"  # The names say the same, as COCO's do.
+        if (own >= 0).all() and self._names_repeat_ids(own):
+            return own, "by id"
         as_names = index.find(preds.images, stems=True)
-        if complete and (as_names >= 0).all() and (own != as_names).any():
-            warn(
-                f"{preds.path}: its image ids are taken as those of {self._path}, but are also the names of "
-                "other images there. If they are file names, give each record a 'file_name'."
-            )
         names_fit_better = (as_names != ABSENT).sum() > (own >= 0).sum() or not self._has_ids
         return (as_names, "by name") if names_fit_better else (own, "by id")
 
