@@ -10,8 +10,13 @@ from typing import TYPE_CHECKING, Any
 from .state.safe_loading import allow_in_torch_load
 
 if TYPE_CHECKING:
-    from .evaluation.comparison import compare
+    from .analysis.curves import Calibration, Curve, FrocCurve, ScoreCurves
+    from .analysis.operating_point import ClassPoint, OperatingPoint
+    from .analysis.table import Table
+    from .analysis.tide import Errors
+    from .evaluation.comparison import Comparison, Estimate, compare
     from .evaluation.evaluation import Evaluation
+    from .evaluation.groups import Groups
     from .exceptions import DetectionWarning
     from .functional import box_iou, evaluate, mask_iou
     from .mean_ap import MeanAveragePrecision
@@ -20,11 +25,22 @@ if TYPE_CHECKING:
     from .report.drawing import draw_grid, draw_matches
 
 __all__ = [
+    "Calibration",
+    "ClassPoint",
+    "Comparison",
+    "Curve",
     "DetectionMetrics",
     "DetectionWarning",
+    "Errors",
+    "Estimate",
     "Evaluation",
+    "FrocCurve",
+    "Groups",
     "MeanAveragePrecision",
+    "OperatingPoint",
     "PanopticQuality",
+    "ScoreCurves",
+    "Table",
     "box_iou",
     "compare",
     "draw_grid",
@@ -34,11 +50,22 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Calibration": "analysis.curves",
+    "ClassPoint": "analysis.operating_point",
+    "Comparison": "evaluation.comparison",
+    "Curve": "analysis.curves",
     "DetectionMetrics": "metric",
     "DetectionWarning": "exceptions",
+    "Errors": "analysis.tide",
+    "Estimate": "evaluation.comparison",
     "Evaluation": "evaluation.evaluation",
+    "FrocCurve": "analysis.curves",
+    "Groups": "evaluation.groups",
     "MeanAveragePrecision": "mean_ap",
+    "OperatingPoint": "analysis.operating_point",
     "PanopticQuality": "panoptic",
+    "ScoreCurves": "analysis.curves",
+    "Table": "analysis.table",
     "box_iou": "functional",
     "compare": "evaluation.comparison",
     "draw_grid": "report.drawing",
