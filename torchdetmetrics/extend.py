@@ -1,6 +1,6 @@
 """What it takes to write a geometry, a statistic, a protocol or a file format outside this package.
 
-docs/architecture.md has an example of each. An object can be passed as an option as it is, or by name once it is
+docs/extending.md has an example of each. An object can be passed as an option as it is, or by name once it is
 registered. A file format must be registered, and is then asked about every path.
 """
 

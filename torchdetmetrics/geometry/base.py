@@ -1,4 +1,4 @@
-"""Define what a geometry declares and provides. docs/architecture.md shows how to write one."""
+"""Define what a geometry declares and provides. docs/extending.md shows how to write one."""
 
 from __future__ import annotations
 

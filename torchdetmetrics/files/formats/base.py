@@ -1,4 +1,4 @@
-"""What a file format declares and provides. docs/architecture.md shows how to write one."""
+"""What a file format declares and provides. docs/extending.md shows how to write one."""
 
 from __future__ import annotations
 
