@@ -15,7 +15,8 @@ from ..analysis.breakdown import class_table, image_table
 from ..analysis.confusion import confusions
 from ..analysis.curves import Calibration, Curve, FrocCurve, ScoreCurves
 from ..analysis.groups import split
-from ..analysis.match_tables import detection_table, object_table
+from ..analysis.label_issues import find_label_issues, issue_table
+from ..analysis.match_tables import detection_table, diagnose, object_table
 from ..analysis.operating_point import OperatingPoint, operating_point
 from ..analysis.results import ClassKey, Results, Score
 from ..analysis.subset import subset
@@ -190,6 +191,14 @@ class Evaluation(ShownAsTable):
     def objects(self, score: Score = None, iou: float | None = None) -> Table:
         """Return each object, as :meth:`detections` does. ``score`` is that of the detection that has found it."""
         return object_table(self._results, score, iou)
+
+    def label_issues(self) -> Table:
+        """Return likely errors in the ground truth, the most likely first, one row for each thing to fix.
+
+        All detections are evidence, whatever the score threshold. It needs ``diagnostics=True``.
+        """
+        diagnosis = diagnose(self._results, "label_issues()")
+        return issue_table(diagnosis, find_label_issues(diagnosis))
 
     def confusion_matrix(self, score: Score = None, iou: float | None = None) -> Tensor:
         """Return ``[K + 1, K + 1]`` int64 in the order of :attr:`class_ids`: ground truth in rows, background last.
