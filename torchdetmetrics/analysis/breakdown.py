@@ -42,12 +42,20 @@ def class_table(results: Results) -> Table:
     return Table(columns, title)
 
 
-def image_table(results: Results, score: Score = None, iou: float | None = None, worst: int | None = None) -> Table:
-    """Return each image's counts or, given ``worst``, those of up to so many images with the most errors."""
+def error_shares(true_positives: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Return each image's share of errors, as if it had two more true positives, so that a single slip cannot lead."""
+    return errors / (errors + true_positives + 2)
+
+
+def image_table(
+    results: Results, score: Score = None, iou: float | None = None, worst: int | None = None, by_share: bool = False
+) -> Table:
+    """Return each image's counts or, given ``worst``, those of so many images with the most errors, or ``by_share``."""
     counts, names = results.detections_at(score, iou).by_image(), ("objects", *COUNTS)
     columns = dict(zip(names, torch.cat([getattr(counts, name) for name in names]).cpu().numpy()))
     rows = np.arange(len(results.image_ids))
     if worst is not None:
         errors = columns["false_positives"] + columns["false_negatives"]
-        rows = np.argsort(-errors, kind="stable")[: min(worst, int(np.count_nonzero(errors)))]
+        badness = error_shares(columns["true_positives"], errors) if by_share else errors
+        rows = np.argsort(-badness, kind="stable")[: min(worst, int(np.count_nonzero(errors)))]
     return Table({name: column[rows].tolist() for name, column in ({"image_id": results.image_ids} | columns).items()})
