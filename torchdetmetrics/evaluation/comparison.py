@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 
 from ..analysis.bootstrap import Resampling, resample
+from ..analysis.changes import Changes, find_changes
+from ..analysis.match_tables import Diagnosis, diagnose, has_outlines
 from ..analysis.operating_point import OperatingPoint
 from ..analysis.table import ShownAsTable, Table
 from ..ops.arguments import as_list
 from ..statistics.rates import RATES
 from .evaluation import Evaluation
+from .shared_errors import shared_false_positives
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ..report.image_source import FileNames, Images
 
 _COUNTS = {"hits": "true_positives", "false alarms": "false_positives", "misses": "false_negatives"}
 
@@ -51,6 +57,42 @@ class Comparison(ShownAsTable):
         from ..report.plots import comparison
 
         return comparison(self.estimates, self.differences, self.confidence)
+
+    def changes(self, name: str | None = None) -> Table:
+        """Return what an entry, by default the second, has fixed and broken against the first. It needs diagnostics.
+
+        ``change`` is ``found`` or ``lost`` for an object, or else ``false_positive_removed`` or
+        ``false_positive_added``. ``index`` is the object's place in its image's rows, or the false positive's in its
+        own model's. ``score`` is that of the detection which makes the difference.
+        """
+        later = list(self.points)[1:]
+        if not later or name not in (None, *later):
+            raise ValueError(f"changes(): expected one of the entries after the first, {later}, found {name!r}.")
+        return next(iter(self._changes([later[0] if name is None else name]).values())).table()
+
+    def save_report(
+        self,
+        path: str | PathLike[str],
+        title: str = "Comparison report",
+        *,
+        images: Images = None,
+        file_names: FileNames = None,
+        progress: bool | None = None,
+    ) -> None:
+        """Write the differences and the :meth:`changes` to one HTML file, as ``Evaluation.save_report`` does."""
+        from ..report.html import Report, save
+
+        results = [point.evaluation._results for point in self.points.values()]
+        with Report(results[0], images, file_names, progress) as report:
+            changes = self._changes(list(self.points)[1:]) if all(map(has_outlines, results)) else {}
+            save(report.of_comparison(title, self, self._shown(), changes), path)
+
+    def _changes(self, names: list[str]) -> dict[str, Changes]:
+        def diagnosis(point: OperatingPoint) -> Diagnosis:
+            return diagnose(point.evaluation._results, "changes()", point.score_threshold, point.iou_threshold)
+
+        before = diagnosis(next(iter(self.points.values())))
+        return {name: find_changes(before, diagnosis(self.points[name]), shared_false_positives) for name in names}
 
     def _table(self, rows: dict[str, dict[str, Estimate]], as_text: bool) -> Table:
         """Lay out the estimates or the differences, with each estimate in three columns or ``as_text`` in one."""

@@ -30,6 +30,8 @@ from .groups import Groups
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from ..report.image_source import FileNames, Images
+
 
 class Evaluation(ShownAsTable):
     """A read-only value. No method is a collective call, and none goes back to boxes or masks.
@@ -256,11 +258,31 @@ class Evaluation(ShownAsTable):
         """Plot the reliability curve."""
         return _plots().calibration(self.calibration(bins, min_score, iou))
 
-    def save_report(self, path: str | PathLike[str], title: str = "Detection report") -> None:
-        """Write the tables and plots to one HTML file that needs nothing else."""
-        from ..report.html import save_report
+    def save_report(
+        self,
+        path: str | PathLike[str],
+        title: str = "Detection report",
+        *,
+        images: Images = None,
+        file_names: FileNames = None,
+        groups: Groups | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        """Write one HTML file that needs nothing else. With diagnostics it shows errors and likely label errors.
 
-        save_report(self._results, path, title)
+        Args:
+            images: The folder of the pictures, or a function of the image id that returns a path, a Pillow image, an
+                array or a tensor.
+            file_names: ``{image_id: name}`` or the result of ``read()``, where the files are not named by their ids.
+            groups: The result of :meth:`group_by`, which gets a section.
+            progress: Whether to show a progress bar. By default it shows in a terminal.
+        """
+        from ..report.html import Report, save
+
+        if not isinstance(groups, Groups | None):
+            raise TypeError(f"groups: expected Groups, found {groups!r:.80}. Pass evaluation.group_by(groups).")
+        with Report(self._results, images, file_names, progress) as report:
+            save(report.of_evaluation(title, groups), path)
 
 
 def _plots() -> ModuleType:

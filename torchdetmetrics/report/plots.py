@@ -133,23 +133,29 @@ def per_image(table: Table) -> Picture:
     return figure
 
 
-def confusion_matrix(cells: Confusions) -> Picture:
-    """Plot a confusion matrix. Of many classes the most confused are shown, and the rest are merged."""
-    size, title = len(cells.class_keys), "Confusion matrix"
+def condensed(cells: Confusions, most: int) -> tuple[list[str | int], np.ndarray, int]:
+    """Return the names and the matrix of the ``most`` confused classes, with the rest merged, and how many occur."""
+    size = len(cells.class_keys)
 
     def by_class(counts: np.ndarray) -> np.ndarray:
         return (np.bincount(cells.true, counts, size + 1) + np.bincount(cells.predicted, counts, size + 1))[:size]
 
-    shown, merged = np.flatnonzero(by_class(cells.count)), []
-    if len(shown) > _MOST_CONFUSED:
-        order = np.argsort(-by_class(cells.count * cells.between_classes)[shown], kind="stable")
-        title += f": the {_MOST_CONFUSED} most confused of {len(shown):,} classes"
-        shown, merged = np.sort(shown[order[:_MOST_CONFUSED]]), ["other classes"]
-    labels = [*(label(cells.class_keys[class_index], 20) for class_index in shown.tolist()), *merged, "background"]
-    place, counts = np.full(size + 1, len(shown)), np.zeros((len(labels), len(labels)), dtype=np.int64)
-    place[shown], place[size] = range(len(shown)), len(labels) - 1
+    present = np.flatnonzero(by_class(cells.count))
+    order = np.lexsort([-by_class(each)[present] for each in (cells.count, cells.count * cells.between_classes)])
+    shown, merged = np.sort(present[order[:most]]), ["other classes"] * (len(present) > most)
+    names = [*(cells.class_keys[class_index] for class_index in shown.tolist()), *merged, "background"]
+    place, counts = np.full(size + 1, len(shown)), np.zeros((len(names), len(names)), dtype=np.int64)
+    place[shown], place[size] = range(len(shown)), len(names) - 1
     np.add.at(counts, (place[cells.true], place[cells.predicted]), cells.count)
+    return names, counts, len(present)
 
+
+def confusion_matrix(cells: Confusions) -> Picture:
+    """Plot a confusion matrix. Of many classes the most confused are shown, and the rest are merged."""
+    names, counts, present = condensed(cells, _MOST_CONFUSED)
+    labels, title = [label(name, 20) for name in names], "Confusion matrix"
+    if present > _MOST_CONFUSED:
+        title += f": the {_MOST_CONFUSED} most confused of {present:,} classes"
     side = max(2.6 + 0.3 * len(labels), 4.6)
     figure, axes = new_axes(title, "predicted", "true", (side + 0.9, side))
     shares = counts / counts.sum(1, keepdims=True).clip(min=1)
@@ -182,7 +188,7 @@ def calibration(curve: Calibration) -> Picture:
     """Plot the reliability curve above a histogram of the scores."""
     figure = Picture(figsize=(7, 4.4), layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 1))
-    styled(top, f"Calibration: expected error {curve.ece:.3f}", y="share of hits")
+    styled(top, f"Calibration: expected error {curve.ece:.3f}", y="share of true positives")
     edges, counts = curve.edges.numpy(), curve.detections.numpy()
     top.plot((0, 1), (0, 1), color="0.6", linestyle=":", label="calibrated")
     top.plot(curve.mean_score.numpy()[counts > 0], curve.precision.numpy()[counts > 0], "o-", color=BLUE, label="model")
