@@ -6,28 +6,38 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..statistics.match_index import IGNORED, TRUE_POSITIVE
-from .match_tables import NONE, Diagnosis, MatchedRows
-
-_NEIGHBORS = 12  # how many of the next boxes from left to right each box is compared with
+from ...statistics.match_index import IGNORED, TRUE_POSITIVE
+from ..match_tables import NONE, Diagnosis
+from .boxes import volumes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Evidence:
     """All detections, whatever their score, and the E edges between them and the objects near them."""
 
-    detections: MatchedRows
-    objects: MatchedRows
+    diagnosis: Diagnosis
     confidence: np.ndarray  # [D] the share of true positives among detections with about this score
-    unmatched: np.ndarray  # [D] bool: a false positive
+    outcome: np.ndarray  # [D]
+    own_overlap: np.ndarray  # [D] the highest overlap with an object of its class
     counted: np.ndarray  # [G] bool
     support: np.ndarray  # [G] the confidence of the detection that has found the object, or 0
     detection: np.ndarray  # [E]
     object: np.ndarray  # [E]
     similarity: np.ndarray  # [E]
     overlap: np.ndarray  # [E] the similarity on the scale of IoU
+    weight: np.ndarray  # [E] the detection's confidence
     same_class: np.ndarray  # [E] bool
     matched: np.ndarray  # [E] bool
+    available: np.ndarray  # [E] bool: the object counts, and the detection is matched with no other
+
+    def per_object(self, values: np.ndarray) -> np.ndarray:
+        """Return ``[G]`` the highest of the values ``[E]`` on each object's edges, or 0."""
+        return highest(self.object, values, len(self.counted))
+
+    def size(self, boxes: np.ndarray) -> np.ndarray:
+        """Return the share of the objects that are smaller than each box. Equal ones count half."""
+        sizes, own = np.sort(volumes(self.diagnosis.objects.box)), volumes(boxes)
+        return (np.searchsorted(sizes, own) + np.searchsorted(sizes, own, "right") + 1) / (2 * len(sizes) + 2)
 
 
 def gather_evidence(diagnosis: Diagnosis) -> Evidence:
@@ -35,27 +45,31 @@ def gather_evidence(diagnosis: Diagnosis) -> Evidence:
     index, plan = diagnosis.results.index, diagnosis.results.plan
     threshold_index, edges = plan.threshold_index(None), index.near_edges("label_issues()")
     assert edges.matched_in is not None
-    columns = (edges.detection, edges.object, edges.similarity, plan.lanes.is_set(edges.matched_in, threshold_index, 0))
+    columns = (edges.detection, edges.object, edges.similarity, plan.lanes.is_set(edges.matched_in, threshold_index))
     detection, object, similarity, matched = (column.cpu().numpy() for column in columns)
     outcome, counted = index.outcomes(threshold_index).cpu().numpy(), index.counted[:, 0].bool().cpu().numpy()
-    confidence = _confidence(*(column.cpu().numpy() for column in index.by_score), outcome)
-    overlap = similarity.clip(0, 1)
+    keys, rows = (column.cpu().numpy() for column in index.by_score)
+    confidence, overlap = _confidence(keys, rows, outcome), similarity.clip(0, 1)
     if plan.geometry.own_thresholds():  # A distance at the threshold is like an IoU of 0.5.
         anchors = [plan.measurement.min_similarity, plan.lanes.min_similarities[threshold_index], 0]
         overlap = np.interp(similarity, anchors, [0.1, 0.5, 1])
+    same_class = diagnosis.detections.class_index[detection] == diagnosis.objects.class_index[object]
+    taken = np.bincount(detection[matched], minlength=len(outcome)) > 0
     return Evidence(
-        detections=diagnosis.detections,
-        objects=diagnosis.objects,
+        diagnosis=diagnosis,
         confidence=confidence,
-        unmatched=(outcome != IGNORED) & (outcome != TRUE_POSITIVE),
+        outcome=outcome,
+        own_overlap=highest(detection, overlap * same_class, len(outcome)),
         counted=counted,
         support=highest(object[matched], confidence[detection[matched]], len(counted)),
         detection=detection,
         object=object,
         similarity=similarity,
         overlap=overlap,
-        same_class=diagnosis.detections.class_index[detection] == diagnosis.objects.class_index[object],
-        matched=matched.astype(bool),
+        weight=confidence[detection],
+        same_class=same_class,
+        matched=matched,
+        available=counted[object] & (matched | ~taken[detection]),
     )
 
 
@@ -64,10 +78,11 @@ def _confidence(keys: np.ndarray, rows: np.ndarray, outcome: np.ndarray) -> np.n
 
     Only the order of the scores matters, so logits and uncalibrated scores serve as well as probabilities.
     """
-    rank, outcome = np.searchsorted(keys, keys), outcome[rows]
+    outcome = outcome[rows]
     counts, hits = outcome != IGNORED, outcome == TRUE_POSITIVE
-    # Bins double in width every second step, so that they are fine where the true positives are.
-    bins = (np.log1p(rank / (8 + hits.sum() / 8)) * 4).astype(np.int64)
+    rank = (np.cumsum(counts) - counts)[np.searchsorted(keys, keys)]
+    # The bins widen geometrically, so that there are a few dozen, and they are finest where the true positives are.
+    bins = (4 * np.log1p(rank / (8 + hits.sum() / 8))).astype(np.int64)
     totals = np.stack([np.bincount(bins, weights) for weights in (counts, hits, rank * counts)], 1)
     pooled: list[np.ndarray] = []
     for block in totals[totals[:, 0] > 0]:
@@ -77,8 +92,7 @@ def _confidence(keys: np.ndarray, rows: np.ndarray, outcome: np.ndarray) -> np.n
     confidence = np.zeros(len(rows))
     if pooled:
         count, found, ranks = np.array(pooled).T
-        precision = found / (count + 1)
-        precision = np.minimum.accumulate(precision)
+        precision = found / count
         confidence[rows] = np.interp(rank, [-1, *ranks / count], [(1 + precision[0]) / 2, *precision])
     return confidence
 
@@ -93,33 +107,14 @@ def highest(rows: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
 def best_of_each(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Return the place of the highest value of each group that has one above 0; of equals, the first."""
     places = np.flatnonzero(values > 0)
-    places = places[values[places] == highest(groups, values, groups.max(initial=NONE) + 1)[groups[places]]]
-    return places[np.unique(groups[places], return_index=True)[1]]
+    groups, values = groups[places], values[places]
+    best = values == highest(groups, values, groups.max(initial=NONE) + 1)[groups]
+    return places[best][np.unique(groups[best], return_index=True)[1]]
 
 
-def ramp(values: np.ndarray, zero: float, one: float) -> np.ndarray:
-    """Return 0 up to ``zero``, 1 from ``one`` on, and a straight line between them."""
-    return ((values - zero) / (one - zero)).clip(0, 1)
-
-
-def volumes(boxes: np.ndarray) -> np.ndarray:
-    """Return the areas of upright boxes, or the volumes of 3-D ones. An unknown box has none."""
-    low, high = np.hsplit(boxes, 2)
-    return np.nan_to_num((high - low).clip(min=0).prod(1), posinf=0)
-
-
-def box_overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the IoU of pairs of upright boxes, and the share of the smaller one that lies in the other."""
-    half, own, other = a.shape[1] // 2, volumes(a), volumes(b)
-    shared = volumes(np.hstack([np.maximum(a[:, :half], b[:, :half]), np.minimum(a[:, half:], b[:, half:])]))
-    tiny = np.finfo(float).tiny
-    return shared / (own + other - shared + tiny), shared / (np.minimum(own, other) + tiny)
-
-
-def neighbors(rows: np.ndarray, groups: np.ndarray, boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return pairs of these rows that share a group and are next to each other from left to right, the lower first."""
-    rows = rows[np.lexsort((boxes[rows, 0] + boxes[rows, boxes.shape[1] // 2], groups[rows]))]
-    steps = range(1, _NEIGHBORS + 1)
-    pairs = np.hstack([np.stack([rows[:-step], rows[step:]]) for step in steps])
-    first, second = np.sort(pairs[:, groups[pairs[0]] == groups[pairs[1]]], axis=0)
-    return first, second
+def usual(values: np.ndarray, weights: np.ndarray, groups: np.ndarray, prior: float) -> np.ndarray:
+    """Return the weighted mean of the other rows of each row's group, with ``prior`` rows of the overall mean added."""
+    weighted = values * weights
+    mean = weighted.sum() / max(weights.sum(), 1e-9)
+    total, count = (np.bincount(groups, each)[groups] - each for each in (weighted, weights))
+    return ((total + prior * mean) / (count + prior)).clip(0, 1)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import label_issues_kinds as kinds
-from .label_issues_evidence import best_of_each, gather_evidence
-from .match_tables import NONE, Diagnosis, box_columns, places
-from .table import Table
+from ..match_tables import NONE, Diagnosis, box_columns, places
+from ..table import Table
+from . import kinds
+from .evidence import best_of_each, gather_evidence
 
 ISSUE_KINDS = {
     "missing_object": "The model is sure of an object that has no annotation.",
@@ -25,7 +25,6 @@ _FINDERS = (
     kinds.duplicates,
     kinds.spurious_annotations,
 )
-_LEAST_LIKELIHOOD = 0.05
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,7 +58,7 @@ def find_label_issues(diagnosis: Diagnosis) -> LabelIssues:
     evidence, objects, detections = gather_evidence(diagnosis), diagnosis.objects, diagnosis.detections
     found = [np.broadcast_arrays(kind, *finder(evidence)) for kind, finder in enumerate(_FINDERS)]
     kind, likelihood, object, detection, other, similarity = map(np.concatenate, zip(*found))
-    rows = np.flatnonzero((likelihood >= _LEAST_LIKELIHOOD) & np.append(evidence.counted, True)[object])
+    rows = np.flatnonzero(likelihood >= kinds.LEAST_LIKELIHOOD)
     # An annotation gets one row, even where a protocol has repeated it, and so does a detection.
     annotation = np.unique(objects.image << 32 | objects.place, return_inverse=True)[1]
     for thing in (np.append(annotation, NONE)[object], detection):
