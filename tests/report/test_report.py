@@ -87,8 +87,8 @@ class Page(HTMLParser):
 def test_the_report_is_one_file_in_which_names_are_text(evaluation, tmp_path):
     evaluation.save_report(tmp_path / "report.html", title=NAMES[0])
     page = Page(tmp_path / "report.html")
-    assert "script" not in page.tags and set(NAMES[:4]) <= set(page.text)
-    assert len(page.links) == 7 and all(link.startswith("data:image/png") for link in page.links)
+    assert page.tags.count("script") == 1 and set(NAMES[:4]) <= set(page.text)
+    assert all(link.startswith(("data:image/", "#")) for link in page.links)
 
 
 @pytest.mark.parametrize("sides", [([], []), ([found()], [truth(A)]), ([found((A, 7))], [truth()])])

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -24,10 +26,10 @@ def shared_false_positives(
     if not len(old) or not len(new):
         return old[:0], new[:0]
     plan, volumes = before.results.plan, before.detections.box.shape[1] == 6
-    settings = Settings(iou_type="bbox3d" if volumes else "bbox", iou_thresholds=0.5, max_detections=())
+    options: dict[str, Any] = {"iou_type": "bbox3d" if volumes else "bbox", "iou_thresholds": 0.5}
     if plan.geometry.own_thresholds() and not volumes:
-        settings = Settings(iou_type=Centers([max(plan.thresholds)]), max_detections=())
-    accumulator = Accumulator(Settings(**settings.options() | {"diagnostics": True}))
+        options = {"iou_type": Centers([max(plan.thresholds)])}
+    accumulator = Accumulator(Settings(**options, max_detections=(), diagnostics=True))
     accumulator.add(_instances(after, new, scored=True), _instances(before, old, scored=False))
     paired = diagnose(Results(accumulator.matches()[0], accumulator.settings, 0), "", -np.inf)
     rows = np.flatnonzero(paired.detections.match != NONE)

@@ -50,7 +50,7 @@ def error_galleries(model: Model) -> list[Gallery]:
         weight = np.prod(high - low, 1) if side is objects else model.diagnosis.scores[rows]
         rows, describe = rows[np.argsort(-weight, kind="stable")], missed if side is objects else false_positive
         text += " The largest come first." if side is objects else " The highest scores come first."
-        columns = {"images": side.image[rows], "classes": side.class_index[rows]}
+        columns: dict[str, Any] = {"images": side.image[rows], "classes": side.class_index[rows]}
         found.append(Gallery(key=f"error-{kind}", title=title, text=text, case=partial(describe, rows), **columns))
     return found
 

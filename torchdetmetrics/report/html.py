@@ -69,11 +69,12 @@ class Report:
         models = [Model(each.before, printable(first)) for each in list(changes.values())[:1]]
         models += [Model(each.after, printable(name)) for name, each in changes.items()]
         self._bar.update()
-        sections = [
+        sections: list[dict[str, Any]] = [
             {"name": model.name, "galleries": cases.change_galleries(each, models[0], model, f"change{number}")}
             for number, (each, model) in enumerate(zip(changes.values(), models[1:]))
         ]
-        page = {"tables": tables, "figure": _url(comparison.plot()), "sections": sections, "first": printable(first)}
+        page: dict[str, Any] = {"tables": tables, "figure": _url(comparison.plot()), "sections": sections}
+        page["first"] = printable(first)
         page |= {"lack": _lack([point.evaluation._results for point in points.values()])}
         page |= {"differences": comparison.differences, "images": len(self._results.image_ids)}
         page["classes"] = [(name, _class_changes(points[first], points[name])) for name in list(points)[1:]]
@@ -119,7 +120,8 @@ def _lack(results: Sequence[Results]) -> str:
 
 def _class_changes(before: Any, after: Any) -> Table:
     """Return how each class's counts differ between two operating points, for the classes where they do."""
-    names, rows = ("true_positives", "false_positives", "false_negatives"), []
+    names = ("true_positives", "false_positives", "false_negatives")
+    rows: list[tuple[Any, ...]] = []
     for key in before.per_class | after.per_class:
         old, new = ([getattr(point.per_class.get(key), name, 0) for name in names] for point in (before, after))
         if old != new:

@@ -66,7 +66,7 @@ def placeholder(frame: np.ndarray, points: np.ndarray, problem: str) -> Photo:
     size = frame[::-1] if (frame > 0).all() else (points.max(0, initial=0) - low) * 1.05
     size = size.clip(size.max() / 3) if size.max() > 0 else np.ones(2)
     origin = (0, 0) if (frame > 0).all() else tuple(low)
-    return Photo(size=tuple(size), aspect=size[0] / size[1], origin=origin, problem=problem)
+    return Photo(size=(size[0], size[1]), aspect=size[0] / size[1], origin=origin, problem=problem)
 
 
 def develop(given: Any, frame: np.ndarray, reach: np.ndarray, crops: Sequence[np.ndarray], most_bytes: float) -> Photo:
@@ -101,7 +101,7 @@ def _develop(
     for (x, y, width, height), longest in zip(windows, needed):
         detail = ""
         if longest > 800:
-            crop = image.crop(tuple(round(scale * each) for each in (x, y, x + width, y + height)))  # type: ignore[arg-type]
+            crop = image.crop(tuple(round(scale * each) for each in (x, y, x + width, y + height)))
             detail = _compressed(crop, _DETAIL_WIDTH, most_bytes / (len(windows) + 4))
         details.append(detail)
     data = _compressed(image, _LONGEST, most_bytes - sum(map(len, details)))
