@@ -186,7 +186,8 @@ def compare_files(
     comparison = compare(dict(zip(names, read.evaluations)), read.compared_keys, resamples=resamples)
     click.echo(comparison)
     if report is not None:
-        comparison.save_report(report, " against ".join(names), images=shared["images"], file_names=read.file_names)
+        title = f"{', '.join(names[1:])} against {names[0]}"
+        comparison.save_report(report, title, images=shared["images"], file_names=read.file_names)
 
 
 def _check_outputs(outputs: dict[str, Path], inputs: list[Path]) -> None:

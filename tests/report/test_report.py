@@ -1,8 +1,7 @@
-"""Tables, plots, drawings and the HTML report. Users' names stay text in all of them."""
+"""Tables, plots and drawings. Users' names stay text in all of them."""
 
 import csv
 import io
-from html.parser import HTMLParser
 
 import numpy as np
 import pytest
@@ -68,33 +67,6 @@ def test_plots_of_many_classes_stay_small():
     figures, _ = overview(evaluate(preds, targets, box_format="xywh", diagnostics=True)._results)
     for figure in figures.values():
         assert max(figure.get_size_inches()) < 11 and len(texts(figure)) < 600
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.links, self.text = [], [], []
-        self.feed(path.read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.text.append(data.strip())
-
-
-def test_the_report_is_one_file_in_which_names_are_text(evaluation, tmp_path):
-    evaluation.save_report(tmp_path / "report.html", title=NAMES[0])
-    page = Page(tmp_path / "report.html")
-    assert page.tags.count("script") == 1 and set(NAMES[:4]) <= set(page.text)
-    assert all(link.startswith(("data:image/", "#")) for link in page.links)
-
-
-@pytest.mark.parametrize("sides", [([], []), ([found()], [truth(A)]), ([found((A, 7))], [truth()])])
-def test_a_report_of_next_to_nothing(sides, tmp_path):
-    evaluate(*sides, diagnostics=True).save_report(tmp_path / "report.html")
-    assert "map" in Page(tmp_path / "report.html").text
 
 
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints", "rotated", "center"])

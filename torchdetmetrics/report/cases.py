@@ -62,10 +62,11 @@ def label_gallery(model: Model) -> Gallery:
     def case(n: int) -> Case:
         marks = model.marks(issues.detection[n], [issues.object[n], issues.other_object[n]])
         marks = [mark._replace(role="model" if mark.score else "label") for mark in marks]
-        parts = [f"detected: {m.name} {m.score}" if m.score else f"label #{m.place}: {m.name}" for m in marks]
+        parts = [f"detected {m.name} {m.score}" if m.score else f"labeled {m.name} #{m.place}" for m in marks]
         parts += [] if np.isnan(issues.similarity[n]) else [_similarity(model, issues.similarity[n])]
+        parts.append(f"likelihood {issues.likelihood[n]:.2f}")
         title = list(ISSUE_KINDS)[issues.kind[n]].replace("_", " ").capitalize()
-        return _case(issues.image[n], title, "; ".join(parts), marks)
+        return _case(issues.image[n], title, ", ".join(parts), marks)
 
     labeled = np.append(diagnosis.objects.class_index, NONE)[issues.object]
     classes = np.where(labeled == NONE, np.append(diagnosis.detections.class_index, NONE)[issues.detection], labeled)

@@ -17,7 +17,7 @@ from .marks import Mark, Model, points_of
 from .overlay import overlay
 from .photos import Photo, develop, placeholder
 
-_MOST_IMAGES, _MOST_CASES, _PER_CLASS = 150, 480, 4
+_MOST_IMAGES, _MOST_CASES, _PER_CLASS, _PER_IMAGE = 200, 480, 4, 2
 _PICTURE_BYTES, _MOST_BYTES_OF_ONE = 6_600_000, 300_000
 _THREADS = 4
 
@@ -53,19 +53,21 @@ class Gallery:
 
 def choose_cases(galleries: Sequence[Gallery], source: ImageSource) -> None:
     """Give each gallery its worst cases and then, as far as there is room, the worst of each class for the filter."""
-    wishes = []
+    wishes, of_classes, orders = [], [], []
     for number, gallery in enumerate(galleries):
         absent = source.absent[gallery.images] & source.many_absent
-        order = np.argsort(absent, kind="stable")
-        # A gallery of placeholders would be of little use, so those follow the pictures. The worst are still there.
-        for turn, row in [*enumerate(order[: gallery.shown]), *enumerate(np.flatnonzero(absent[: gallery.shown]))]:
-            wishes.append((0, turn, number, int(row)))
-        order = order[~absent[order]]
-        classes = gallery.classes[order]
-        by_class = np.argsort(classes, kind="stable")
-        turns = np.arange(len(order)) - np.searchsorted(classes[by_class], classes[by_class])
-        places, turns = by_class[turns < _PER_CLASS], turns[turns < _PER_CLASS]
-        wishes += [(1 + turn, place, number, int(order[place])) for turn, place in zip(turns.tolist(), places.tolist())]
+        # Neither placeholders nor one crowded image may fill the first rows. The very worst still follow them.
+        order = np.lexsort([_turns(gallery.images) >= _PER_IMAGE, absent])
+        orders.append(np.argsort(order))
+        wishes += [(0, place, number, row) for place, row in enumerate(order[: gallery.shown].tolist())]
+        wishes += [(1, row, number, row) for row in range(min(gallery.shown, len(order)))]
+        turns = _turns(gallery.classes[order])
+        places = np.flatnonzero(turns < _PER_CLASS).tolist()
+        of_classes += [(absent[order[n]], turns[n], n, number, int(order[n])) for n in places]
+    of_classes.sort()
+    # The classes take turns, so that the filter finds something for the rare ones too.
+    turns = _turns(np.array([galleries[number].classes[row] for *_, number, row in of_classes]))
+    wishes += [(1 + turn, *each[2:]) for turn, each in zip(turns.tolist(), of_classes)]
     images: set[int] = set()
     chosen: set[tuple[int, int]] = set()
     for *_, number, row in sorted(wishes):
@@ -73,11 +75,15 @@ def choose_cases(galleries: Sequence[Gallery], source: ImageSource) -> None:
         if len(chosen) < _MOST_CASES and (image in images or source.absent[image] or len(images) < _MOST_IMAGES):
             chosen.add((number, row))
             images |= set() if source.absent[image] else {image}
-    for number, row in sorted(chosen):
+    for number, row in sorted(chosen, key=lambda each: orders[each[0]][each[1]]):
         galleries[number].cases.append(case := galleries[number].case(row))
         case.rank = row + 1
-    for gallery in galleries if source.many_absent else ():
-        gallery.cases.sort(key=lambda case: bool(source.absent[case.image]))
+
+
+def _turns(values: np.ndarray) -> np.ndarray:
+    """Return for each value how many equal ones come before it."""
+    order = np.argsort(values, kind="stable")
+    return (np.arange(len(values)) - np.searchsorted(values[order], values[order]))[np.argsort(order)]
 
 
 def scenes(galleries: Sequence[Gallery], models: Sequence[Model], source: ImageSource, bar: Any) -> list[dict]:

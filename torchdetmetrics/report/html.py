@@ -17,6 +17,7 @@ from ..analysis.results import Results
 from ..analysis.table import Table, format_cell, printable
 from ..exceptions import require
 from ..ops.atomic_write import write_atomically
+from ..statistics.match_index import IGNORED
 from . import cases, contents, plots
 from .galleries import Gallery, choose_cases, scenes
 from .image_source import FileNames, Images, ImageSource
@@ -59,6 +60,7 @@ class Report:
         if not page["lack"]:
             models = [model := Model(diagnose(results, "The report"))]
             galleries = [cases.label_gallery(model), *cases.error_galleries(model), cases.worst_gallery(model)]
+            page["ignored"] = int((model.diagnosis.objects.outcome == IGNORED).sum())
         return self._page("evaluation.html", title, galleries, models, page | {"issue_kinds": ISSUE_KINDS})
 
     def of_comparison(
@@ -74,7 +76,7 @@ class Report:
             for number, (each, model) in enumerate(zip(changes.values(), models[1:]))
         ]
         page: dict[str, Any] = {"tables": tables, "figure": _url(comparison.plot()), "sections": sections}
-        page["first"] = printable(first)
+        page["first"], page["confidence"] = printable(first), comparison.confidence
         page |= {"lack": _lack([point.evaluation._results for point in points.values()])}
         page |= {"differences": comparison.differences, "images": len(self._results.image_ids)}
         page["classes"] = [(name, _class_changes(points[first], points[name])) for name in list(points)[1:]]

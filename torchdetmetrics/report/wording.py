@@ -28,7 +28,7 @@ ERRORS = {
         "Look for missing labels, and train on more such scenes.",
     ),
     "missed": (
-        "Missed",
+        "Undetected",
         "No detection would find the object, even with a better class or place.",
         "Train on more such objects, or at a higher resolution.",
     ),
@@ -48,4 +48,6 @@ HEADINGS = {
     "misses": "missed",
     "false_negatives": "missed",
     "score": "threshold",
+    "f1": "F1",
+    "map": "mAP",
 }

@@ -69,17 +69,22 @@ function show(link) {
   link.focus({ preventScroll: true }); // Closing the picture then returns to this card.
   const dialog = document.getElementById(link.hash.slice(1));
   const heading = link.closest("section").querySelector("h2, h3")?.firstChild.textContent.trim();
-  const parts = all("b, .text", link).map((part) => part.textContent).filter(Boolean);
-  line.textContent = parts.length ? `${heading}, ${parts.join(": ")}` : "";
+  const [title, text] = all("b, .text", link);
+  const about = [title?.lastChild.textContent.trim(), text?.textContent].filter(Boolean).join(": ");
+  line.textContent = title ? `${heading}, no. ${title.firstChild.textContent}. ${about}` : "";
   dialog.querySelector("header div").append(line);
   dialog.querySelector(".close").before(...controls);
-  for (const old of all(".focus")) old.remove();
+  for (const old of all(".focus, .lent")) old.remove();
   for (const picture of link.dataset.window ? all("figure svg", dialog) : []) {
     const [x, y, width, height] = link.dataset.window.split(" ");
     const shade = document.createElementNS(picture.namespaceURI, "path");
     shade.setAttribute("class", "focus");
     shade.setAttribute("d", `M-9999-9999H9999V9999H-9999zM${x} ${y}h${width}v${height}H${x}z`);
     picture.firstElementChild.after(shade);
+    // A label error may rest on a detection below the threshold, which the whole image does not show.
+    for (const path of all("path.label, path.model", link)) {
+      picture.querySelector(".marks").appendChild(path.cloneNode()).classList.add("lent");
+    }
   }
   dialog.showModal();
   controls[1].focus();
