@@ -15,7 +15,8 @@ from ..analysis.breakdown import class_table, image_table
 from ..analysis.confusion import confusions
 from ..analysis.curves import Calibration, Curve, FrocCurve, ScoreCurves
 from ..analysis.groups import split
-from ..analysis.match_tables import detection_table, object_table
+from ..analysis.label_issues import find_label_issues, issue_table
+from ..analysis.match_tables import detection_table, diagnose, object_table
 from ..analysis.operating_point import OperatingPoint, operating_point
 from ..analysis.results import ClassKey, Results, Score
 from ..analysis.subset import subset
@@ -28,6 +29,8 @@ from .groups import Groups
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ..report.image_source import FileNames, Images
 
 
 class Evaluation(ShownAsTable):
@@ -191,6 +194,14 @@ class Evaluation(ShownAsTable):
         """Return each object, as :meth:`detections` does. ``score`` is that of the detection that has found it."""
         return object_table(self._results, score, iou)
 
+    def label_issues(self) -> Table:
+        """Return likely errors in the ground truth, the most likely first, one row for each thing to fix.
+
+        All detections are evidence, whatever the score threshold. It needs ``diagnostics=True``.
+        """
+        diagnosis = diagnose(self._results, "label_issues()")
+        return issue_table(diagnosis, find_label_issues(diagnosis))
+
     def confusion_matrix(self, score: Score = None, iou: float | None = None) -> Tensor:
         """Return ``[K + 1, K + 1]`` int64 in the order of :attr:`class_ids`: ground truth in rows, background last.
 
@@ -247,11 +258,31 @@ class Evaluation(ShownAsTable):
         """Plot the reliability curve."""
         return _plots().calibration(self.calibration(bins, min_score, iou))
 
-    def save_report(self, path: str | PathLike[str], title: str = "Detection report") -> None:
-        """Write the tables and plots to one HTML file that needs nothing else."""
-        from ..report.html import save_report
+    def save_report(
+        self,
+        path: str | PathLike[str],
+        title: str = "Detection report",
+        *,
+        images: Images = None,
+        file_names: FileNames = None,
+        groups: Groups | None = None,
+        progress: bool | None = None,
+    ) -> None:
+        """Write one HTML file that needs nothing else. With diagnostics it shows errors and likely label errors.
 
-        save_report(self._results, path, title)
+        Args:
+            images: The folder of the pictures, or a function of the image id that returns a path, a Pillow image, an
+                array or a tensor.
+            file_names: ``{image_id: name}`` or the result of ``read()``, where the files are not named by their ids.
+            groups: The result of :meth:`group_by`, which gets a section.
+            progress: Whether to show a progress bar. By default it shows in a terminal.
+        """
+        from ..report.html import Report, save
+
+        if not isinstance(groups, Groups | None):
+            raise TypeError(f"groups: expected Groups, found {groups!r:.80}. Pass evaluation.group_by(groups).")
+        with Report(self._results, images, file_names, progress) as report:
+            save(report.of_evaluation(title, groups), path)
 
 
 def _plots() -> ModuleType:
