@@ -1,6 +1,7 @@
 """Of 50 label errors planted in real ground truth, how many are among the top 20, 50 and 100, as means over seeds."""
 
 import sys
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -15,7 +16,7 @@ from .measuring import quietly
 from .workloads import voc2007_set
 
 PLANTED, TOPS, KINDS = 50, (20, 50, 100), list(ISSUE_KINDS)
-RESULTS = {"coco_detr": "results_bbox.json", "coco_yolact": "results_base.json", "yolo_ppe": "results_bbox.json"}
+RESULTS = {"coco_detr": "results_bbox.json", "coco_yolact": "results_base.json"}
 CLEANLAB_LISTS = {"missing_object": "overlooked", "wrong_class": "swap", "loose_box": "badloc"}
 
 
@@ -105,10 +106,11 @@ def ours(preds, targets):
     return list(zip(table["kind"], table["image_id"], table["object_index"], boxes)), images
 
 
-def cleanlab(preds, targets):
+def cleanlab(preds, targets, sure=None):
     """The same from cleanlab's three scores of boxes and its score of images, under its defaults.
 
-    It has no notion of crowds, so it is spared them and the detections that they absorb.
+    It has no notion of crowds, so it is spared them and the detections that they absorb. It takes no detection
+    below 0.95 as a sign of a missing object or a wrong class, which ``sure`` lowers for the scores of boxes.
     """
     from cleanlab.object_detection import rank
 
@@ -123,7 +125,8 @@ def cleanlab(preds, targets):
         predictions.append([rows[rows[:, 5] == label, :5] for label in range(classes)])
     scored = []
     for kind, name in CLEANLAB_LISTS.items():
-        scores = getattr(rank, f"compute_{name}_box_scores")(labels=labels, predictions=predictions)
+        options = {} if name == "badloc" else {"high_probability_threshold": sure}
+        scores = getattr(rank, f"compute_{name}_box_scores")(labels=labels, predictions=predictions, **options)
         for image, own in enumerate(scores):
             boxes = np.vstack(predictions[image])[:, :4] if name == "overlooked" else labels[image]["bboxes"]
             annotations = [None] * len(own) if name == "overlooked" else places[image]
@@ -170,7 +173,9 @@ def run(args):
     if args.data is None:
         print("label_issues needs --data.", file=sys.stderr)
         return
-    methods = {"torchdetmetrics": ours} | ({"cleanlab": cleanlab} if find_spec("cleanlab") else {})
+    methods = {"torchdetmetrics": ours}
+    if find_spec("cleanlab"):
+        methods |= {"cleanlab": cleanlab, "cleanlab from 0.5": partial(cleanlab, sure=0.5)}
     for name in ("coco_detr", "coco_yolact", "voc2007_test"):
         sides, seeds = load(args.data, name), range(args.seed, args.seed + (1 if args.tiny else args.runs))
         for planted, kinds in {"10 of each": KINDS, **{kind: [kind] for kind in KINDS}}.items():
