@@ -14,6 +14,12 @@ def volumes(boxes: np.ndarray) -> np.ndarray:
         return np.nan_to_num(np.prod(sides, 0), posinf=0)
 
 
+def is_sound(boxes: np.ndarray) -> np.ndarray:
+    """Return which boxes are known and not broken. A point is such a box."""
+    sides = zip(*np.split(boxes.T, 2))
+    return np.all([(-np.inf < low) & (low <= high) & (high < np.inf) for low, high in sides], 0)
+
+
 def box_overlaps(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the IoU of pairs of upright boxes, and the share of the smaller one that lies in the other."""
     half, own, other = a.shape[1] // 2, volumes(a), volumes(b)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...statistics.match_index import IGNORED, TRUE_POSITIVE
 from ..match_tables import NONE, Diagnosis
-from .boxes import volumes
+from .boxes import is_sound, volumes
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,6 +48,9 @@ def gather_evidence(diagnosis: Diagnosis) -> Evidence:
     columns = (edges.detection, edges.object, edges.similarity, plan.lanes.is_set(edges.matched_in, threshold_index))
     detection, object, similarity, matched = (column.cpu().numpy() for column in columns)
     outcome, counted = index.outcomes(threshold_index).cpu().numpy(), index.counted[:, 0].bool().cpu().numpy()
+    # A broken detection is a false positive, but says nothing of the labels. Some geometries have no boxes at all.
+    broken = ~is_sound(diagnosis.detections.box) & is_sound(diagnosis.objects.box).any()
+    outcome = np.where(broken | np.isneginf(diagnosis.scores), IGNORED, outcome)
     keys, rows = (column.cpu().numpy() for column in index.by_score)
     confidence, overlap = _confidence(keys, rows, outcome), similarity.clip(0, 1)
     if plan.geometry.own_thresholds():  # A distance at the threshold is like an IoU of 0.5.

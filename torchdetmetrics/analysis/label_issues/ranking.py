@@ -91,7 +91,7 @@ def issue_table(diagnosis: Diagnosis, issues: LabelIssues, count: int | None = N
     keys = np.array([*results.index.class_keys, None], dtype=np.object_)
     predicted, other = _at(detections.class_index, detection, NONE), places(objects, issues.other_object[:count])
     name, sign = ("distance", -1) if results.plan.geometry.own_thresholds() else ("iou", 1)
-    seen, repeated = keys.astype(str).astype(np.object_)[predicted], other.data.astype(str).astype(np.object_)
+    seen, repeated = keys.astype(str).astype(np.object_)[predicted], np.asarray(other).astype(str).astype(np.object_)
     texts = (
         "unlabeled " + seen + " detected",
         "detected as " + seen,
