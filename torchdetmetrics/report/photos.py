@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image
 
-from .drawing import _pixels
+from .drawing import as_pixels
 
 _LONGEST, _DETAIL_WIDTH = 1280, 280  # pixels of a whole picture, and of a detail
 _SLACK = 1.08  # Boxes may reach so far beyond a picture, and the shape of their frame may differ so much.
@@ -126,7 +126,7 @@ def _rgb(image: Any) -> Image.Image:
         if not image.mode.startswith(("I", "F")):
             return image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")
         image = np.asarray(image)
-    return Image.fromarray((_pixels(image) * 255 + 0.5).astype(np.uint8))
+    return Image.fromarray((as_pixels(image) * 255 + 0.5).astype(np.uint8))
 
 
 def _compressed(image: Image.Image, longest: float, most_bytes: float) -> str:
