@@ -147,8 +147,8 @@ def read(
         image = places[records.image]
         raise_if_unsized(objects, records, image, sizes, images)
         preds, ids, classes_paired = Side(records, image, sizes, geometry), np.zeros_like(image), "ignored"
-        if images_paired == "by id" and (named := images.ids_as_names(records, places)) is not None:
-            by_name = Side(records, named[records.image], sizes, geometry)
+        if images_paired == "by id" and (as_names := images.ids_as_names(records, places)) is not None:
+            by_name = Side(records, as_names[records.image], sizes, geometry)
             if are_file_names(preds, by_name, targets, Settings(iou_type=geometry)):
                 preds, images_paired = by_name, "by name, which their ids fit far better"
         check = ReadingCheck(preds, targets)
