@@ -1,4 +1,4 @@
-"""Choose a threshold that misses almost no flood, and see its cost in false alarms. All data here is generated."""
+"""Choose a threshold that misses almost no flood, and see its cost in false positives. All data here is generated."""
 
 import argparse
 

@@ -101,14 +101,15 @@ def test_each_epoch_is_drawn_at_its_own_threshold():
 
     seen = drawn(loader(), step, epochs=2, log_images=10, score_threshold=None)
     roles = [sorted(role for _, _, sides, _ in images for side in sides for role in side.roles) for _, images in seen]
-    assert roles == [["hit"] * 10 + ["object"] * 10, ["hit"] * 5 + ["miss"] * 5 + ["object"] * 5]
+    found, missed, true = (5 * [role] for role in ("found object", "missed object", "true positive"))
+    assert roles == [found * 2 + true * 2, found + missed + true]
 
 
 def test_images_with_objects_come_first_and_a_model_may_find_nothing():
     scenes = [(image, {}, target if number == 5 else {}) for number, (image, _, target) in enumerate(SCENES)]
     for iou_type in ("bbox", "segm"):
         ((_, images),) = drawn(loader(scenes), log_images=2, score_threshold=None, iou_type=iou_type)
-        assert [sides[0].roles + sides[1].roles for _, _, sides, _ in images] == [["miss"], []]
+        assert [sides[0].roles + sides[1].roles for _, _, sides, _ in images] == [["missed object"], []]
 
 
 LAYOUTS = {
@@ -171,7 +172,7 @@ def test_shapes_land_on_their_pixels(change, options, name, kind):
     scenes = [(image, change(pred, image), change(target, image)) for image, pred, target in UNEVEN]
     ((key, images),) = drawn(loader(scenes), **options)
     assert key == f"val_{name}/images" and len(images) == 4
-    assert all(sides[0].roles == ["hit"] and getattr(sides[0], kind) is not None for _, _, sides, _ in images)
+    assert all(sides[0].roles == ["true positive"] and getattr(sides[0], kind) is not None for _, _, sides, _ in images)
     assert_on_the_rectangle(images, 0.02)
 
 
@@ -199,7 +200,7 @@ def test_a_ground_truth_is_scaled_to_the_pictures(picture, iou_type, tmp_path):
 
     options = {"ground_truth": tmp_path / "truth.json", "category_ids": [7], "iou_type": iou_type}
     ((_, images),) = drawn(loader(range(9), collate), log_images=9, **options)
-    assert [(sides[0].roles, sides[0].names) for _, _, sides, _ in images] == [(["hit"], ["crate"])] * 9
+    assert [(sides[0].roles, sides[0].names) for _, _, sides, _ in images] == [(["true positive"], ["crate"])] * 9
     assert_on_the_rectangle(images)
 
 
@@ -227,7 +228,7 @@ def test_a_hugging_face_batch(processor, frame, with_mask, count):
         return preds
 
     ((_, images),) = drawn(loader(range(9), collate), step, log_images=count)
-    assert [sides[0].roles for _, _, sides, _ in images] == [["hit"]] * count
+    assert [sides[0].roles for _, _, sides, _ in images] == [["true positive"]] * count
     assert_on_the_rectangle(images)
 
 
@@ -243,7 +244,7 @@ def test_a_mask2former_batch_whose_masks_are_padded_too():
         return [{"masks": masks, "labels": [1]} for masks in batch["mask_labels"]]
 
     ((_, images),) = drawn(loader(UNEVEN, collate), step, iou_type="segm", log_images=9)
-    assert [sides[0].roles for _, _, sides, _ in images] == [["hit"]] * 9
+    assert [sides[0].roles for _, _, sides, _ in images] == [["true positive"]] * 9
     assert_on_the_rectangle(images)
 
 

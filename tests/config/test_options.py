@@ -49,7 +49,7 @@ def test_a_mask_threshold_beside_a_masks_object():
 
 
 def test_a_drawing_of_centers_takes_any_distance():
-    for distance, counts in ((2, "hits 0"), (7.5, "hits 1")):
+    for distance, counts in ((2, "TP 0"), (7.5, "TP 1")):
         pred = found(([3, 0, 13, 10], 0.9))
         figure = draw_matches(torch.zeros(16, 16), pred, truth(A), iou_threshold=distance, iou_type="center")
         assert counts in figure.axes[0].get_title("left")

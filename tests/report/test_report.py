@@ -56,7 +56,7 @@ def test_plots_show_names_as_they_are(evaluation):
     for figure in (evaluation.plot_pr_curves(), evaluation.plot_per_class(), evaluation.plot_confusion_matrix()):
         assert {r"\$\oops{\$ or \$5", "=1+1", "_hidden"} <= set(texts(figure))
     assert "duplicate" in texts(evaluation.plot_errors())
-    assert "false alarms" in texts(evaluation.plot_per_image())
+    assert "false positives" in texts(evaluation.plot_per_image())
     assert "calibrated" in texts(evaluation.plot_calibration())
     assert "F1" in texts(evaluation.plot_score_curves(NAMES[1]))
     assert "f1 difference" in texts(compare({NAMES[1]: evaluation, "low": evaluation.at(0)}, resamples=5).plot())
@@ -79,7 +79,7 @@ def test_drawings_count_as_the_metric_does(iou_type):
         (preds, targets), options["box_format"] = random_rotated(1, images=4), "cxcywhr"
     shown = texts(draw_grid([torch.rand(3, 150, 200)] * 4, preds, targets, 0.3, **options))
     for row in evaluate(preds, targets, **options).per_image(0.3).to_dicts():
-        assert "hits {true_positives}, false alarms {false_positives}, misses {false_negatives}".format(**row) in shown
+        assert "TP {true_positives}, FP {false_positives}, FN {false_negatives}".format(**row) in shown
 
 
 @pytest.mark.parametrize(
@@ -93,4 +93,4 @@ def test_each_role_is_drawn_where_its_box_is(image):
         path.get_extents().extents.tolist() for each in figure.axes[0].collections[1::2] for path in each.get_paths()
     ]
     assert drawn == [A, B, C, A]  # the object found, the miss, the false alarm and the hit
-    assert "hits 1, false alarms 1, misses 1" in texts(figure)
+    assert "TP 1, FP 1, FN 1" in texts(figure)

@@ -26,10 +26,10 @@ from .style import Picture, label
 # The color and line style of each role, in the order of drawing. They are bright so as to show on photographs.
 _STYLES: dict[str, tuple[str, Any]] = {
     "ignored": ("#B0B0B0", ":"),
-    "object": ("#FFFFFF", "-"),
-    "miss": ("#FFD400", "--"),
-    "false alarm": ("#FF4B33", "-"),
-    "hit": ("#1EE0B0", "-"),
+    "found object": ("#FFFFFF", "-"),
+    "missed object": ("#FFD400", "--"),
+    "false positive": ("#FF4B33", "-"),
+    "true positive": ("#1EE0B0", "-"),
 }
 _TINY = 0.035  # of the image's longer side: anything smaller gets a ring, and no outline that would hide it
 _MOST_CAPTIONS = 25
@@ -114,9 +114,8 @@ def grid_of(
     drawn = {role for sides in shapes for side in sides for role in side.roles}
     roles = [role for role in reversed(_STYLES) if role != "ignored" or role in drawn]
     lines = [Line2D([], [], color=_STYLES[role][0], linestyle=_STYLES[role][1], linewidth=2) for role in roles]
-    names = ["object found" if role == "object" else role for role in roles]
     figure.legend(
-        lines, names, loc="outside lower center", ncols=len(roles), facecolor="0.15", labelcolor="white", framealpha=1
+        lines, roles, loc="outside lower center", ncols=len(roles), facecolor="0.15", labelcolor="white", framealpha=1
     )
     return figure
 
@@ -165,7 +164,10 @@ def _draw(
         for shapes in sides:
             _draw_role(axes, shapes, role, (height, width))
     captioned = [
-        (shapes, row) for shapes in sides for row, role in enumerate(shapes.roles) if role not in ("object", "ignored")
+        (shapes, row)
+        for shapes in sides
+        for row, role in enumerate(shapes.roles)
+        if role not in ("found object", "ignored")
     ]
     stacked: Counter[tuple[float, ...]] = Counter()  # Captions of one place, as of a class and its parents, form lines.
     for shapes, row in captioned if len(captioned) <= _MOST_CAPTIONS else ():
@@ -186,7 +188,7 @@ def _draw(
             bbox={"facecolor": "black", "alpha": 0.55, "pad": 1, "linewidth": 0},
         ).set_in_layout(False)
     roles = [*sides[0].roles, *sides[1].roles]
-    counts = f"hits {roles.count('hit')}, false alarms {roles.count('false alarm')}, misses {roles.count('miss')}"
+    counts = "TP {}, FP {}, FN {}".format(*map(roles.count, ("true positive", "false positive", "missed object")))
     axes.set_title(f"{label(title, 40)}\n{counts}".strip(), fontsize=9, loc="left")
     axes.set(xlim=(0, width), ylim=(height, 0), xticks=[], yticks=[])
 
@@ -201,7 +203,7 @@ def _draw_role(axes: Any, shapes: DrawnShapes, role: str, size: tuple[int, ...])
     if not len(rows):
         return
     color, line = _STYLES[role]
-    weight = 0.9 if role in ("object", "ignored") else 1.6
+    weight = 0.9 if role in ("found object", "ignored") else 1.6
     style: dict[str, Any] = {
         "linestyles": line,
         "linewidths": weight,
@@ -209,7 +211,7 @@ def _draw_role(axes: Any, shapes: DrawnShapes, role: str, size: tuple[int, ...])
     }
     low, high = shapes.extents[rows].transpose(1, 0, 2)
     tiny = (high - low).max(1) < _TINY * max(size)
-    ring = 150 if role == "object" else 300  # in square points; a matched object's lies inside its detection's
+    ring = 150 if role == "found object" else 300  # in square points; a matched object's lies inside its detection's
     axes.scatter(*((low + high) / 2)[tiny].T, s=ring, facecolors="none", edgecolors=color, **style)
     if shapes.corners is not None:
         outlines = list(shapes.corners[rows[~tiny]])
@@ -218,7 +220,7 @@ def _draw_role(axes: Any, shapes: DrawnShapes, role: str, size: tuple[int, ...])
         axes.scatter(*shapes.points[rows].reshape(-1, 2).T, s=9, color=color, edgecolors="black", linewidths=0.3)
     if shapes.masks is not None:
         frame = (0, size[1], size[0], 0)
-        if role not in ("object", "ignored"):
+        if role not in ("found object", "ignored"):
             covered = np.atleast_3d(shapes.masks[rows].any(0))
             tint = np.array(to_rgba(color, 0.3), dtype=np.float32)
             axes.imshow(covered * tint, extent=frame, interpolation="nearest")

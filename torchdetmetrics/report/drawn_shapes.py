@@ -18,7 +18,10 @@ from ..state.accumulator import Accumulator
 from ..structures.box_formats import FORMATS, VOLUME_FORMAT
 from ..structures.instances import Batch, Instances
 
-_DETECTION_ROLES, _OBJECT_ROLES = ("ignored", "false alarm", "hit"), ("ignored", "miss", "object")  # by outcome
+_DETECTION_ROLES, _OBJECT_ROLES = (
+    ("ignored", "false positive", "true positive"),
+    ("ignored", "missed object", "found object"),
+)  # by outcome
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,7 +31,7 @@ class DrawnShapes:
     They are the rows that the metric counts, so a protocol may have clipped them or repeated them under other classes.
     """
 
-    roles: list[str]  # "hit", "false alarm" or "ignored"; "object" (a matched one), "miss" or "ignored"
+    roles: list[str]  # as the legend names them
     names: list[str]
     scores: list[str]  # empty for objects
     extents: np.ndarray  # [N, 2, 2] the lowest and the highest x and y

@@ -120,9 +120,9 @@ def per_image(table: Table) -> Picture:
     figure, axes = new_axes(title, "count", "image", _size_for_rows(len(table)))
     left = np.zeros(len(table))
     for column, name, color in (
-        ("false_positives", "false alarms", RED),
-        ("false_negatives", "misses", ORANGE),
-        ("true_positives", "hits", GREEN),
+        ("false_positives", "false positives", RED),
+        ("false_negatives", "false negatives", ORANGE),
+        ("true_positives", "true positives", GREEN),
     ):
         axes.barh(range(len(table)), table[column], left=left, color=color, label=name)
         left = left + table[column]
