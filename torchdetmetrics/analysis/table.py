@@ -7,7 +7,8 @@ import html
 import io
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from os import PathLike
 from typing import Any
@@ -39,14 +40,22 @@ def _listed(values: list[Any] | np.ndarray) -> list[Any]:
     return values.tolist() if isinstance(values, np.ndarray) else list(values)
 
 
-def _csv_cells(values: list[Any] | np.ndarray) -> list[Any]:
-    """Return a column as the CSV writer is to get it. Only its distinct texts are looked at one by one."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        return _listed(np.ma.masked_array(values, np.isnan(values)) if values.dtype.kind == "f" else values)
+def _csv_cell(value: object) -> str:
+    """Return a value as it stands in a CSV file, in quotes if it needs them."""
+    if isinstance(value, str) and _FORMULA.match(value):
+        value = f"'{value}"
+    csv.writer(text := io.StringIO()).writerow([value if value == value else None, None])
+    return text.getvalue().removesuffix(",\r\n")
+
+
+def _csv_cells(values: list[Any] | np.ndarray) -> Iterable[str]:
+    """Return a column's cells. msgspec spells numbers several times as fast as the CSV writer does."""
+    import msgspec  # The core runs with torch and NumPy alone.
+
     cells = _listed(values)
-    changed = {each: f"'{each}" for each in set(cells) if isinstance(each, str) and _FORMULA.match(each)}
-    undefined = {each: None for each in set(cells) if each != each}
-    return list(map((changed | undefined).get, cells, cells))
+    if cells and isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and not np.isinf(values).any():
+        return msgspec.json.encode(cells)[1:-1].decode().replace("null", "").split(",")
+    return map(lru_cache(maxsize=None, typed=True)(_csv_cell), cells)
 
 
 class Table:
@@ -101,11 +110,11 @@ class Table:
 
         Text that a spreadsheet would run as a formula gets a leading apostrophe.
         """
-        text = io.StringIO()
-        csv.writer(text).writerows(chain([_csv_cells(self.columns)], zip(*map(_csv_cells, self._columns.values()))))
+        rows = chain([_csv_cells(self.columns)], zip(*map(_csv_cells, self._columns.values())))
+        text = "".join((",".join(row) or '""') + "\r\n" for row in rows)  # A lone empty cell is no blank line.
         if path is not None:
-            write_atomically(path, text.getvalue().encode())
-        return text.getvalue()
+            write_atomically(path, text.encode())
+        return text
 
     def to_html(self, rows: int | None = None) -> str:
         """Return a ``<table>`` element of all rows, or of the first ``rows``, with all text escaped."""
