@@ -40,8 +40,18 @@ def read_text(path: Path, kind: str) -> str:
 
 def files_in(folder: Path, *suffixes: str) -> list[Path]:
     """Return the files with these suffixes by name, without hidden ones such as macOS's ``._`` companions."""
-    paths = (path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith("."))
-    return sorted(paths, key=lambda path: path.name)
+    return [folder / name for name in _with_suffixes(os.listdir(folder), suffixes)]
+
+
+def _with_suffixes(names: list[str], suffixes: tuple[str, ...]) -> list[str]:
+    """Names are filtered and sorted as text, since doing so with paths takes longer than reading the files."""
+    return sorted(name for name in names if name.lower().endswith(suffixes) and not name.startswith("."))
+
+
+def sub_folder(path: Path, *names: str) -> Path | None:
+    """Return the first folder in ``path`` that has one of these lower-case names, in any letter case."""
+    found = sorted(name for name in (os.listdir(path) if path.is_dir() else ()) if name.lower() in names)
+    return next((path / name for name in found if (path / name).is_dir()), None)
 
 
 def files_under(folder: Path, *suffixes: str) -> list[Path]:
@@ -51,8 +61,7 @@ def files_under(folder: Path, *suffixes: str) -> list[Path]:
         repeated = (real := os.path.realpath(root)) in seen  # A link may lead back to a folder above it.
         seen.add(real)
         folders[:] = [] if repeated else sorted(each for each in folders if not each.startswith((".", "__MACOSX")))
-        wanted = (name for name in sorted(names) if name.lower().endswith(suffixes) and not name.startswith("."))
-        found += [] if repeated else [Path(root, name) for name in wanted]
+        found += [] if repeated else map(Path(root).joinpath, _with_suffixes(names, suffixes))
     return found
 
 

@@ -13,6 +13,7 @@ from ...geometry.base import ShapeKind
 from ...protocols import COCO, Protocol
 from ...structures.box_formats import UPRIGHT_FORMATS
 from ..companions import Companions
+from ..disk import sub_folder
 from ..records import Records
 from ..spelling import option
 
@@ -86,8 +87,7 @@ class Format:
 
     def locate(self, path: Path) -> Path:
         """Return what an existing path stands for: by default its ``labels`` or ``Annotations`` folder, or itself."""
-        entries = sorted(path.iterdir()) if path.is_dir() else []
-        return next((sub for sub in entries if sub.name.lower() in ("labels", "annotations") and sub.is_dir()), path)
+        return sub_folder(path, "labels", "annotations") or path
 
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         """Return whether a located file or folder is ground truth in this format."""

@@ -11,7 +11,7 @@ import numpy as np
 from ...ops.collector import collector_paused
 from ...presets.dota import DOTA
 from ...protocols import Protocol
-from ..disk import files_in, image_name, read_text, with_progress
+from ..disk import files_in, image_name, read_text, sub_folder, with_progress
 from ..peek import start_of
 from ..records import Place, Records, factorize, nfc
 from .base import Format, ReadOptions
@@ -34,8 +34,7 @@ class DotaText(Format):
     lists_all_images = True
 
     def locate(self, path: Path) -> Path:
-        entries = sorted(path.iterdir()) if path.is_dir() else []
-        return next((sub for sub in entries if sub.name.lower() == "labeltxt"), None) or super().locate(path)
+        return sub_folder(path, "labeltxt") or super().locate(path)
 
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         files = [] if options.columns else candidates(path, ".txt")
