@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from itertools import compress, groupby
+from itertools import compress, count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -132,9 +133,9 @@ class Records:
 
 def factorize(values: Iterable[Hashable]) -> tuple[list[Any], np.ndarray]:
     """Return the distinct values in order of appearance, and each value's index among them."""
-    numbers: dict[Hashable, int] = {}
-    runs = [(numbers.setdefault(value, len(numbers)), len(list(run))) for value, run in groupby(values)]
-    return list(numbers), np.repeat(*np.array(runs, dtype=np.int64).reshape(-1, 2).T)
+    numbers: dict[Hashable, int] = defaultdict(count().__next__)
+    index = np.fromiter(map(numbers.__getitem__, values), np.int64)
+    return list(numbers), index
 
 
 def nfc(name: object) -> str:

@@ -5,16 +5,24 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ...ops.collector import collector_paused
 from ..disk import read_text
 from ..records import factorize
 from .csv_header import HEAD, Header, named_header
 from .drawings import truth_of
+from .lines import as_floats
 
+_BLOCK = 512  # rows that are split into columns at once, while they are still in the cache
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none"}
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -22,30 +30,52 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 class Cells:
     """The rows of one file that are not empty, below its header. Only columns with a meaning are kept."""
 
+    @collector_paused()
     def __init__(self, path: Path, text: str, header: Header) -> None:
         self.path, self.header = path, header
         names, found = self.header.names, self.header.found.values()
         self.texts: dict[int, list[str]] = {n: [] for each in (self.header.box, *found) for n in each}
         if repeated := [names[n] for n in self.texts if names.count(names[n]) > 1]:
             raise ValueError(f"{path}: expected each column once, found {repeated[0]!r:.60} again. Rename one.")
-        self.lines: list[int] = []
-        stream = io.StringIO(text, newline="")
-        reader = csv.reader(stream, delimiter=self.header.separator, skipinitialspace=True)
-        for _ in range(self.header.skip):
-            next(reader, None)
-        before, start = reader.line_num, 1
-        reader = csv.reader(stream, delimiter=self.header.separator, skipinitialspace=True, strict=True)
+        self._text, self._count = text, 0
+        rows = filter(self._is_filled, self._reader()[0])
+        try:
+            while block := list(islice(rows, _BLOCK)):
+                self._add(block)
+        except csv.Error:
+            deque(self._first_lines(), maxlen=0)  # That raises too, and knows where the row began.
+
+    def __len__(self) -> int:
+        return self._count
+
+    def _reader(self) -> tuple[Any, int]:
+        """Return a reader of the rows below the header, and the number of lines above them."""
+        stream = io.StringIO(self._text, newline="")
+        reader = partial(csv.reader, stream, delimiter=self.header.separator, skipinitialspace=True)
+        deque(islice(above := reader(), self.header.skip), maxlen=0)
+        return reader(strict=True), above.line_num
+
+    def _is_filled(self, row: list[str]) -> bool:
+        return row != self.header.names and any(map(str.strip, row))  # Files that were joined repeat their header.
+
+    def _add(self, rows: list[list[str]]) -> None:
+        if set(map(len, rows)) != {len(self.header.names)}:
+            rows = [self._fitted(row, place) for place, row in enumerate(rows, self._count)]
+        for column, texts in self.texts.items():
+            texts += map(str.strip, map(itemgetter(column), rows))
+        self._count += len(rows)
+
+    def _first_lines(self) -> Iterator[int]:
+        """Yield the line on which each row begins. Only messages need it, so the text is read again for them."""
+        (reader, above), start = self._reader(), 1
         try:
             for row in reader:
-                if "".join(row).strip() and row != names:  # Files that were joined repeat their header.
-                    self.lines.append(before + start)
-                    row = row if len(row) == len(names) else self._fitted(row)
-                    for column, texts in self.texts.items():
-                        texts.append(row[column].strip())
+                if self._is_filled(row):
+                    yield above + start
                 start = reader.line_num + 1
         except csv.Error as error:
             raise ValueError(
-                f"{path}, line {before + start}: expected cells of at most {csv.field_size_limit():,} characters, "
+                f"{self.path}, line {above + start}: expected cells of at most {csv.field_size_limit():,} characters, "
                 f"with their quotes closed; found this: {error}."
             ) from None
 
@@ -58,18 +88,18 @@ class Cells:
             raise ValueError(f"{path}: expected a header with {', '.join(columns)}; found {first!r:.100}.")
         return Cells(path, text, header)
 
-    def _fitted(self, row: list[str]) -> list[str]:
+    def _fitted(self, row: list[str], place: int) -> list[str]:
         width = len(self.header.names)
         if "".join(row[width:]).strip():
             raise ValueError(
-                f"{self.place(-1)}: expected {width} cells, found {len(row)}. A cell that holds "
+                f"{self.place(place)}: expected {width} cells, found {len(row)}. A cell that holds "
                 f"{self.header.separator!r} needs quotes around it."
             )
         return row + [""] * (width - len(row))
 
     def place(self, row: int) -> str:
         """Return where a row is, for a message."""
-        return f"{self.path}, line {self.lines[row]}"
+        return f"{self.path}, line {next(islice(self._first_lines(), row, None))}"
 
     def raise_for(self, bad: np.ndarray, column: int, expected: str) -> None:
         """Raise for the first row that is flagged, if any is."""
@@ -82,27 +112,25 @@ class Cells:
         marks = [mark for mark in ".," if any(mark in "".join(self.texts[column]) for column in columns)]
         usual = "," if self.header.separator == ";" else "."
         mark = marks[0] if len(marks) == 1 else usual
-        marked = [(n, row) for n in columns for row, text in enumerate(self.texts[n]) if mark != usual and mark in text]
+        doubtful = columns if mark != usual else ()
+        marked = [(n, row) for n in doubtful for row, text in enumerate(self.texts[n]) if mark in text]
         if marked and all(_THOUSANDS.fullmatch(self.texts[n][row]) for n, row in marked):
             expected = f"a number whose {mark!r} cannot separate thousands (write 1234 or 1{usual}234)"
-            self.raise_for(np.arange(len(self.lines)) == marked[0][1], marked[0][0], expected)
+            self.raise_for(np.arange(len(self)) == marked[0][1], marked[0][0], expected)
         return np.stack([self._numbers(column, mark) for column in columns], 1)
 
     def _numbers(self, column: int, mark: str) -> np.ndarray:
         texts = self.texts[column]
         if mark == ",":
             texts = [text.replace(".", "?").replace(",", ".") for text in texts]
-        try:
-            values = np.fromiter(map(float, texts), np.float64, len(texts))
-        except ValueError:
-            values = np.fromiter(map(_number, texts), np.float64, len(texts))
+        values = as_floats(texts, _number)
         expected = f"a finite number, with the file's decimal mark {mark!r} and no other sign"
         self.raise_for(np.isinf(values), column, expected)
         return values
 
     def lists(self, column: int) -> np.ndarray:
         """Return ``[N, 4]`` from cells such as ``[1, 2, 3, 4]``, with NaN for empty ones."""
-        boxes = np.full((len(self.lines), 4), np.nan)
+        boxes = np.full((len(self), 4), np.nan)
         for row, text in enumerate(self.texts[column]):
             words = re.sub(r"[a-z][\w.]*\(|['\"][xy][12]['\"]:|[][(){},;]", " ", text).split()
             if words and text.lower() not in _MISSING:

@@ -86,7 +86,7 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     numeric = [key for key in ("score", "height", "width", "angle") if key in found and (scored or key != "score")]
     listed = len(header.box) == 1
     wanted = [found[key] for key in numeric] + ([] if listed else header.box)
-    table = cells.numbers(wanted) if wanted else np.zeros((len(cells.lines), 0))
+    table = cells.numbers(wanted) if wanted else np.zeros((len(cells), 0))
     values, boxes = dict(zip(numeric, table.T)), cells.lists(header.box[0]) if listed else table[:, len(numeric) :]
 
     filled = np.asarray(

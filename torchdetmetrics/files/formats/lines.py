@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
+from ...ops.collector import collector_paused
 from ..disk import read_text, with_progress
 
 
@@ -22,6 +24,7 @@ class Lines:
     ``rows_of`` returns the words of each line of a file. By default blanks separate them.
     """
 
+    @collector_paused()
     def __init__(self, paths: Sequence[Path], rows_of: Callable[[Path], list[list[str]]] = _rows_of) -> None:
         self.paths = paths
         words: list[str] = []
@@ -55,12 +58,11 @@ class Lines:
 
     def numbers(self, wanted: np.ndarray | None = None, fix: str = "") -> np.ndarray:
         """Return all words as finite floats, or only those that are ``wanted`` and 0 for the others."""
-        wanted = np.ones(len(self.words), dtype=bool) if wanted is None else wanted
-        values, words = np.zeros(len(self.words)), list(compress(self.words, wanted.tolist()))
-        try:
-            values[wanted] = np.fromiter(map(float, words), np.float64, len(words))
-        except ValueError:
-            values[wanted] = [float_or_nan(word) for word in words]
+        if wanted is None:
+            values = as_floats(self.words, float_or_nan)
+        else:
+            values = np.zeros(len(self.words))
+            values[wanted] = as_floats(list(compress(self.words, wanted.tolist())), float_or_nan)
         if len(self):
             bad = np.logical_or.reduceat(~np.isfinite(values), self.first)
             self.raise_for(bad, "finite numbers with a decimal point", fix)
@@ -70,6 +72,15 @@ class Lines:
         """Return one number per line as int64, or raise if one is no class number."""
         self.raise_for((values < 0) | (values % 1 != 0) | (values >= 1 << 53), "a whole class number from 0 up", fix)
         return values.astype(np.int64)
+
+
+def as_floats(words: list[str], parse: Callable[[str], float]) -> np.ndarray:
+    """Return the numbers that words spell. ``parse`` reads them unless all are JSON's, which msgspec reads faster."""
+    try:
+        numbers: Iterable[float] = msgspec.convert(words, list[float], strict=False)
+    except msgspec.ValidationError:
+        numbers = map(parse, words)
+    return np.fromiter(numbers, np.float64, len(words))
 
 
 def float_or_nan(word: str) -> float:
