@@ -145,12 +145,12 @@ def test_pictures_are_upright_and_one_of_another_size_is_pointed_out(evaluation,
 
 def test_pictures_keep_to_a_budget(report, monkeypatch):
     monkeypatch.setattr(galleries, "_MOST_IMAGES", 20)
-    monkeypatch.setattr(galleries, "_PICTURE_BYTES", 150_000)
+    monkeypatch.setattr(galleries, "_PAGE_BYTES", 400_000)
     noise, asked = np.random.default_rng(0).integers(0, 256, (240, 320, 3), np.uint8), []
     evaluation = evaluate(*random_boxes(0, images=100, ties=False), box_format="xywh", diagnostics=True)
     page = report(evaluation, images=lambda image_id: asked.append(image_id) or noise)
     assert len(asked) == len(set(asked)) == len(pictures(page)) == 20
-    assert sum(len(link) for link in page.links if link.startswith("data:image/jpeg")) < 150_000
+    assert 200_000 < len(page.source) < 400_000
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,9 @@ from .marks import Mark, Model, points_of
 from .overlay import overlay
 from .photos import Photo, develop, placeholder
 
-_MOST_IMAGES, _MOST_CASES, _PER_CLASS, _PER_IMAGE = 200, 480, 4, 2
-_PICTURE_BYTES, _MOST_BYTES_OF_ONE = 6_600_000, 300_000
+_MOST_IMAGES, _MOST_CASES, _PER_CLASS, _PER_IMAGE = 160, 480, 4, 2
+_PAGE_BYTES, _MOST_BYTES_OF_ONE = 8_500_000, 300_000
+_MARK_BYTES, _LAYER_BYTES, _PANEL_BYTES = 60, 4000, 1200  # about what each takes of the page, apart from pictures
 _THREADS = 4
 
 
@@ -51,7 +52,7 @@ class Gallery:
     cases: list[Case] = field(default_factory=list)
 
 
-def choose_cases(galleries: Sequence[Gallery], source: ImageSource) -> None:
+def choose_cases(galleries: Sequence[Gallery], source: ImageSource, models: int) -> None:
     """Give each gallery its worst cases and then, as far as there is room, the worst of each class for the filter."""
     wishes, of_classes, orders = [], [], []
     for number, gallery in enumerate(galleries):
@@ -72,9 +73,9 @@ def choose_cases(galleries: Sequence[Gallery], source: ImageSource) -> None:
     chosen: set[tuple[int, int]] = set()
     for *_, number, row in sorted(wishes):
         image = int(galleries[number].images[row])
-        if len(chosen) < _MOST_CASES and (image in images or source.absent[image] or len(images) < _MOST_IMAGES):
+        if len(chosen) < _MOST_CASES and (image in images or len(images) * models < _MOST_IMAGES):
             chosen.add((number, row))
-            images |= set() if source.absent[image] else {image}
+            images.add(image)
     for number, row in sorted(chosen, key=lambda each: orders[each[0]][each[1]]):
         galleries[number].cases.append(case := galleries[number].case(row))
         case.rank = row + 1
@@ -136,7 +137,9 @@ def _jobs(
 ) -> Iterator[tuple[int, Future[Photo]]]:
     """Yield each image with its picture. A user's function is called in this thread, and few pictures are held."""
     weights = {image: 5 + len(own) ** 0.5 for image, own in cases.items()}
-    unit = _PICTURE_BYTES / max(sum(weight for image, weight in weights.items() if not source.absent[image]), 1)
+    markup = sum(_LAYER_BYTES + _MARK_BYTES * len(layer) for layers in marks.values() for layer in layers)
+    markup += _PANEL_BYTES * sum(len(case.panels) for own in cases.values() for case in own)
+    unit = (_PAGE_BYTES - markup) / max(sum(weight for image, weight in weights.items() if not source.absent[image]), 1)
     waiting: deque[tuple[int, Future[Photo]]] = deque()
     with ThreadPoolExecutor(_THREADS) as pool:
         for image, own in cases.items():

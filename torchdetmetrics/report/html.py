@@ -85,7 +85,7 @@ class Report:
         return self._page("comparison.html", title, galleries, models, page)
 
     def _page(self, template: str, title: str, galleries: list[Gallery], models: list[Model], page: dict) -> str:
-        choose_cases(galleries, self._source)
+        choose_cases(galleries, self._source, len(models))
         shown = scenes(galleries, models, self._source, self._bar) if models else []
         loader: Any = self._templates.loader
         code = {name: loader.get_source(self._templates, f"page.{name}")[0] for name in ("css", "js")}

@@ -97,14 +97,15 @@ def _develop(
         image.draft(None, (math.ceil(image.width * share), math.ceil(image.height * share)))
     image = _rgb(image)
     image = image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
-    details, scale = [], max(image.size) / 1000
-    for (x, y, width, height), longest in zip(windows, needed):
-        detail = ""
-        if longest > 800:
-            crop = image.crop(tuple(round(scale * each) for each in (x, y, x + width, y + height)))
-            detail = _compressed(crop, _DETAIL_WIDTH, most_bytes / (len(windows) + 4))
-        details.append(detail)
-    data = _compressed(image, _LONGEST, most_bytes - sum(map(len, details)))
+    data, side = _compressed(image, _LONGEST, most_bytes * 0.7)
+    scale, blurred = max(image.size) / 1000, np.flatnonzero(np.array(needed) > 1.25 * side)
+    details, left = [""] * len(windows), most_bytes - len(data)
+    for turn, n in enumerate(blurred.tolist()):
+        x, y, across, down = scale * windows[n]
+        crop = image.crop((round(x), round(y), round(x + across), round(y + down)))
+        detail, sharpness = _compressed(crop, _DETAIL_WIDTH, left / (len(blurred) - turn))
+        if sharpness / across > side / max(image.size):
+            details[n], left = detail, left - len(detail)
     return Photo(size=units, aspect=photo.aspect, data=data, details=details, misfit=_misfit(size, frame, reach))
 
 
@@ -123,22 +124,28 @@ def _misfit(size: tuple[int, ...], frame: np.ndarray, reach: np.ndarray) -> str:
 def _rgb(image: Any) -> Image.Image:
     """Return 8-bit colors. Deeper pictures, and normalized tensors, are scaled from their own range."""
     if isinstance(image, Image.Image):
+        if image.mode == "RGB":
+            return image
         if not image.mode.startswith(("I", "F")):
             return image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")
         image = np.asarray(image)
     return Image.fromarray((_pixels(image) * 255 + 0.5).astype(np.uint8))
 
 
-def _compressed(image: Image.Image, longest: float, most_bytes: float) -> str:
-    """Return a JPEG data URL of at most so many characters. It first loses quality, and then pixels."""
-    longest, quality = min(longest, max(image.size)), 80 if most_bytes > max(image.size) ** 2 / 6 else 50
+def _compressed(image: Image.Image, longest: float, most_bytes: float) -> tuple[str, int]:
+    """Return a JPEG data URL of at most so many characters, and its longer side. Quality goes before pixels do."""
+    most_bytes = max(most_bytes, 1000)
+    # A photo takes about a tenth of a byte for each pixel, so a larger first try would be in vain.
+    longest = min(longest, max(image.size), (10 * most_bytes * max(image.size) / min(image.size)) ** 0.5)
+    quality, shape = 80 if most_bytes > max(image.size) ** 2 / 6 else 50, image.size
+    image = image.reduce(int(max(shape) / longest))
     while True:
-        size = [max(round(side * longest / max(image.size)), 1) for side in image.size]
+        size = [max(round(side * longest / max(shape)), 1) for side in shape]
         file = io.BytesIO()
-        small = image.resize((size[0], size[1]), Image.Resampling.BILINEAR, reducing_gap=1.5)
+        small = image.resize((size[0], size[1]), Image.Resampling.BILINEAR)
         small.info = {}
         small.save(file, "JPEG", quality=quality, optimize=True)
         share = most_bytes / (file.tell() * 4 / 3)
         if share >= 1 or longest <= 32:
-            return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
-        longest, quality = longest * (1 if quality > 50 else 0.95 * max(share, 0.01) ** 0.55), 50
+            return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}", max(size)
+        longest, quality = longest * (1 if quality > 50 else 0.97 * max(share, 0.01) ** 0.6), 50
