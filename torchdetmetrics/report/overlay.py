@@ -38,7 +38,7 @@ def overlay(marks: list[Mark], photo: Photo, window: np.ndarray | None = None, c
         if not captions or len(placed) == _MOST_CAPTIONS or (window is None and mark.role in ("object", "ignored")):
             continue
         text = f"{_short(mark.name)} {mark.score}".strip()
-        length = 0.56 * size * len(text)
+        length = 0.6 * size * len(text)
         x = max(min(x1, left + width - length), left + size / 5)
         # A detection is named above its box, and an object below. A caption that would cover another moves or goes.
         rows = (y1 - size / 3, y1 + size, y2 - size / 3) if mark.score else (y2 + size, y2 - size / 3, y1 + size)
