@@ -11,6 +11,7 @@ from ..registries import FORMATS
 from .formats.base import Format, ReadOptions
 from .formats.folders import part_of_split
 from .records import preview
+from .run_folders import fullest_predictions
 from .spelling import option, spelled
 from .unread import name_unread
 
@@ -50,6 +51,8 @@ def detect(given: Any, side: Literal["targets", "preds"], options: ReadOptions, 
     path = Path(given)
     if not path.exists():
         raise ValueError(f"{path}: expected a file or a folder, found nothing there.")
+    if side == "preds" and name in (None, "coco"):
+        path = fullest_predictions(path)
     formats: list[Format] = [FORMATS[name] for name in sorted(FORMATS, key=lambda name: name in FORMATS.built_in)]
     override, method = "truth_format" if side == "targets" else "format", f"read_{side}"
     able = [each.name for each in formats if getattr(type(each), method) is not getattr(Format, method)]
