@@ -107,7 +107,8 @@ def test_undefined_is_null(run, tmp_path):
         (["gt.json", "results.json", "--protocol", "lvis"], 1, "neg_category_ids"),
         (["gt.json", "yolo", "--iou-type", "segm"], 1, "segmentation"),
         (["gt.json", "results.json", "--report", "gt.json"], 1, "not overwritten"),
-        (["images", "yolo"], 1, ".txt files in one folder"),
+        (["images", "yolo"], 1, "Name the annotations"),
+        (["gt.json", "data.yaml"], 1, ".txt files in one folder"),
     ],
 )
 def test_failures_are_one_line(run, folder, monkeypatch, arguments, status, word):  # noqa: F811

@@ -30,3 +30,13 @@ def test_the_json_of_a_run_is_read_if_the_text_holds_less(truth, tmp_path, line,
     files = read(truth, tmp_path / "val", image_sizes=(40, 40))
     assert f"{tmp_path / 'val' / source} (" in str(files) and files.preds.columns["scores"].tolist() == [0.9]
     assert scored(truth, tmp_path / "val", image_sizes=(40, 40))["map"] == 1
+
+
+@pytest.mark.parametrize("names", [["BoxF1_curve.png", "a.jpg"], ["args.yaml", "results.csv", "weights/best.pt"]])
+def test_a_run_under_the_default_settings_has_no_predictions(truth, tmp_path, names):
+    for name in names:
+        write(tmp_path / "run" / name, "")
+    with pytest.raises(ValueError, match=r"found none among .* save_json=True"):
+        read(truth, tmp_path / "run")
+    with pytest.raises(ValueError, match="Name the annotations"):
+        read(tmp_path / "run")

@@ -11,9 +11,14 @@ from ..registries import FORMATS
 from .formats.base import Format, ReadOptions
 from .formats.folders import part_of_split
 from .records import preview
-from .run_folders import fullest_predictions
+from .run_folders import fullest_predictions, holds_no_boxes
 from .spelling import option, spelled
 from .unread import name_unread
+
+_WHERE_BOXES_ARE = {
+    "targets": "Name the annotations, such as a data.yaml or a folder of labels.",
+    "preds": "Ultralytics saves none by default: run val with save_json=True, or with save_txt=True save_conf=True.",
+}
 
 
 class Detected(NamedTuple):
@@ -73,6 +78,8 @@ def detect(given: Any, side: Literal["targets", "preds"], options: ReadOptions, 
         return detect(part, side, options)
     path = Format().locate(path)
     contents = preview(sorted(sub.name for sub in path.iterdir())) if path.is_dir() else "another kind of file"
+    if holds_no_boxes(path):
+        raise ValueError(f"{path}: expected files of boxes, found none among {contents}. {_WHERE_BOXES_ARE[side]}")
     expected = "; or ".join(dict.fromkeys(format.description or f"the {format.name} format" for format in formats))
     raise ValueError(
         f"{path}: expected {expected}; found {contents}. "
