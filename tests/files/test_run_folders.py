@@ -40,3 +40,10 @@ def test_a_run_under_the_default_settings_has_no_predictions(truth, tmp_path, na
         read(truth, tmp_path / "run")
     with pytest.raises(ValueError, match="Name the annotations"):
         read(tmp_path / "run")
+
+
+def test_shapes_that_stand_in_for_others_are_named(truth, tmp_path):
+    write(tmp_path / "val/labels/a.txt", OUTLINE)
+    with pytest.warns(DetectionWarning, match="not the model's own"):
+        read(truth, tmp_path / "val")
+    assert "rectangular masks" in str(read(truth, tmp_path / "val", iou_type="segm", image_sizes=(40, 40)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...exceptions import warn
 from ...geometry.units import OVERSHOOT
 from ..records import Records
 from ..spelling import option
@@ -67,6 +68,12 @@ def _read(path: Path, options: ReadOptions, side: Side) -> Records:
     count[no_outline] = 0
     boxes = _boxes(lines, values, count, other_layout)
 
+    if scored and kind == "boxes" and not np.isin(count, (0, 4, 8)).all():  # Four corners are the model's own box.
+        warn(
+            f"{path}: it has the outlines of masks, and the boxes around them are scored, which are not the model's "
+            f"own. Ultralytics saves those with save_json=True. To score masks, give {option('iou_type', 'segm')}."
+        )
+
     is_plain = not posed.any() and (count == 4).all() and kind in ("boxes", "points")
     names = ("class", "cx", "cy", "w", "h", *["score"][: int(has_score.any())], *["_"][: int(tracked.any())])
     labels, columns = lines.class_ids(values[first], other_layout), {"boxes": boxes}
@@ -79,6 +86,7 @@ def _read(path: Path, options: ReadOptions, side: Side) -> Records:
         files.notes.append(f"repeated label lines: {repeated.sum():,}")
     of_poses = f"poses of kpt_shape {list(pose_shape)}" if kind == "keypoints" else "the boxes of poses"
     facts = {"the last column is a track id": tracked, of_poses: posed, "some masks are empty": no_outline}
+    facts["boxes stand for rectangular masks"] = (count == 4) & (kind == "masks")
     files.notes += [fact for fact, rows in facts.items() if rows.any()]
     records = files.records(
         labels=labels, columns=columns, box_format="rel_xywh", column_names=names if is_plain else ()
