@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from ..config.settings import Settings
-from ..exceptions import warn
 from ..geometry.base import Geometry, ShapeKind
 from ..protocols import COCO, Protocol
 from ..structures.instances import Instances
@@ -28,6 +27,7 @@ from .align.sizes import complete_sizes, pictures_of, raise_if_unsized, sizes_of
 from .companions import Companions
 from .companions import Given as Companion
 from .detect import detect
+from .doubts import check_scores
 from .formats.base import Format, ReadOptions
 from .implied import geometry_of, named_protocol, settle, under_skeleton
 from .one_side import raise_for_broken_boxes, read_records
@@ -157,8 +157,7 @@ def read(
                 () if box_format else own.other_readings(records, "preds"),
                 () if truth_box_format else source.format.other_readings(objects, "targets"),
             )
-        if len(image) and "scores" not in records.columns:
-            warn(f"{records.path}: the predictions have no 'score', so they rank in the file's order. Save the scores.")
+        check_scores(records, own)
         if not class_agnostic:
             fallback = list_of_predictions(records, own, classes) or given
             numbering = Numbering(records, own, classes, stated, fallback)

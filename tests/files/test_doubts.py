@@ -1,0 +1,29 @@
+"""Files that can be read, and whose number would mislead without a word."""
+
+import pytest
+
+from tests.files.support import write
+from torchdetmetrics import DetectionWarning
+from torchdetmetrics.files import read
+
+TREES = [(f"plot_{n % 6}.tif", "Tree", 30 * n, 0.3 + n / 100) for n in range(60)]
+
+
+def tables(folder, found, objects=TREES, score="score"):
+    for name, rows, last in (("truth", objects, "site"), ("found", found, score)):
+        lines = [f"{image},{label},{x},0,{x + 20},20,{value}" for image, label, x, value in rows]
+        write(folder / f"{name}.csv", "\n".join([f"image_path,label,xmin,ymin,xmax,ymax,{last}", *lines]))
+    return folder / "truth.csv", folder / "found.csv"
+
+
+def test_missing_scores_come_with_the_fix_for_their_format(tmp_path):
+    with pytest.warns(DetectionWarning, match="Call their column 'score'"):
+        read(*tables(tmp_path, TREES, score="certainty"))
+    write(tmp_path / "labels/a.txt", "0 .5 .5 .1 .1")
+    with pytest.warns(DetectionWarning, match="save_conf=True"):
+        read(tmp_path / "labels", tmp_path / "labels")
+
+
+def test_scores_that_were_cut_off_are_noted(tmp_path):
+    assert "no score is below 0.3;" in str(read(*tables(tmp_path, TREES)))
+    assert "no score" not in str(read(*tables(tmp_path, [*TREES, ("plot_0.tif", "Tree", 5, 0.01)])))
