@@ -27,3 +27,10 @@ def test_missing_scores_come_with_the_fix_for_their_format(tmp_path):
 def test_scores_that_were_cut_off_are_noted(tmp_path):
     assert "no score is below 0.3;" in str(read(*tables(tmp_path, TREES)))
     assert "no score" not in str(read(*tables(tmp_path, [*TREES, ("plot_0.tif", "Tree", 5, 0.01)])))
+
+
+def test_some_images_have_other_names(tmp_path):
+    renamed = [(image.replace("t_", "t-") if image > "plot_1" else image, *rest) for image, *rest in TREES]
+    with pytest.warns(DetectionWarning, match=r"50 detections .*'plot-1.tif'.* 50 objects .*'plot_1.tif'"):
+        read(*tables(tmp_path, renamed))
+    assert "5 without labels as background" in str(read(*tables(tmp_path, renamed + TREES)))

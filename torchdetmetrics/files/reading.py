@@ -27,7 +27,7 @@ from .align.sizes import complete_sizes, pictures_of, raise_if_unsized, sizes_of
 from .companions import Companions
 from .companions import Given as Companion
 from .detect import detect
-from .doubts import check_scores
+from .doubts import check_scores, check_unpaired
 from .formats.base import Format, ReadOptions
 from .implied import geometry_of, named_protocol, settle, under_skeleton
 from .one_side import raise_for_broken_boxes, read_records
@@ -158,6 +158,8 @@ def read(
                 () if truth_box_format else source.format.other_readings(objects, "targets"),
             )
         check_scores(records, own)
+        if not pictures:  # They would say which images are background.
+            check_unpaired(objects, records, image)
         if not class_agnostic:
             fallback = list_of_predictions(records, own, classes) or given
             numbering = Numbering(records, own, classes, stated, fallback)
