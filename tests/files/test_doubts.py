@@ -34,3 +34,12 @@ def test_some_images_have_other_names(tmp_path):
     with pytest.warns(DetectionWarning, match=r"50 detections .*'plot-1.tif'.* 50 objects .*'plot_1.tif'"):
         read(*tables(tmp_path, renamed))
     assert "5 without labels as background" in str(read(*tables(tmp_path, renamed + TREES)))
+
+
+def test_a_model_of_one_class_against_several(tmp_path):
+    objects = [(image, n % 3, *rest) for n, (image, _, *rest) in enumerate(TREES)]
+    paths = tables(tmp_path, [(image, 0, *rest) for image, _, *rest in TREES], objects)
+    with pytest.warns(DetectionWarning, match=r"40 are of others.*class_agnostic=True"):
+        read(*paths)
+    read(*paths, class_agnostic=True)
+    read(*tables(tmp_path, objects[::3], objects))  # This model finds only one of the classes.

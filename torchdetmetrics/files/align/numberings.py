@@ -119,6 +119,13 @@ class Numbering:
                 f"{path}: its class ids seem shifted against those of {classes.path}. Of {count} objects "
                 f"with a prediction on them, {now.sum()} have its class, and {otherwise.sum()} would otherwise. {fix}"
             )
+        if count >= _MIN_OBJECTS_TO_WARN and now.any() and np.ptp(self.preds.labels) == 0:
+            warn(
+                f"{path}: all predictions are of one class, and of {count} objects with a prediction on them, "
+                f"{count - now.sum()} are of others. If the model tells no classes apart, as under Ultralytics' "
+                f"single_cls, give {option('class_agnostic', True)}."
+            )
+            return
         hardly_any = count >= _MIN_OBJECTS_TO_WARN and now.mean() < _MAX_AGREEMENT_TO_WARN
         if hardly_any and np.isin(ids, classes.known_ids).any():
             warn(
