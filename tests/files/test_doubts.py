@@ -43,3 +43,8 @@ def test_a_model_of_one_class_against_several(tmp_path):
         read(*paths)
     read(*paths, class_agnostic=True)
     read(*tables(tmp_path, objects[::3], objects))  # This model finds only one of the classes.
+
+
+def test_map_coordinates_against_pixels(tmp_path):
+    with pytest.warns(DetectionWarning, match="same coordinates"):
+        read(*tables(tmp_path, [(image, label, x + 404_000, score) for image, label, x, score in TREES]))

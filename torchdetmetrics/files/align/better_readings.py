@@ -24,6 +24,7 @@ from ..side import Side
 from .classes import ClassList
 
 _SAMPLED_IMAGES, _SAMPLED_OBJECTS = 60, 20  # the latter in each image, for boxes
+_MIN_OBJECTS_TO_WARN = 50
 _BEST_SCORED = 100  # detections in all
 _IOUS = np.array([[0.5], [0.75]])  # Near the origin, corners that are taken for sizes still reach the first.
 
@@ -79,6 +80,22 @@ class ReadingCheck:
                         f"{before.sum()} have a prediction with IoU {iou} as read, and {after.sum()} would otherwise. "
                         f"Pass {reading.option}."
                     )
+        if now.shape[1] >= _MIN_OBJECTS_TO_WARN and self._lie_apart():
+            warn(
+                f"{records[0].path}: its boxes lie outside the area that those of {records[1].path} cover, so "
+                "they cannot match. Give both sides the same coordinates, such as the pixels of each image."
+            )
+
+    def _lie_apart(self) -> bool:
+        """Return whether a straight line parts the sampled boxes of the two sides, as it does a map's from pixels."""
+        sides = self._preds.records, self._targets.records
+        if is_relative(sides[0].box_format or "") != is_relative(sides[1].box_format or ""):
+            return False
+        ours, theirs = (
+            to_xywh(torch.from_numpy(side.columns["boxes"][rows]), side.box_format or "")
+            for side, rows in zip(sides, self._rows)
+        )
+        return any(bool((a[:2].amin(1) > (b[:2] + b[2:]).amax(1)).any()) for a, b in ((ours, theirs), (theirs, ours)))
 
     def class_pairs(self, classes: ClassList, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows of the best detections on the sampled objects, and the class ids of those objects."""
