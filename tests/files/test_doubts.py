@@ -48,3 +48,12 @@ def test_a_model_of_one_class_against_several(tmp_path):
 def test_map_coordinates_against_pixels(tmp_path):
     with pytest.warns(DetectionWarning, match="same coordinates"):
         read(*tables(tmp_path, [(image, label, x + 404_000, score) for image, label, x, score in TREES]))
+
+
+def test_messages_speak_of_ids_only_where_the_predictions_have_them(tmp_path):
+    write(tmp_path / "gt.json", {"images": [{"id": 1, "file_name": "a.png"}], "annotations": []})
+    (tmp_path / "run").mkdir()
+    assert "paired" not in str(read(tmp_path / "gt.json", tmp_path / "run"))
+    write(tmp_path / "run/b.txt", "0 .5 .5 .1 .1 .9")
+    with pytest.raises(ValueError, match=r"are for 'b', and the ground truth has 'a.png'"):
+        read(tmp_path / "gt.json", tmp_path / "run")

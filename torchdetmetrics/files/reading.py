@@ -168,7 +168,8 @@ def read(
         all_preds.append(preds.instances(ids, None if scored is None else preds.in_order(np.flatnonzero(scored))))
         counts = all_preds[-1].counts
         found = f"{counted(sum(counts), 'detection')} in {np.count_nonzero(counts):,} of the images"
-        lines += _lines("predictions", own, records, found, f"images paired {images_paired}; classes {classes_paired}")
+        paired = [f"images paired {images_paired}; classes {classes_paired}"] if len(image) else []
+        lines += _lines("predictions", own, records, found, *paired)
 
     totals = zip((len(images.ids), len(objects.image), len(classes.known_ids)), ("image", "object", "class"))
     summary = f"{', '.join(counted(*each) for each in totals)} {classes.source}".strip()

@@ -57,13 +57,15 @@ class ImageList:
     def indices(self, preds: Records, format: Format) -> tuple[np.ndarray, str]:
         """Return ``[I]`` the index here of each of their images, and in a few words how the images were paired."""
         names = preds.file_names or preds.images
-        indices, how = self._paired(preds, format.image_key == "id" or preds.images_are_ids)
+        has_ids = format.image_key == "id" or preds.images_are_ids
+        indices, how = self._paired(preds, has_ids)
         found = indices[indices != ABSENT]
         on_pictures_alone = self._no_label_is_pictured and (found >= self._labeled).all()
         if self._labeled and preds.images and (not len(found) or on_pictures_alone):
+            ours = self.ids if how == "by id" and has_ids and not preds.file_names else self.names
             raise ValueError(
                 f"{preds.path}: no image is in common with {self._path}. The predictions are for "
-                f"{preview(names)}, and the ground truth has {preview(self.ids if how == 'by id' else self.names)}."
+                f"{preview(names)}, and the ground truth has {preview(ours)}. Check that both are of the same split."
             )
         if not self._complete and len(absent := np.flatnonzero(indices == ABSENT)):
             if self._pictured:
