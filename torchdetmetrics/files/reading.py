@@ -112,6 +112,7 @@ def read(
     described = given if isinstance(names, (str, PathLike)) else nearby  # A file also says whether labels are poses.
     skeleton, pred_paths = class_names.skeleton_of(described, stated), tuple(each.path for each in sources)
     options = replace(options, pose_shape=skeleton.shape if skeleton else (0, 0), pred_paths=pred_paths)
+    options = replace(options, class_agnostic=class_agnostic)
 
     def read_truth(kind: ShapeKind) -> Records:
         return read_records(

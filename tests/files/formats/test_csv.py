@@ -122,3 +122,12 @@ def test_boxes_in_three_dimensions(tmp_path):
     write(paths[1], "image,class,score,x0,y0,x1,y1\na,cyst,0.9,0,0,1,1")
     with pytest.raises(ValueError, match="expected xmin, ymin, zmin"):
         read(*paths, iou_type="bbox3d")
+
+
+@pytest.mark.parametrize(("column", "cell"), [("label", "0"), ("geometry", "POLYGON EMPTY")])
+def test_predictions_of_one_class_need_not_name_it(tmp_path, column, cell):
+    write(tmp_path / "trees.csv", "image_path,xmin,ymin,xmax,ymax,label\na.tif,10,20,50,60,Tree")
+    write(tmp_path / "found.csv", f"image_path,xmin,ymin,xmax,ymax,score,{column}\na.tif,10,20,50,60,0.9,{cell}")
+    with pytest.raises(ValueError, match="give class_agnostic=True"):
+        read(tmp_path / "trees.csv", tmp_path / "found.csv")
+    assert scored(tmp_path / "trees.csv", tmp_path / "found.csv", class_agnostic=True)["map"] == 1

@@ -183,8 +183,11 @@ class ClassList:
         if own_list is None and self.has_ids and self.listed and self.fits(self.listed.by_number):
             own_list = self.listed
         if own_list is None and self.is_alphabetical:
+            only_one = f"There is only one, so give {option('class_agnostic', True)}."
+            is_single = len(self.known_ids) == 1 and np.ptp(positions) == 0
             raise ValueError(
-                f"{preds.path}: it numbers its classes, and {self.path} names them. {give_list('prediction_names')}"
+                f"{preds.path}: it numbers its classes, and {self.path} names them. "
+                f"{only_one if is_single else give_list('prediction_names')}"
             )
         if own_list is not None and self.names:
             return self._by_list(positions, own_list.by_number), f"by their names in {own_list.source}, {counted}"

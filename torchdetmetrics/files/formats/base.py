@@ -33,6 +33,7 @@ class ReadOptions:
         document: What the file holds, if the user has loaded it already. The path is then only a name for messages.
         protocol: The one that the user has named, if any.
         companions: What the user has said of the files that belong to the ground truth.
+        class_agnostic: Whether classes are ignored, so that the files need none.
     """
 
     shape_kind: ShapeKind
@@ -44,6 +45,7 @@ class ReadOptions:
     document: Any = None
     protocol: Protocol | None = None
     companions: Companions = field(default_factory=Companions)
+    class_agnostic: bool = False
 
 
 class Reading(NamedTuple):

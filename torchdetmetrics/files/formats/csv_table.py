@@ -81,7 +81,7 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
         notes, path = skipped([file.name for file in files_in(path, *_SUFFIXES) if file not in tables]), tables[0]
     text, columns_option = read_text(path, "text"), "columns" if scored else "truth_columns"
     cells = Cells(path, text, header := find_header(text[:HEAD], options.columns, path))
-    found = _meanings(cells, columns_option)
+    found = _meanings(cells, columns_option, options.class_agnostic)
     _raise_for_other_dimensions(header, options, path)
     numeric = [key for key in ("score", "height", "width", "angle") if key in found and (scored or key != "score")]
     listed = len(header.box) == 1
@@ -157,7 +157,7 @@ def _numbers_as_names(header: Header, column: int | None) -> Literal["never", "u
     return "yes" if header.says(column, "name") else "unclear"
 
 
-def _meanings(cells: Cells, columns_option: str) -> dict[str, int]:
+def _meanings(cells: Cells, columns_option: str, class_agnostic: bool) -> dict[str, int]:
     """Return the column of each meaning. Of a class's columns, one of names goes before one of numbers."""
     header, texts = cells.header, cells.texts
     found, classes = {key: columns[0] for key, columns in header.found.items()}, header.found.get("class", [])
@@ -167,10 +167,12 @@ def _meanings(cells: Cells, columns_option: str) -> dict[str, int]:
         del found["class"]
     if classes:
         found["class"] = next((n for n in classes if not _are_numbers(set(texts[n]) - {""})), classes[0])
-    if header.unread and (missing := [key for key in ("image", "class") if key not in found]):
+    needed = ["image"] if class_agnostic else ["image", "class"]
+    if header.unread and (missing := [key for key in needed if key not in found]):
+        without = f" If there are no classes, give {option('class_agnostic', True)}." * (missing[0] == "class")
         raise ValueError(
             f"{cells.path}: expected a column called {missing[0]!r}, found none, but {preview(header.unread)}. Rename "
-            f"it, or name all columns in order with {option(columns_option)}, and _ for each that is not needed."
+            f"it, or name all columns in order with {option(columns_option)}, and _ for each that is not needed.{without}"
         )
     return found
 
