@@ -131,3 +131,9 @@ def test_predictions_of_one_class_need_not_name_it(tmp_path, column, cell):
     with pytest.raises(ValueError, match="give class_agnostic=True"):
         read(tmp_path / "trees.csv", tmp_path / "found.csv")
     assert scored(tmp_path / "trees.csv", tmp_path / "found.csv", class_agnostic=True)["map"] == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_table_that_excel_has_saved_as_text(tmp_path, encoding):
+    (tmp_path / "trees.txt").write_text(PLAIN.replace(",", "\t"), encoding)
+    assert scored(tmp_path / "trees.txt", tmp_path / "trees.txt")["map"] == 1

@@ -38,7 +38,7 @@ class CsvTable(Format):
 
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         if not path.is_dir():
-            return path.suffix.lower() in _SUFFIXES
+            return path.suffix.lower() in _SUFFIXES or _is_table_as_text(path, options)
         tables = tables_in(path, options)
         if sum(bool(SPLIT.fullmatch(file.stem)) for file in tables) > (0 if options.split else 1):
             return False  # The table of one split is chosen first.
@@ -58,6 +58,16 @@ class CsvTable(Format):
     def only_upright(self, path: Path, options: ReadOptions) -> bool:
         tables = tables_in(path, options) if path.is_dir() else [path]
         return any(find_header(start_of(file, HEAD), options.columns, file).box_format != "xyxyxyxy" for file in tables)
+
+
+def _is_table_as_text(path: Path, options: ReadOptions) -> bool:
+    """Return whether a ``.txt`` file has a header of images and boxes, as Excel's tab-delimited text does."""
+    if path.suffix.lower() != ".txt" or options.columns:
+        return False
+    try:
+        return "image" in find_header(start_of(path, HEAD), None, path).found
+    except ValueError:
+        return False
 
 
 def tables_in(folder: Path, options: ReadOptions) -> list[Path]:
