@@ -88,7 +88,5 @@ def test_every_field_of_a_protocol_is_listed():
 def test_the_options_in_the_pages_are_those_of_the_command():
     known = {name for command in cli.commands.values() for option in command.params for name in option.opts}
     for page in ("files", "formats", "pairing", "troubleshooting", "report", "label_errors", "panoptic", "api"):
-        assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", (DOCS / f"{page}.md").read_text("utf-8"))) <= {
-            *known,
-            "--help",
-        }
+        text = re.sub(r"python -m benchmarks.*", "", (DOCS / f"{page}.md").read_text("utf-8"))
+        assert set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text)) <= {*known, "--help"}

@@ -109,7 +109,8 @@ class Cells:
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Return ``[N, C]`` with NaN for empty cells. All have one decimal mark, a point or a comma."""
-        marks = [mark for mark in ".," if any(mark in "".join(self.texts[column]) for column in columns)]
+        joined = ["".join(self.texts[column]) for column in columns]
+        marks = [mark for mark in ".," if any(mark in text for text in joined)]
         usual = "," if self.header.separator == ";" else "."
         mark = marks[0] if len(marks) == 1 else usual
         doubtful = columns if mark != usual else ()
