@@ -56,7 +56,8 @@ def sub_folder(path: Path, *names: str) -> Path | None:
 
 def files_under(folder: Path, *suffixes: str) -> list[Path]:
     """Return the files with these suffixes in a folder and all its sub-folders, but for hidden ones, by path."""
-    found, seen = [], set()
+    found: list[Path] = []
+    seen = set()
     for root, folders, names in os.walk(folder, followlinks=True):
         repeated = (real := os.path.realpath(root)) in seen  # A link may lead back to a folder above it.
         seen.add(real)

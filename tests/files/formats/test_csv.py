@@ -122,3 +122,18 @@ def test_boxes_in_three_dimensions(tmp_path):
     write(paths[1], "image,class,score,x0,y0,x1,y1\na,cyst,0.9,0,0,1,1")
     with pytest.raises(ValueError, match="expected xmin, ymin, zmin"):
         read(*paths, iou_type="bbox3d")
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"),
+    [("c.tif,1,2,x,4,oak,1", "a finite number"), ("c.tif,1,2,3,4,oak,1,2", "7 cells"), ('"c.tif"x,1', "cells of")],
+)
+def test_an_error_far_down_names_its_line(tmp_path, row, problem):
+    filler = 'a.tif,1,2,3,4,"two\nlines",0.5\n\n' * 700
+    with pytest.raises(ValueError, match=f"line 2104: expected {problem}"):
+        table(tmp_path, f"{PLAIN}{filler}{row}\n{filler}")
+
+
+@pytest.mark.parametrize("spelled", ["5e-1", ".5", "+0.5", "00.50"])
+def test_numbers_need_not_be_spelled_as_in_json(tmp_path, spelled):
+    assert table(tmp_path, PLAIN.replace("0.25", spelled)).columns["scores"].tolist() == [0.9, 0.5]
