@@ -13,6 +13,7 @@ import torch
 from ..config.settings import Settings
 from ..exceptions import warn
 from ..geometry.base import Geometry, ShapeKind
+from ..ops.collector import collector_paused
 from ..protocols import COCO, Protocol
 from ..structures.instances import Instances
 from . import class_names
@@ -38,6 +39,7 @@ from .spelling import option
 from .unused_options import check_columns, check_companions, check_split
 
 
+@collector_paused()
 def read(
     truth: str | PathLike[str] | Any,
     *predictions: str | PathLike[str] | Any,

@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from ...ops.collector import collector_paused
 from ...presets.pedestrians import CROWD_HUMAN
 from ...protocols import Protocol
 from ..disk import read_text
@@ -69,7 +68,6 @@ class CrowdHumanLines(Format):
 
     recognizes_preds = recognizes_targets
 
-    @collector_paused()
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         records, rows = _read(path, _Truth)
         flags = (row.tag.strip().lower() != "person" or bool(row.extra and row.extra.ignore) for row in rows)
@@ -82,7 +80,6 @@ class CrowdHumanLines(Format):
             records.pictures = pictures
         return records
 
-    @collector_paused()
     def read_preds(self, path: Path, options: ReadOptions) -> Records:
         records, rows = _read(path, _Results)
         scores = np.array([row.score for row in rows], dtype=np.float64)

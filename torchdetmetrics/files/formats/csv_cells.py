@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.collector import collector_paused
 from ..disk import read_text
 from ..records import factorize
 from .csv_header import HEAD, Header, named_header
@@ -30,7 +29,6 @@ _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 class Cells:
     """The rows of one file that are not empty, below its header. Only columns with a meaning are kept."""
 
-    @collector_paused()
     def __init__(self, path: Path, text: str, header: Header) -> None:
         self.path, self.header = path, header
         names, found = self.header.names, self.header.found.values()

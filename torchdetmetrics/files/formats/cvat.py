@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from ...masks.rle import MAX_PIXELS
-from ...ops.collector import collector_paused
 from ..disk import files_in, with_progress
 from ..records import Records
 from .base import Format, ReadOptions
@@ -42,7 +41,6 @@ class CvatXml(Format):
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         return path.suffix.lower() == ".xml" and root_tag(path) == "annotations"
 
-    @collector_paused()
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         root = parse_xml(path)
         if root.find("track") is not None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ...ops.collector import collector_paused
 from ...presets.dota import DOTA
 from ...protocols import Protocol
 from ..disk import files_in, image_name, read_text, sub_folder, with_progress
@@ -49,7 +48,6 @@ class DotaText(Format):
         relative = len(words) > 4 and words[0].isdigit() and all(word.startswith("0.") for word in words[1:5])
         return bool(files) and not options.columns and not relative
 
-    @collector_paused()
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         files, notes = files_of_split(path, ".txt", options.split)
         notes += skipped([file.name for file in files if file != path and is_prose(file)])

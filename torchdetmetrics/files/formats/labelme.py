@@ -14,7 +14,6 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from ...ops.collector import collector_paused
 from ..disk import files_under, image_name, read_text, with_progress
 from ..image_sizes import IMAGE_SUFFIXES
 from ..peek import start_of
@@ -53,7 +52,6 @@ class LabelMeJson(Format):
     def recognizes_targets(self, path: Path, options: ReadOptions) -> bool:
         return not options.columns and any(map(_is_labelme, candidates(path, ".json")[:_FILES_TRIED]))
 
-    @collector_paused()
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         files, notes = files_of_split(path, ".json", options.split)
         drawings, others = Drawings(path, options.shape_kind), []

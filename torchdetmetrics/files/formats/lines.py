@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ...ops.collector import collector_paused
 from ..disk import read_text, with_progress
 
 
@@ -24,7 +23,6 @@ class Lines:
     ``rows_of`` returns the words of each line of a file. By default blanks separate them.
     """
 
-    @collector_paused()
     def __init__(self, paths: Sequence[Path], rows_of: Callable[[Path], list[list[str]]] = _rows_of) -> None:
         self.paths = paths
         words: list[str] = []

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...ops.collector import collector_paused
 from ..disk import image_name, read_text, with_progress
 from ..records import Records, nfc
 from .base import Format, ReadOptions
@@ -34,7 +33,6 @@ class VocXml(Format):
         files = candidates(path, ".xml")
         return any(file == path or root_tag(file) in ("annotation", "annotations", "") for file in files)
 
-    @collector_paused()
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         files, notes = _files(path, options)
         drawings, others = Drawings(path, options.shape_kind), {}
