@@ -232,3 +232,24 @@ def test_every_match_and_groups_of_real_detections(run, data, tmp_path):
     assert "Choose with --group-by Camera" in run(*arguments)[2]
     assert "also the file of --detections" in run(*arguments, *outputs[:3], outputs[1])[2]
     assert "one of the inputs" in run(*arguments, "--objects", tmp_path / "images.csv")[2]
+
+
+@pytest.fixture
+def trees(tmp_path, monkeypatch):
+    """Of five trees, three are found first. The fourth comes after three false positives, and the last never."""
+    monkeypatch.chdir(tmp_path)
+    rows = [f"{site}.tif,Tree,{x},0,{x + 9},9,{site}" for site, x in zip("aabbb", range(0, 50, 10))]
+    write(tmp_path / "trees.csv", "\n".join(["image_path,label,xmin,ymin,xmax,ymax,site", *rows]))
+    found = zip("aabaaab", (0, 10, 20, 70, 80, 90, 30), (0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3))
+    rows = [f"{site}.tif,Tree,{x},0,{x + 9},9,{value}" for site, x, value in found]
+    write(tmp_path / "found.csv", "\n".join(["image_path,label,xmin,ymin,xmax,ymax,score", *rows]))
+    return "trees.csv", "found.csv"
+
+
+def test_a_threshold_for_a_recall_or_a_precision(run, trees):
+    for options, threshold in (((), 0.7), (("--min-recall", 0.8), 0.3), (("--min-precision", 1), 0.7)):
+        assert json.loads(run("eval", *trees, *options, "--json")[1])["score_threshold"] == threshold
+    assert run("compare", *trees, trees[1], "--min-recall", 0.8, "--resamples", 5)[1].count(" 0.300 ") == 2
+    status, _, errors = run("eval", *trees, "--min-recall", 0.9)
+    assert status == 1 and "found.csv: No score threshold gives --min-recall 0.9" in errors
+    assert "Drop it" in run("eval", *trees, "--min-recall", 0.8, "--score", 0.5)[2]

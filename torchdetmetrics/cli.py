@@ -61,6 +61,7 @@ def _statistics(context: click.Context, parameter: click.Parameter, texts: tuple
 _option = click.option
 _STATISTICS_HELP = "Further numbers, such as olrp, miss_rate, froc or mean_iou."
 _FILE: dict[str, Any] = {"type": _PATH, "metavar": "FILE"}
+_SHARE: dict[str, Any] = {"type": click.FloatRange(0, 1), "metavar": "SHARE"}
 _REPORT = _option("--report", help="Also write a self-contained HTML report. With --images it has pictures.", **_FILE)
 _ROW_TABLES = ("detections", "objects", "label_issues")  # each an option, and a method of Evaluation
 _BESIDE: dict[str, Any] = {"metavar": "FILE", "show_default": "beside TRUTH"}
@@ -71,6 +72,8 @@ _SHARED = [
     _option(
         "--score", type=float, show_default="the best F1", help="The score threshold for precision, recall and F1."
     ),
+    _option("--min-recall", help="Take the threshold with the best F1 of those that reach this recall.", **_SHARE),
+    _option("--min-precision", help="The same for precision.", **_SHARE),
     _option("--class-agnostic", is_flag=True, help="Ignore classes."),
     _option("--max-detections", metavar="N,...", callback=_numbers(int), help="Caps in place of the protocol's."),
     _option("--sigmas", metavar="S,...", callback=_numbers(float), show_default="COCO's 17", help="One per keypoint."),

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from tqdm import tqdm
@@ -35,6 +36,8 @@ class CommandOptions:
     protocol: str | None
     iou: list[float] | None
     score: float | None
+    min_recall: float | None
+    min_precision: float | None
     class_agnostic: bool
     max_detections: list[int] | None
     sigmas: list[float] | None
@@ -114,10 +117,24 @@ def evaluations_of(
             raise ValueError(f"--statistics: {statistic.name} is not defined for --iou-type {plan.geometry.name}.")
         keys.append(list(own))
     tell(files.description)
-    return Evaluated(files, [_evaluation(files, n, settings, options.device) for n in range(len(predictions))], keys)
+    evaluations = [_evaluation(files, n, settings, options.device) for n in range(len(predictions))]
+    return Evaluated(files, [_within_limits(*each, options) for each in zip(predictions, evaluations)], keys)
+
+
+def _within_limits(path: Path, evaluation: Evaluation, options: CommandOptions) -> Evaluation:
+    """Return the evaluation at the best score threshold that reaches the recall and precision that are asked for."""
+    if options.min_recall is None and options.min_precision is None:
+        return evaluation
+    try:
+        point = evaluation.best(min_recall=options.min_recall, min_precision=options.min_precision)
+    except ValueError as error:
+        raise ValueError(f"{path}: " + re.sub(r"min_(recall|precision)[= ]", r"--min-\1 ", str(error))) from None
+    return evaluation.with_threshold(cast(float, point.score_threshold))
 
 
 def _check(options: CommandOptions) -> None:
+    if options.score is not None and (options.min_recall, options.min_precision) != (None, None):
+        raise ValueError("--score sets the threshold that --min-recall and --min-precision would choose. Drop it.")
     try:
         torch.zeros(1, device=options.device).tolist()
     except (RuntimeError, AssertionError, ImportError) as error:
