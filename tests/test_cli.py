@@ -253,3 +253,8 @@ def test_a_threshold_for_a_recall_or_a_precision(run, trees):
     status, _, errors = run("eval", *trees, "--min-recall", 0.9)
     assert status == 1 and "found.csv: No score threshold gives --min-recall 0.9" in errors
     assert "Drop it" in run("eval", *trees, "--min-recall", 0.8, "--score", 0.5)[2]
+
+
+def test_groups_from_a_column_of_the_ground_truth(run, trees):
+    groups = json.loads(run("eval", *trees, "--group-by", "site", "--json")[1])["groups"]
+    assert {site: own["recall"] for site, own in groups.items()} == pytest.approx({"a": 1, "b": 1 / 3})

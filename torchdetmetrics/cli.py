@@ -124,7 +124,7 @@ cli.add_command(panoptic)
 @click.option("--objects", help="Also write each object, with its match.", **_FILE)
 @click.option("--label-issues", help="Also write the likely label errors, the most likely first.", **_FILE)
 @click.option("--metadata", help="A CSV file with a row for each image. Also print its groups.", **_FILE)
-@click.option("--group-by", metavar="COLUMN", multiple=True, help="The column of --metadata, if it has several.")
+@click.option("--group-by", metavar="COLUMN", multiple=True, help="A column of --metadata, or of a table as TRUTH.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the keys of compute(), with null for undefined.")
 def evaluate(
     truth: Path, predictions: Path, metadata: Path | None, group_by: tuple[str, ...], as_json: bool, **options: Any
@@ -138,7 +138,9 @@ def evaluate(
     from .session.saved_files import CommandOptions, evaluations_of
 
     if group_by and metadata is None:
-        raise ValueError("--group-by names a column of --metadata, and there is none. Pass both.")
+        if truth.suffix.lower() not in (".csv", ".tsv"):
+            raise ValueError("--group-by names a column of --metadata, and there is none. Pass both.")
+        metadata = truth
     outputs = {name: path for name in ("report", "csv", *_ROW_TABLES) if (path := options.pop(name)) is not None}
     _check_outputs(outputs, [truth, predictions, *filter(None, [metadata])])
     read = evaluations_of(truth, [predictions], CommandOptions(**options), _tell, bool(outputs.keys() - {"csv"}))
