@@ -107,6 +107,7 @@ def test_undefined_is_null(run, tmp_path):
         (["gt.json", "results.json", "--protocol", "lvis"], 1, "neg_category_ids"),
         (["gt.json", "yolo", "--iou-type", "segm"], 1, "segmentation"),
         (["gt.json", "results.json", "--report", "gt.json"], 1, "not overwritten"),
+        (["gt.json", "results.json", "--detections", "matches.xlsx"], 1, "matches.csv"),
         (["images", "yolo"], 1, "Name the annotations"),
         (["gt.json", "data.yaml"], 1, ".txt files in one folder"),
     ],

@@ -212,6 +212,8 @@ def _check_outputs(outputs: dict[str, Path], inputs: list[Path]) -> None:
 def _raise_if_unwritable(flag: str, path: Path, suffixes: tuple[str, ...], inputs: list[Path]) -> None:
     if not path.absolute().parent.is_dir() or path.is_dir():
         raise ValueError(f"{flag}: expected a file in a folder that exists, found {path}.")
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".pdf"):  # Their programs would not open it.
+        raise ValueError(f"{flag}: expected a name such as {path.stem}{suffixes[0]}, found {path}, another format.")
     is_input = path.exists() and any(each.exists() and path.samefile(each) for each in inputs)
     if is_input or (path.exists() and path.suffix.lower() not in suffixes):
         what = "one of the inputs" if is_input else f"no {suffixes[0]} file"
