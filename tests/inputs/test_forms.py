@@ -257,7 +257,8 @@ def test_ultralytics_results():
     preds, targets, options = as_xyxy(preds), as_xyxy(targets), {"iou_type": ("bbox", "segm")}
 
     def results(pred, **parts):
-        return Results(np.zeros((*SIZE, 3), np.uint8), "image.jpg", {0: "a", 1: "b", 2: "c"}, **parts)
+        size = pred["masks"].shape[1:] if "masks" in pred else SIZE
+        return Results(np.zeros((*size, 3), np.uint8), "image.jpg", {0: "a", 1: "b", 2: "c"}, **parts)
 
     def table(shapes, pred):
         return torch.cat([shapes, pred["scores"][:, None], pred["labels"][:, None]], 1)

@@ -124,7 +124,8 @@ def test_its_results(name):
     def result(pred):
         table = torch.column_stack([pred["boxes"], pred["scores"], pred["labels"]])
         shapes = {"obb" if "rotated" in name else "boxes": table, "keypoints": pred.get("keypoints")}
-        return Results(np.zeros((*SIZE, 3), np.uint8), "", {}, masks=pred.get("masks"), **shapes)
+        size = pred["masks"].shape[1:] if "masks" in pred else SIZE
+        return Results(np.zeros((*size, 3), np.uint8), "", {}, masks=pred.get("masks"), **shapes)
 
     preds, targets, options = SETS[name]()
     assert_same(score(list(map(result, preds)), targets, protocol="ultralytics", **options), recorded(name), 1e-6)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..structures.instances import ABSENT
 from .masks import MAP_IDS
+from .ultralytics import from_result, is_result
 
 _ANNOTATION_KEYS = ("iscrowd", "area", "ignore", "difficult")  # supervision's loaders put them into ``data``.
 _OWN_KEYS = {"labels", "class_labels", "boxes", "masks"}  # A dict with any of them is read by those.
@@ -23,8 +24,8 @@ def as_dict(sample: Any, place: str, rotated: bool, masks: bool) -> Mapping[str,
         isinstance(each, Mapping) and "category_id" in each for each in sample
     ):
         converted = _from_annotations(sample)
-    elif hasattr(sample, "orig_shape") and hasattr(sample, "boxes"):
-        converted = _from_ultralytics(sample, rotated)
+    elif is_result(sample):
+        converted = from_result(sample, rotated, masks)
     elif hasattr(sample, "xyxy") and hasattr(sample, "class_id"):
         converted = _from_supervision(sample, place, rotated, masks)
     else:
@@ -66,22 +67,6 @@ def _from_segments(result: Mapping[str, Any], place: str) -> dict[str, Any]:
     if all("score" in each for each in segments):
         converted["scores"] = [each["score"] for each in segments]
     return converted | {"labels": [each["label_id"] for each in segments]}
-
-
-def _from_ultralytics(result: Any, rotated: bool) -> dict[str, Any]:
-    boxes = result.boxes if result.obb is None else result.obb
-    if boxes is None:
-        return {}
-    corners = rotated and result.obb is not None
-    return {
-        "boxes": boxes.xyxyxyxy if corners else boxes.xyxy,
-        "box_format": "xyxyxyxy" if corners else "xyxy",
-        "scores": boxes.conf,
-        "labels": boxes.cls,
-        "masks": None if result.masks is None else result.masks.data,
-        "keypoints": None if result.keypoints is None else result.keypoints.data,
-        "image_size": result.orig_shape,
-    }
 
 
 def _from_supervision(detections: Any, place: str, rotated: bool, masks: bool) -> dict[str, Any]:

@@ -1,0 +1,37 @@
+"""Ultralytics' Results. Where the package is absent, an object with the same attributes stands in."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from tests.support.samples import score
+from torchdetmetrics.inputs.ultralytics import from_result
+
+
+def result(size=(24, 48), masks=None, path="image0.jpg"):
+    boxes = SimpleNamespace(xyxy=torch.tensor([[12.0, 6, 36, 18]]), conf=torch.ones(1), cls=torch.zeros(1))
+    masks = None if masks is None else SimpleNamespace(data=masks)
+    return SimpleNamespace(orig_shape=size, boxes=boxes, masks=masks, obb=None, keypoints=None, path=str(path))
+
+
+@pytest.mark.parametrize("stated", [{}, {"image_size": (24, 48)}])
+def test_letterboxed_masks_are_scored_in_the_image_s_pixels(stated):
+    masks = torch.zeros(1, 96, 96, dtype=torch.uint8)
+    masks[0, 36:60, 24:72] = 1
+    target = {"segmentation": [[[12, 6, 36, 6, 36, 18, 12, 18]]], "labels": [0], **stated}
+    assert score([result(masks=masks)], [target], iou_type="segm")["map"] == 1
+
+
+@pytest.mark.optional
+@pytest.mark.parametrize("size", [(90, 160), (131, 77), (33, 50), (64, 64), (427, 640)])
+def test_the_letterbox_is_undone_as_ultralytics_does(size):
+    pytest.importorskip("ultralytics", minversion="8.4.190")
+    from ultralytics.engine.results import Results
+    from ultralytics.utils.ops import scale_masks
+
+    masks = (torch.rand(3, 64, 96, generator=torch.Generator().manual_seed(0)) > 0.5).byte()
+    given = Results(np.zeros((*size, 3), np.uint8), "", {}, boxes=torch.zeros(3, 6), masks=masks)
+    for each in (given, given.numpy()):
+        assert torch.equal(from_result(each, False, True)["masks"], scale_masks(masks[None], size)[0] > 0.5)
