@@ -5,9 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from tests.support.samples import score
-from torchdetmetrics.inputs.ultralytics import from_result
+from torchdetmetrics.files import read
+from torchdetmetrics.inputs.ultralytics import from_result, raise_for_other_images
 
 
 def result(size=(24, 48), masks=None, path="image0.jpg"):
@@ -35,3 +37,16 @@ def test_the_letterbox_is_undone_as_ultralytics_does(size):
     given = Results(np.zeros((*size, 3), np.uint8), "", {}, boxes=torch.zeros(3, 6), masks=masks)
     for each in (given, given.numpy()):
         assert torch.equal(from_result(each, False, True)["masks"], scale_masks(masks[None], size)[0] > 0.5)
+
+
+def test_results_in_another_order_than_the_targets_are_refused(tmp_path):
+    for name in ("images", "labels"):
+        (tmp_path / name).mkdir()
+    for name in "abc":
+        Image.new("L", (48, 24)).save(tmp_path / f"images/{name}.png")
+    for name in "bc":  # So the background image comes last.
+        (tmp_path / f"labels/{name}.txt").write_text("0 .5 .5 .5 .5")
+    targets, results = read(tmp_path / "labels").targets, [result(path=tmp_path / f"images/{n}.png") for n in "abc"]
+    with pytest.raises(ValueError, match=r"preds\[0\].*image 'b', found that for 'a.png'"):
+        raise_for_other_images(results, targets)
+    raise_for_other_images(results, targets.by_id(list("abc")))

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
+
+from ..structures.instances import Instances
 
 _RESIZED_PIXELS = 1 << 24  # So many are held as floats at a time.
 
@@ -32,6 +37,29 @@ def from_result(result: Any, rotated: bool, masks: bool) -> dict[str, Any]:
         "keypoints": None if result.keypoints is None else result.keypoints.data,
         "image_size": result.orig_shape,
     }
+
+
+def raise_for_other_images(results: Any, targets: Instances) -> None:
+    """Raise if a result is of one picture, and its target has the name of another in the same folder as its id.
+
+    Ultralytics goes through a folder in the order of the names, and a data set need not.
+    """
+    if not (targets.image_ids and isinstance(results, Sequence) and results and is_result(results[0])):
+        return
+    if not all(isinstance(run, list) for run in targets.image_ids):  # Tensors hold no names.
+        return
+    ids = (image_id for run in targets.image_ids for image_id in run)
+    for image, (result, image_id) in enumerate(zip(results, ids)):
+        own = Path(getattr(result, "path", None) or "")  # For arrays it makes up a name, without a folder.
+        name = Path(image_id).name if isinstance(image_id, str) else own.name
+        if name in (own.stem, own.name) or not own.is_absolute():
+            continue
+        if any(os.path.isfile(own.parent / each) for each in (name, name + own.suffix)):
+            raise ValueError(
+                f"preds[{image}]: expected the result for the target's image {image_id!r:.80}, found that for "
+                f"{own.name!r:.80}. Put the targets in the results' order. For those of read(), that is "
+                "files.targets.by_id([Path(result.path).stem for result in results])."
+            )
 
 
 def _without_letterbox(masks: Tensor, height: int, width: int) -> Tensor:
