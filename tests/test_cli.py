@@ -252,7 +252,7 @@ def test_a_threshold_for_a_recall_or_a_precision(run, trees):
         assert json.loads(run("eval", *trees, *options, "--json")[1])["score_threshold"] == threshold
     assert run("compare", *trees, trees[1], "--min-recall", 0.8, "--resamples", 5)[1].count(" 0.300 ") == 2
     status, _, errors = run("eval", *trees, "--min-recall", 0.9)
-    assert status == 1 and "found.csv: No score threshold gives --min-recall 0.9" in errors
+    assert status == 1 and "found.csv: No score threshold gives --min-recall 0.9. At best, recall can be 0.8" in errors
     assert "Drop it" in run("eval", *trees, "--min-recall", 0.8, "--score", 0.5)[2]
 
 

@@ -128,7 +128,8 @@ def _within_limits(path: Path, evaluation: Evaluation, options: CommandOptions) 
     try:
         point = evaluation.best(min_recall=options.min_recall, min_precision=options.min_precision)
     except ValueError as error:
-        raise ValueError(f"{path}: " + re.sub(r"min_(recall|precision)[= ]", r"--min-\1 ", str(error))) from None
+        message = re.sub(r"min_(recall|precision)=", r"--min-\1 ", str(error)).replace("min_", "")
+        raise ValueError(f"{path}: {message}") from None
     return evaluation.with_threshold(cast(float, point.score_threshold))
 
 

@@ -182,7 +182,8 @@ def _meanings(cells: Cells, columns_option: str, class_agnostic: bool) -> dict[s
         without = f" If there are no classes, give {option('class_agnostic', True)}." * (missing[0] == "class")
         raise ValueError(
             f"{cells.path}: expected a column called {missing[0]!r}, found none, but {preview(header.unread)}. Rename "
-            f"it, or name all columns in order with {option(columns_option)}, and _ for each that is not needed.{without}"
+            f"it, or name all columns in order with {option(columns_option)}, and _ for each that is not needed."
+            + without
         )
     return found
 
