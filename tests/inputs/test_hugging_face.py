@@ -94,6 +94,19 @@ def test_the_frame_is_found_and_sizes_are_the_originals(padded, frame, targets, 
     assert filled(padded, frame, targets, prediction_frame=other).compute()["map"] < EXPECTED["map"] / 2
 
 
+@pytest.mark.parametrize("frame", ["original", "padded"])
+@pytest.mark.parametrize("options", [{}, {"iou_thresholds": [0.5]}])
+def test_the_frame_is_found_in_a_few_images_where_most_objects_are_missed(frame, options):
+    """A real detector misses most of COCO's small objects, and a first trial has few images."""
+    missed = [{"bbox": [4 * n, 0, 3, 3], "category_id": 0, "area": 9} for n in range(20)]
+    annotations = [each | {"annotations": each["annotations"] + missed} for each in ANNOTATIONS[:3]]
+    images = [Image.new("RGB", size) for size in SIZES[:3]]
+    batches = [transformers.DetrImageProcessor(**SMALL)(images=images, annotations=annotations, return_tensors="pt")]
+    expected = numbers(filled(batches, frame, prediction_frame=frame, **options).compute())
+    assert expected["map"] > 0.3
+    assert_same(numbers(filled(batches, frame, **options).compute()), expected)
+
+
 def test_padding_on_both_axes():
     batches = [processed(rows, do_resize=False, pad_size={"height": 640, "width": 640}) for rows in GROUPS]
     assert_same(numbers(filled(batches).compute()), EXPECTED)

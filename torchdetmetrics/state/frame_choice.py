@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -12,7 +11,7 @@ from ..matching.plan import Plan
 
 _LEAST_FOUND = 0.02  # of all objects and thresholds; below it a model is too weak to show its frame
 _CLEAR_GAIN = 0.2  # of the objects and thresholds in the images where the readings differ
-_SIGNIFICANT = 3  # standard deviations, in a sign test over those images
+_BEYOND_LUCK = 3  # true positives over all thresholds; with more thresholds than that, those of one whole object
 
 
 def choose_frame(
@@ -49,7 +48,6 @@ def _fits_far_better(one: Matches, other: Matches, plan: Plan) -> bool:
     ).cpu()
     change = ours - theirs
     gain, loss = int(change.clamp(min=0).sum()), int(-change.clamp(max=0).sum())
-    wins, losses = int((change > 0).sum()), int((change < 0).sum())
     clear = gain >= _CLEAR_GAIN * int(possible[change != 0].sum())
-    significant = wins - losses >= _SIGNIFICANT * math.sqrt(wins + losses)
-    return bool(ours.sum() >= _LEAST_FOUND * possible.sum()) and gain > 2 * loss and (clear or significant)
+    beyond_luck = gain - loss >= max(len(plan.thresholds), _BEYOND_LUCK)
+    return bool(ours.sum() >= _LEAST_FOUND * possible.sum()) and gain > 2 * loss and (clear or beyond_luck)
