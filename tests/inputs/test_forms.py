@@ -10,7 +10,9 @@ from PIL import Image
 from pycocotools import mask as codec
 from torchvision import tv_tensors
 from torchvision.ops import batched_nms, box_convert
+from torchvision.transforms import v2
 
+from tests.report.support import Page, harbor, write_pictures
 from tests.support.references import annotations, coco_numbers
 from tests.support.samples import (
     A,
@@ -26,7 +28,7 @@ from tests.support.samples import (
     score,
     truth,
 )
-from torchdetmetrics import DetectionMetrics, DetectionWarning
+from torchdetmetrics import DetectionMetrics, DetectionWarning, evaluate
 from torchdetmetrics.files import read
 from torchdetmetrics.protocols import COCO_CATEGORY_IDS
 
@@ -296,6 +298,22 @@ def test_crowds_and_areas_of_a_supervision_data_set(tmp_path):
     dataset = supervision.DetectionDataset.from_coco(str(tmp_path), str(tmp_path / "gt.json"))
     loaded = [dataset.annotations[str(tmp_path / f"{n}.png")] for n in range(8)]
     assert_same(score(as_xyxy(preds), loaded, batch=3, per_class=True), coco_numbers(preds, targets))
+
+
+def test_a_report_scales_boxes_that_a_transform_has_resized(tmp_path):
+    """The pictures on disk are the originals, and only the boxes' ``canvas_size`` says that they were resized."""
+    (preds, targets), folder = harbor(), write_pictures(tmp_path / "images")
+    resize, pages = v2.Resize(60), []
+    resized = [
+        each | {"boxes": resize(tv_tensors.BoundingBoxes(each["boxes"], format="xyxy", canvas_size=(120, 160)))}
+        for each in targets
+    ]
+    halved = changed(preds, boxes=lambda s: s["boxes"] / 2)
+    stated = [each | {"boxes": each["boxes"] / 2, "image_size": (60, 80)} for each in targets]
+    for number, own in enumerate((resized, stated)):
+        evaluate(halved, own, diagnostics=True).save_report(tmp_path / f"{number}.html", images=folder)
+        pages.append(Page(tmp_path / f"{number}.html").attributes)
+    assert pages[0] == pages[1]
 
 
 def test_angles_in_radians():

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..masks.forms import Logits, Outlines, tensor_of
 from ..ops.devices import CPU, move, upload, working_device
 from ..structures.box_formats import is_relative, width_of
-from ..structures.instances import INPUT_SIZE, ROUNDED, UNPADDED_SIZE, Batch, Instances, OneImage
+from ..structures.instances import CANVAS_SIZE, INPUT_SIZE, ROUNDED, UNPADDED_SIZE, Batch, Instances, OneImage
 from .fields import BOXES, Field, as_numbers, as_tensor
 from .hugging_face import is_processed_batch, is_segmentation_batch, read_unpadded_sizes, with_pixel_masks
 from .image_fields import read_class_list, read_ids, read_numbers, read_sizes
@@ -200,6 +200,8 @@ def _from_source(source: Source, input_spec: InputSpec, sized: bool) -> Instance
     elif input_spec.keeps_sizes:
         sizes = _usable_sizes(source)
     resized = _resized_sizes(source) if hugging_face or relative else {}
+    if input_spec.keeps_sizes and (canvas := _canvas_sizes(source)) is not None:
+        resized[CANVAS_SIZE] = canvas
     lists = {key: read_class_list(source, key) for key in input_spec.class_lists}
     rounded = ROUNDED in keys or any(
         source.in_half_precision(key) for key, column in columns.items() if column.ndim > 1 and len(column)
@@ -222,6 +224,13 @@ def _usable_sizes(source: Source) -> Tensor | None:
     with suppress(TypeError, ValueError):
         return read_sizes(source, "image_size")
     return None
+
+
+def _canvas_sizes(source: Source) -> Tensor | None:
+    """Return the image sizes that ``tv_tensors.BoundingBoxes`` name, which follow each transform."""
+    boxes = source.per_image("boxes") if isinstance(source, PerImageSource) else []
+    sizes = [{"image_size": each.canvas_size} if hasattr(each, "canvas_size") else {} for each in boxes]
+    return _usable_sizes(PerImageSource(source.side, sizes))
 
 
 def _one_class(source: Source, key: str, masks: list[Any] | None) -> Tensor:

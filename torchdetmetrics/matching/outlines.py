@@ -12,7 +12,7 @@ from ..geometry.units import is_relative_side
 from ..ops.devices import upload
 from ..ops.indexing import ranks_in_runs, take
 from ..structures.box_formats import UPRIGHT_FORMATS, VOLUME_FORMAT, to_corners, to_xywh
-from ..structures.instances import MASK_BOX, MASK_SIZE, Batch, Instances
+from ..structures.instances import CANVAS_SIZE, MASK_BOX, MASK_SIZE, Batch, Instances
 from .matches import Matches
 
 _PLACE = "place in the input"
@@ -33,6 +33,8 @@ def with_outlines(matches: Matches, batch: Batch, geometry: Geometry) -> Matches
     frame = batch.targets.image_column(MASK_SIZE) if geometry.shape_kind == "masks" else batch.targets.sizes()
     if geometry.shape_kind != "masks" and any(map(is_relative_side, (batch.preds, batch.targets))):
         frame = frame.nan_to_num(1.0)
+    elif geometry.shape_kind != "masks":
+        frame = torch.where(frame.isnan(), batch.targets.image_column(CANVAS_SIZE), frame)
     detections, objects = (
         {"place": side.columns[_PLACE], "outline": _outlines(side, geometry, frame)}
         for side in (batch.preds, batch.targets)

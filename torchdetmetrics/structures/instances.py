@@ -31,6 +31,7 @@ ROUNDED = "computed_from_rounded"  # A target with this key has shapes that came
 INPUT_SIZE = "input_size"  # the height and width that the labels were resized and padded to
 MASK_BOX, MASK_SIZE = "mask_box", "mask_size"  # What diagnostics keep of each mask, and of each image's.
 UNPADDED_SIZE = "unpadded_size"  # those of the image within that, where a pixel mask shows them
+CANVAS_SIZE = "canvas_size"  # what diagnostics keep of the frame that torchvision's boxes name
 
 
 @dataclass(frozen=True, eq=False)
