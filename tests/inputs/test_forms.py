@@ -336,6 +336,13 @@ def test_angles_in_radians():
     assert score(upright, upright, iou_type="rotated", box_format="cxcywhr")["map"] == 1
 
 
+def test_rotated_boxes_under_other_options_are_told_what_to_pass():
+    sides = random_rotated(0)
+    for options in ({}, {"iou_type": "rotated"}, {"box_format": "cxcywha"}):
+        with pytest.raises(ValueError, match="iou_type='rotated'"):
+            score(*sides, **options)
+
+
 IDS = torch.tensor(COCO_CATEGORY_IDS)
 
 

@@ -23,7 +23,7 @@ from ..protocols import Protocol
 from ..registries import GEOMETRIES
 from ..rules.caps import Caps
 from ..statistics.base import Statistic
-from ..structures.box_formats import UPRIGHT_FORMATS, VOLUME_FORMAT
+from ..structures.box_formats import ROTATED_FORMATS, UPRIGHT_FORMATS, VOLUME_FORMAT
 from .options import CHECKS, MatchingOptions, as_area_ranges, as_caps, as_thresholds, raise_for_unknown
 from .resolve import ResolvedProtocol, resolve_statistics
 
@@ -168,7 +168,9 @@ class Settings:
         for geometry in geometries:
             for option, value in (("box_format", self.box_format), ("target_box_format", self.target_box_format)):
                 if value not in (None, *geometry.box_formats):
-                    return f"iou_type {geometry.name!r} takes a {option} among {geometry.box_formats}, found {value!r}."
+                    fix = " For rotated boxes, also pass iou_type='rotated'." if value in ROTATED_FORMATS else ""
+                    formats_taken = f"takes a {option} among {geometry.box_formats}"
+                    return f"iou_type {geometry.name!r} {formats_taken}, found {value!r}.{fix}"
         formats = set.intersection(*(set(geometry.box_formats) for geometry in geometries))
         if not formats:
             return "One iou_type reads 'boxes' as rotated or 3-D, and another as upright. Use two metrics."

@@ -89,7 +89,9 @@ class Source(ABC):
 @cache
 def box_field(box_format: str, required: bool) -> Field:
     fix = f"Give one box per instance, and check box_format ({box_format!r})."
-    if box_format == VOLUME_FORMAT:
+    if box_format == "xyxy":
+        fix += " Boxes with an angle take iou_type='rotated' and a box_format such as 'cxcywhr' or 'cxcywha'."
+    elif box_format == VOLUME_FORMAT:
         fix = "Give one box per instance, as x0, y0, z0, x1, y1, z1. For flat boxes, pass iou_type='bbox'."
     return Field("boxes", shapes=((width_of(box_format),),), required=required, fix=fix)
 
