@@ -375,3 +375,21 @@ def test_real_detections_with_80_classes_and_untrained_ones(data):
 def test_a_single_class_that_is_numbered_otherwise_is_named():
     with pytest.warns(DetectionWarning, match="add 1"):
         score([found((A, 0.9), (B, 0.8))] * 10, [truth(A, B, labels=[1, 1])] * 10)
+
+
+def test_real_detections_in_other_coordinates_are_named(data):
+    files = read(data / "coco_detr/gt.json", data / "coco_detr/results_bbox.json")
+    preds, truth_file = files.preds, data / "coco_detr/gt.json"
+    boxes, ids = preds.columns["boxes"], files.targets.host_ids().tolist()
+    assert preds.box_format == "xywh"
+    for wrong in (boxes * 0.5, boxes * 1.6, box_convert(boxes, "xywh", "xyxy")):
+        with pytest.warns(DetectionWarning, match="other coordinates"):
+            score(preds.with_columns(boxes=wrong), files.targets)
+    with pytest.warns(DetectionWarning, match="other coordinates"):
+        evaluate(preds.with_columns(boxes=boxes * 0.5), ids, ground_truth=truth_file)
+
+    # A model that is merely weak, or that sees people everywhere, gets no warning.
+    noise = torch.randn(boxes.shape, generator=torch.Generator().manual_seed(0)) * torch.tensor([0.2, 0.2, 0, 0])
+    assert score(preds.with_columns(boxes=boxes + noise * boxes[:, 2:].repeat(1, 2)), files.targets)["map"] < 0.15
+    people = preds.with_columns(boxes=boxes * 0.5, labels=torch.ones_like(preds.columns["labels"]))
+    assert score(people, files.targets)["map"] < 0.01

@@ -14,6 +14,7 @@ from ..ops.devices import no_grad_no_autocast
 from ..ops.indexing import take
 from ..statistics.match_index import MatchIndex
 from .class_numbering import numbering_hint
+from .misplaced_boxes import misplacement_hint
 from .results import Results
 
 _CAP_SHARE = 0.01  # Warn if more than this share of the objects is matched only beyond the cap.
@@ -26,7 +27,8 @@ def checked_results(merged: Sequence[Matches], settings: Settings, warn_of_caps:
     with no_grad_no_autocast(inference=True):
         results = [Results(matches, settings, plan_index) for plan_index, matches in enumerate(merged)]
         cap_warnings = (_cap_warning(each.index) for each in results if warn_of_caps)
-        messages = [*map(_angle_warning, units), _broken_warning(merged), _rounding_warning(merged[0])]
+        bad_boxes = _broken_warning(merged) or next(filter(None, map(misplacement_hint, merged, settings.plans)), None)
+        messages = [*map(_angle_warning, units), bad_boxes, _rounding_warning(merged[0])]
         messages += [numbering_hint(merged[0]), next(filter(None, cap_warnings), None)]
         for message in filter(None, messages):
             warn(message)

@@ -21,7 +21,7 @@ def numbering_hint(matches: Matches) -> str | None:
     objects = len(matches.objects)
     if objects < _ENOUGH or not len(matches.detections) or len(matches.matched_lanes) >= _WELL_MATCHED * objects:
         return None
-    (image, predicted), (object_image, true) = _best_detections_and_objects(matches)
+    (image, predicted), (object_image, true) = best_detections_and_objects(matches)
     classes, true = np.unique(true, return_inverse=True)
     cells, counts = np.unique(object_image * len(classes) + true, return_counts=True)
     distinct, predicted_index = np.unique(predicted, return_inverse=True)
@@ -55,7 +55,7 @@ def numbering_hint(matches: Matches) -> str | None:
     )
 
 
-def _best_detections_and_objects(matches: Matches) -> list[np.ndarray]:
+def best_detections_and_objects(matches: Matches) -> list[np.ndarray]:
     """Return ``[2, N]`` images and labels: of as many detections as each image has objects, and of the objects."""
     result, images = [], matches.images
     for counts, rows in ((images.detections.long(), matches.detections), (images.objects.long(), matches.objects)):
