@@ -136,6 +136,7 @@ def test_eomt_whose_processor_returns_no_pixel_mask():
     assert_scored(model, images, pycocotools_numbers(images.as_processed(), padded, "segm"))
 
 
+@pytest.mark.filterwarnings("ignore:.*hardly any lies on it")  # The objects follow the masks, and not the boxes.
 @pytest.mark.parametrize("name", ["DetrForSegmentation", "RfDetrForInstanceSegmentation"])
 def test_detectors_with_a_mask_head(name):
     model, processor = tiny(name)

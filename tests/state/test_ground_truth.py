@@ -102,6 +102,7 @@ def test_targets_by_position_and_by_id(public):
         files.targets[len(preds)]
 
 
+@pytest.mark.filterwarnings("ignore:.*hardly any lies on it")  # The boxes are all the same.
 def test_boxes_and_masks_together(data):
     path, preds, stats = load_set(data, "segm")
     boxed = {
