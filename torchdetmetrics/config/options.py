@@ -47,10 +47,14 @@ class Options(MatchingOptions, total=False):
     category_ids: Sequence[int] | Mapping[int, int] | None
 
 
+_OF_GROUND_TRUTH = ("ground_truth", "category_ids")
+
+
 def raise_for_unknown(options: Mapping[str, Any], caller: str) -> None:
     """Refuse a keyword argument of ``caller`` that is no option, and name the nearest one that is."""
     for name in options.keys() - {*MatchingOptions.__annotations__, "score_threshold"}:
-        known = [each for each in Options.__annotations__ if each != name]
+        refused = _OF_GROUND_TRUTH if name in _OF_GROUND_TRUTH else (name,)  # A caller takes both of these or neither.
+        known = [each for each in Options.__annotations__ if each not in refused]
         close = difflib.get_close_matches(name, known, 1)
         fix = f"Did you mean {close[0]!r}?" if close else f"The options are {', '.join(known)}."
         raise TypeError(f"{caller} has no option {name!r}. {fix}")
