@@ -10,7 +10,9 @@ from PIL import Image
 from pycocotools import mask as codec
 from torchvision import tv_tensors
 from torchvision.ops import batched_nms, box_convert
+from torchvision.transforms import v2
 
+from tests.report.support import Page, harbor, write_pictures
 from tests.support.references import annotations, coco_numbers
 from tests.support.samples import (
     A,
@@ -26,7 +28,7 @@ from tests.support.samples import (
     score,
     truth,
 )
-from torchdetmetrics import DetectionMetrics, DetectionWarning
+from torchdetmetrics import DetectionMetrics, DetectionWarning, evaluate
 from torchdetmetrics.files import read
 from torchdetmetrics.protocols import COCO_CATEGORY_IDS
 
@@ -299,6 +301,22 @@ def test_crowds_and_areas_of_a_supervision_data_set(tmp_path):
     assert_same(score(as_xyxy(preds), loaded, batch=3, per_class=True), coco_numbers(preds, targets))
 
 
+def test_a_report_scales_boxes_that_a_transform_has_resized(tmp_path):
+    """The pictures on disk are the originals, and only the boxes' ``canvas_size`` says that they were resized."""
+    (preds, targets), folder = harbor(), write_pictures(tmp_path / "images")
+    resize, pages = v2.Resize(60), []
+    resized = [
+        each | {"boxes": resize(tv_tensors.BoundingBoxes(each["boxes"], format="xyxy", canvas_size=(120, 160)))}
+        for each in targets
+    ]
+    halved = changed(preds, boxes=lambda s: s["boxes"] / 2)
+    stated = [each | {"boxes": each["boxes"] / 2, "image_size": (60, 80)} for each in targets]
+    for number, own in enumerate((resized, stated)):
+        evaluate(halved, own, diagnostics=True).save_report(tmp_path / f"{number}.html", images=folder)
+        pages.append(Page(tmp_path / f"{number}.html").attributes)
+    assert pages[0] == pages[1]
+
+
 def test_angles_in_radians():
     preds, targets = random_rotated(0)
     turned = [
@@ -317,6 +335,13 @@ def test_angles_in_radians():
         score(preds, targets, iou_type="rotated", box_format="cxcywha")
     upright = [{"boxes": [[20, 20, 10, 5, 0], [50, 50, 10, 5, 3]], "labels": [0, 0]}]
     assert score(upright, upright, iou_type="rotated", box_format="cxcywhr")["map"] == 1
+
+
+def test_rotated_boxes_under_other_options_are_told_what_to_pass():
+    sides = random_rotated(0)
+    for options in ({}, {"iou_type": "rotated"}, {"box_format": "cxcywha"}):
+        with pytest.raises(ValueError, match="iou_type='rotated'"):
+            score(*sides, **options)
 
 
 IDS = torch.tensor(COCO_CATEGORY_IDS)
@@ -351,3 +376,21 @@ def test_real_detections_with_80_classes_and_untrained_ones(data):
 def test_a_single_class_that_is_numbered_otherwise_is_named():
     with pytest.warns(DetectionWarning, match="add 1"):
         score([found((A, 0.9), (B, 0.8))] * 10, [truth(A, B, labels=[1, 1])] * 10)
+
+
+def test_real_detections_in_other_coordinates_are_named(data):
+    files = read(data / "coco_detr/gt.json", data / "coco_detr/results_bbox.json")
+    preds, truth_file = files.preds, data / "coco_detr/gt.json"
+    boxes, ids = preds.columns["boxes"], files.targets.host_ids().tolist()
+    assert preds.box_format == "xywh"
+    for wrong in (boxes * 0.5, boxes * 1.6, box_convert(boxes, "xywh", "xyxy")):
+        with pytest.warns(DetectionWarning, match="other coordinates"):
+            score(preds.with_columns(boxes=wrong), files.targets)
+    with pytest.warns(DetectionWarning, match="other coordinates"):
+        evaluate(preds.with_columns(boxes=boxes * 0.5), ids, ground_truth=truth_file)
+
+    # A model that is merely weak, or that sees people everywhere, gets no warning.
+    noise = torch.randn(boxes.shape, generator=torch.Generator().manual_seed(0)) * torch.tensor([0.2, 0.2, 0, 0])
+    assert score(preds.with_columns(boxes=boxes + noise * boxes[:, 2:].repeat(1, 2)), files.targets)["map"] < 0.15
+    people = preds.with_columns(boxes=boxes * 0.5, labels=torch.ones_like(preds.columns["labels"]))
+    assert score(people, files.targets)["map"] < 0.01
