@@ -8,8 +8,9 @@ import torch
 from PIL import Image
 
 from tests.support.samples import score
+from torchdetmetrics import DetectionMetrics
 from torchdetmetrics.files import read
-from torchdetmetrics.inputs.ultralytics import from_result, raise_for_other_images
+from torchdetmetrics.inputs.ultralytics import from_result
 
 
 def result(size=(24, 48), masks=None, path="image0.jpg"):
@@ -47,6 +48,11 @@ def test_results_in_another_order_than_the_targets_are_refused(tmp_path):
     for name in "bc":  # So the background image comes last.
         (tmp_path / f"labels/{name}.txt").write_text("0 .5 .5 .5 .5")
     targets, results = read(tmp_path / "labels").targets, [result(path=tmp_path / f"images/{n}.png") for n in "abc"]
-    with pytest.raises(ValueError, match=r"preds\[0\].*image 'b', found that for 'a.png'"):
-        raise_for_other_images(results, targets)
-    raise_for_other_images(results, targets.by_id(list("abc")))
+    for sides in ((results, targets), (results[:1], [targets[0]])):
+        with pytest.raises(ValueError, match=r"preds\[0\].*image 'b', found that for 'a.png'"):
+            score(*sides)
+    assert score(results, targets.by_id(list("abc")))["recall"] == 1
+    assert score([result()] * 3, targets)["recall"] == 1  # These were predicted from arrays.
+    assert score(results, [{**targets[n], "image_id": f"frame {n}"} for n in range(3)])["recall"] == 1
+    with pytest.raises(ValueError, match="pass the ids themselves"):
+        DetectionMetrics(ground_truth=tmp_path / "labels").update(results)

@@ -12,6 +12,7 @@ from ..structures.instances import Instances
 from .hugging_face import is_processed_batch
 from .image_fields import Ids, as_ids
 from .source import length_of
+from .ultralytics import is_result
 
 
 def is_keyed_by_id(preds: Any) -> bool:
@@ -55,4 +56,6 @@ def _id_of(target: Any) -> Any:
     """A target is a dict, a list of COCO annotations, or the id itself."""
     if isinstance(target, (list, tuple)) and (not target or isinstance(target[0], Mapping)):
         target = target[0] if target else None
+    if is_result(target):  # It knows its file, but no id.
+        return None
     return target.get("image_id") if isinstance(target, Mapping) else target

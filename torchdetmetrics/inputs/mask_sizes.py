@@ -35,7 +35,7 @@ def with_mask_sizes(batch: Batch) -> Batch:
             ours, theirs = ("x".join(map(str, size_of(each) or ())) for each in (pred, target))
             raise ValueError(
                 f"preds[{image}]['masks']: expected the size of the target masks, {theirs}, found {ours}. Resize "
-                "predictions to the original image (Ultralytics: retina_masks=True), or pass 'mask_logits'."
+                "predictions to the original image, or pass 'mask_logits'."
             )
     return replace(batch, preds=replace(batch.preds, masks=preds), targets=replace(batch.targets, masks=targets))
 

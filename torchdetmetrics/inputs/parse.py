@@ -25,6 +25,7 @@ from .per_image import PerImageSource
 from .plain import plain_columns
 from .source import Source, length_of
 from .third_party import as_dict
+from .ultralytics import raise_for_other_images
 
 _LABELS, _SCORES, _AREA = Field("labels"), Field("scores"), Field("area", required=False)
 _SPECIAL_KEYS = ("class_labels", "segments_info", "box_format", ROUNDED)  # These change how the other keys are read.
@@ -79,6 +80,7 @@ def read_batch(given_preds: Any, given_targets: Any, input_spec: InputSpec) -> B
     relative = preds.box_format is not None and is_relative(preds.box_format)
     logits = any(isinstance(masks, (Logits, Outlines)) for masks in preds.masks or ())
     targets = read_side("targets", given_targets, input_spec, sized=relative or logits)
+    raise_for_other_images(given_preds, targets)
     return paired(preds, targets, input_spec)
 
 
