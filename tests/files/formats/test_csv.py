@@ -152,3 +152,10 @@ def test_an_error_far_down_names_its_line(tmp_path, row, problem):
 @pytest.mark.parametrize("spelled", ["5e-1", ".5", "+0.5", "00.50"])
 def test_numbers_need_not_be_spelled_as_in_json(tmp_path, spelled):
     assert table(tmp_path, PLAIN.replace("0.25", spelled)).columns["scores"].tolist() == [0.9, 0.5]
+
+
+@pytest.mark.parametrize("side", ["preds", "targets"])
+def test_a_remark_among_the_rows_is_no_background_image(tmp_path, side):
+    records = table(tmp_path, PLAIN.replace("\nb", "\nSecond flight\nb") + "c.tif\nSource: survey,,,,,,\n", side)
+    assert records.images == ["a.tif", "b.tif", "c.tif"] and records.image.tolist() == [0, 1]
+    assert "'Second flight', 'Source: survey'" in records.notes[-1] and records.place_of(1).endswith("line 4")

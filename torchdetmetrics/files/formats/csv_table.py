@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
@@ -99,9 +100,8 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     table = cells.numbers(wanted) if wanted else np.zeros((len(cells), 0))
     values, boxes = dict(zip(numeric, table.T)), cells.lists(header.box[0]) if listed else table[:, len(numeric) :]
 
-    filled = np.asarray(
-        ~np.isnan(boxes).all(1) & boxes.any(1)
-    )  # DeepForest writes four zeros for an image without objects.
+    # DeepForest writes four zeros for an image without objects.
+    filled = np.asarray(~np.isnan(boxes).all(1) & boxes.any(1))
     for column, own in zip(header.box * (4 if listed else 1), boxes.T):
         cells.raise_for(filled & np.isnan(own), column, "a number")
     rows, columns = np.flatnonzero(filled), {}
@@ -136,7 +136,7 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     notes.append(f"columns {', '.join(header.names[column].strip() for column in read)}, boxes as {box_format}")
     notes += ["no column of classes, so all are class 0"] * ("class" not in found)
     notes += [f"{len(filled) - len(rows):,} rows without a box"] * (len(rows) < len(filled))
-    return Records(
+    records = Records(
         path=path,
         place=lambda row: cells.place(rows[row]),
         images=images,
@@ -151,6 +151,17 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
         numbers_as_names=_numbers_as_names(header, found.get("class")),
         notes=notes,
     )
+    return _without_remarks(records)
+
+
+def _without_remarks(records: Records) -> Records:
+    """Drop what would pass for background images, but is no picture's name as those of all other images are."""
+    names = records.file_names or records.images
+    is_picture = np.array([name.lower().endswith(tuple(IMAGE_SUFFIXES)) for name in names], dtype=bool)
+    if is_picture.all() or not len(records.image) or not is_picture[records.image].all():
+        return records
+    records.notes.append(f"skipped the remarks {preview(compress(names, ~is_picture))}")
+    return records.of_images(is_picture)
 
 
 def _raise_for_other_dimensions(header: Header, options: ReadOptions, path: Path) -> None:
