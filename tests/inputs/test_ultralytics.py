@@ -56,3 +56,8 @@ def test_results_in_another_order_than_the_targets_are_refused(tmp_path):
     assert score(results, [{**targets[n], "image_id": f"frame {n}"} for n in range(3)])["recall"] == 1
     with pytest.raises(ValueError, match="pass the ids themselves"):
         DetectionMetrics(ground_truth=tmp_path / "labels").update(results)
+
+
+def test_a_stream_of_results_is_told_to_become_a_list():
+    with pytest.raises(TypeError, match=r"found generator\. Pass list\(\) of it"):
+        DetectionMetrics().update((each for each in [{}]), [{}])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -152,9 +152,14 @@ def _source(side: str, given: Any, input_spec: InputSpec) -> Source:
     if isinstance(given, Mapping):
         return PaddedSource(side, given)
     if not isinstance(given, Sequence) or isinstance(given, (str, bytes)):
+        fix = (
+            "Pass list() of it, or of a batch from it"
+            if isinstance(given, Iterator)
+            else "For a single image, wrap it in a list"
+        )
         raise TypeError(
             f"{side}: expected a list with one dict per image, or one dict of padded tensors, "
-            f"found {type(given).__name__}. For a single image, wrap it in a list."
+            f"found {type(given).__name__}. {fix}."
         )
     samples = [as_dict(sample, f"{side}[{i}]", input_spec.rotated, input_spec.masks) for i, sample in enumerate(given)]
     return PerImageSource(side, samples, input_spec.lenient, input_spec.class_lists)
