@@ -77,9 +77,8 @@ class MaskMeasure:
         detection, object = self._pairs(labels, object_labels, None)
         object_runs = objects.runs(np.arange(len(objects)))
         areas, object_areas, object_extents = np.zeros_like(labels), object_runs.areas(), object_runs.extents()
-        needed = np.flatnonzero(
-            (stated == 0) | (np.bincount(detection, minlength=len(labels)) > 0)
-        )  # Only they are decoded.
+        # Only the masks that need an area or may meet an object are decoded.
+        needed = np.flatnonzero((stated == 0) | (np.bincount(detection, minlength=len(labels)) > 0))
         kept, shared = np.ones(len(detection), bool), [torch.zeros(0, dtype=torch.float64, device=self._device)]
         near_ends, near_counts = [np.zeros((0, 2), np.int64)], np.zeros_like(labels)
         widths = detections.sizes[detections.image[needed], 1]  # A mask has about as many runs, or fewer.
