@@ -11,6 +11,7 @@ from torchdetmetrics.files import read
 from torchdetmetrics.protocols import LVIS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*max_detections")
+RATES = [10 ** (step / 4) for step in range(-8, 1)]  # NumPy 1's power puts the middle one just below 0.1.
 
 
 @pytest.mark.parametrize(
@@ -55,9 +56,9 @@ def test_olrp_by_frequency():
 def test_miss_rate_and_froc_on_random_sets(seed):
     preds, targets = random_boxes(seed, images=30, most=4, ties=seed % 2)
     evaluation = evaluate(preds, targets, box_format="xywh", statistics=["miss_rate", "froc"], per_class=True)
-    curves, rates = list(plain.coco_curves(run_pycocotools(preds, targets))), 10 ** np.linspace(-2, 0, 9)
+    curves = list(plain.coco_curves(run_pycocotools(preds, targets)))
     missed = {
-        f"miss_rate/{label}": plain.miss_rate([iou is not None for _, iou in rows], objects, 30, rates, floor=1e-10)
+        f"miss_rate/{label}": plain.miss_rate([iou is not None for _, iou in rows], objects, 30, RATES, floor=1e-10)
         for label, objects, rows in curves
     }
     scores, ious = zip(*(row for _, _, rows in curves for row in rows))
@@ -70,7 +71,7 @@ def test_the_curve_has_the_points_that_the_statistics_read():
     evaluation = evaluate(preds, targets, box_format="xywh", statistics=["miss_rate", "froc"])
     curve = evaluation.froc_curve()
     assert curve.recall[curve.false_positives_per_image <= 0.5][-1] == evaluation.value("froc_0.5")
-    read = [[1, *curve.miss_rate[curve.false_positives_per_image <= rate]][-1] for rate in 10 ** np.linspace(-2, 0, 9)]
+    read = [[1, *curve.miss_rate[curve.false_positives_per_image <= rate]][-1] for rate in RATES]
     assert np.prod(read) ** (1 / 9) == pytest.approx(evaluation.value("miss_rate"), abs=1e-12)
     for figure, key in ((evaluation.plot_froc(), "froc"), (evaluation.plot_miss_rate(), "miss_rate")):
         assert f"{evaluation.value(key):.3f}" in figure.axes[0].get_title("left") and figure.png()
