@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -21,7 +21,9 @@ from ..ops.devices import CPU, no_grad_no_autocast
 from ..state.accumulator import Accumulator
 from ..structures.instances import Instances, OneImage
 from .drawn_shapes import DrawnShapes, drawing_settings, kept_image, matched_shapes
-from .style import Picture, label
+
+if TYPE_CHECKING:  # It needs matplotlib, and the package's public names must import without it.
+    from .style import Picture
 
 # The color and line style of each role, in the order of drawing. They are bright so as to show on photographs.
 _STYLES: dict[str, tuple[str, Any]] = {
@@ -101,7 +103,7 @@ def grid_of(
     columns: int | None = None,
 ) -> Picture:
     """Draw each picture at a height and width, with both sides' shapes. If ``named``, captions name the classes."""
-    from matplotlib.lines import Line2D
+    from .style import Picture
 
     columns = columns or min(math.ceil(math.sqrt(len(pixels))), 4)
     width = 8 if len(pixels) == 1 else 5.5 if named else 3.8  # in inches
@@ -111,13 +113,19 @@ def grid_of(
     cells = figure.add_gridspec(len(heights), columns, height_ratios=heights)
     for index, (picture, size, sides, title) in enumerate(zip(pixels, sizes, shapes, titles)):
         _draw(figure.add_subplot(cells[index]), picture, size, sides, title, named)
-    drawn = {role for sides in shapes for side in sides for role in side.roles}
+    _add_legend(figure, {role for sides in shapes for side in sides for role in side.roles})
+    return figure
+
+
+def _add_legend(figure: Picture, drawn: set[str]) -> None:
+    """Name the roles below the images, the ignored only if some are ``drawn``."""
+    from matplotlib.lines import Line2D
+
     roles = [role for role in reversed(_STYLES) if role != "ignored" or role in drawn]
     lines = [Line2D([], [], color=_STYLES[role][0], linestyle=_STYLES[role][1], linewidth=2) for role in roles]
     figure.legend(
         lines, roles, loc="outside lower center", ncols=len(roles), facecolor="0.15", labelcolor="white", framealpha=1
     )
-    return figure
 
 
 def _one(name: str, side: Any, index: int, settings: Settings) -> Instances:
@@ -158,6 +166,8 @@ def _draw(
     axes: Any, picture: np.ndarray, size: tuple[int, ...], sides: Sequence[DrawnShapes], title: object, named: bool
 ) -> None:
     """Draw one image with its shapes and counts. Captions give scores, and class names too if ``named``."""
+    from .style import label
+
     height, width = size
     axes.imshow(picture, extent=(0, width, height, 0))
     for role in _STYLES:
