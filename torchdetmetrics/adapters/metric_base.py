@@ -16,6 +16,7 @@ from torchmetrics import Metric
 
 from ..analysis.checks import checked_results
 from ..analysis.results import Results
+from ..exceptions import require
 from ..ops.devices import working_device
 from ..state.accumulator import Accumulator
 from ..state.process_groups import group_from_stored, group_to_stored
@@ -80,6 +81,7 @@ class BaseDetectionMetric(Metric):
 
     def plot(self, val: dict[str, Tensor] | Sequence[dict[str, Tensor]] | None = None, ax: Any = None) -> Any:
         """Return the figure and axes of one result, of a list of results, or by default of ``compute()``."""
+        require("matplotlib", "plot", "Plotting")
         return self._plot(val, ax)
 
     @property
