@@ -35,10 +35,10 @@ def stored():
     return pickle.loads((FOLDER / "objects.pkl").read_bytes())
 
 
-def assert_as_recorded(name, value):
+def assert_as_recorded(name, value, recorded=RECORDED):
     numbers = numbers_of(name, value)
-    assert list(numbers) == list(RECORDED[name])
-    for key, expected in RECORDED[name].items():
+    assert list(numbers) == list(recorded[name])
+    for key, expected in recorded[name].items():
         names = key in ("image_ids", "class_names")
         assert numbers[key] == (expected if names else pytest.approx(expected, abs=1e-12, rel=0, nan_ok=True)), key
 
@@ -82,10 +82,20 @@ def test_what_torch_saved_opens():
         assert_as_recorded(name, value)
 
 
-def test_a_checkpoint_keeps_its_thresholds():
+def test_format_2_opens():
+    folder = FOLDER.with_name("format_2")
+    recorded, pickled = json.loads((folder / "numbers.json").read_text()), (folder / "objects.pkl").read_bytes()
+    assert recorded.keys() == RECORDED.keys()
+    for name, value in [*pickle.loads(pickled).items(), *torch.load(folder / "some.pt").items()]:
+        assert_as_recorded(name, value, recorded)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_keeps_its_thresholds(version):
+    checkpoint = FOLDER.with_name(f"format_{version}") / "model.ckpt"
     runner = trainer(lightning.pytorch, [DetectionMetricsCallback(), DetectionMetricsCallback(prefix="ema_")])
     images = loader([(found((A, 0.9), (B, 0.3)), truth(A, B))])
-    logged = runner.test(module(lightning.pytorch), images, ckpt_path=FOLDER / "model.ckpt", verbose=False)[0]
+    logged = runner.test(module(lightning.pytorch), images, ckpt_path=checkpoint, verbose=False)[0]
     assert logged["test_recall"] == logged["test_ema_recall"] == 0.5
 
 
