@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.stored.examples import inputs, numbers_of
+from tests.stored.examples import ONLY_IN_FORMAT_1, inputs, numbers_of
 from tests.support.lightning_replay import loader, module, trainer
 from tests.support.references import coco_numbers
 from tests.support.samples import A, B, found, random_set, truth
@@ -85,7 +85,7 @@ def test_what_torch_saved_opens():
 def test_format_2_opens():
     folder = FOLDER.with_name("format_2")
     recorded, pickled = json.loads((folder / "numbers.json").read_text()), (folder / "objects.pkl").read_bytes()
-    assert recorded.keys() == RECORDED.keys()
+    assert list(recorded) == [name for name in RECORDED if not name.startswith(ONLY_IN_FORMAT_1)]
     for name, value in [*pickle.loads(pickled).items(), *torch.load(folder / "some.pt").items()]:
         assert_as_recorded(name, value, recorded)
 

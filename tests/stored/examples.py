@@ -115,10 +115,15 @@ def inputs():
     }
 
 
+ONLY_IN_FORMAT_1 = ("a mask threshold twice",)  # Later releases refuse these options.
+
+
 def objects():
     """Each metric after two updates, and the evaluation of each of its geometries."""
     result = {}
     for name, (kind, options, preds, targets) in inputs().items():
+        if name in ONLY_IN_FORMAT_1:
+            continue
         metric = result[name] = kind(**options)
         metric.update(preds[:3], targets[:3])
         metric.update(preds[3:], targets[3:])
