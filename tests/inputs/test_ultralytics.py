@@ -61,3 +61,20 @@ def test_results_in_another_order_than_the_targets_are_refused(tmp_path):
 def test_a_stream_of_results_is_told_to_become_a_list():
     with pytest.raises(TypeError, match=r"found generator\. Pass list\(\) of it"):
         DetectionMetrics().update((each for each in [{}]), [{}])
+
+
+def test_the_order_is_checked_against_the_file_names_of_coco_too(tmp_path):
+    images = [{"id": n, "file_name": f"{name}.png", "height": 24, "width": 48} for n, name in enumerate("cab")]
+    boxes = [{"id": n, "image_id": n, "category_id": 0, "bbox": [12, 6, 24, 12]} for n in range(3)]
+    files = read({"images": images, "annotations": boxes, "categories": [{"id": 0, "name": "boat"}]})
+    for name in files.file_names:
+        Image.new("L", (48, 24)).save(tmp_path / name)
+    results = [result(path=path) for path in sorted(tmp_path.iterdir())]
+    for part in (slice(None), slice(1, 3)):
+        with pytest.raises(ValueError, match=r"preds\[0\].*files\.file_names"):
+            score(results[part], files.targets[part])
+    metric, by_id = DetectionMetrics(), DetectionMetrics(ground_truth=files)
+    metric.update([result(path=tmp_path / name) for name in files.file_names], files.targets)
+    by_id.update(results, files.targets.by_id([1, 2, 0]))
+    torch.save([metric, by_id], tmp_path / "saved.pt")
+    assert [each.compute()["map"] for each in torch.load(tmp_path / "saved.pt")] == [1, 1]

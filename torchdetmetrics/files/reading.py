@@ -14,7 +14,7 @@ from ..config.settings import Settings
 from ..geometry.base import Geometry, ShapeKind
 from ..ops.collector import collector_paused
 from ..protocols import COCO, Protocol
-from ..structures.instances import Instances
+from ..structures.instances import Instances, NamedIds
 from . import class_names
 from . import image_sizes as sizing
 from .align.better_readings import ReadingCheck, are_file_names
@@ -193,7 +193,7 @@ def _with_images(targets: Instances, objects: Records, images: ImageList) -> Ins
     numbers = {key: np.append(each, [np.nan] * added) for key, each in objects.image_columns.items()}
     return replace(
         targets,
-        image_ids=[list(images.ids)],
+        image_ids=[NamedIds(images.ids, images.file_names)],
         class_lists={key: class_list_instances(each + [[]] * added) for key, each in objects.class_lists.items()},
         image_columns={key: torch.from_numpy(each) for key, each in numbers.items()},
     )

@@ -80,7 +80,7 @@ def read_batch(given_preds: Any, given_targets: Any, input_spec: InputSpec) -> B
     relative = preds.box_format is not None and is_relative(preds.box_format)
     logits = any(isinstance(masks, (Logits, Outlines)) for masks in preds.masks or ())
     targets = read_side("targets", given_targets, input_spec, sized=relative or logits)
-    raise_for_other_images(given_preds, targets)
+    raise_for_other_images(given_preds, given_targets if isinstance(given_targets, Instances) else targets)
     return paired(preds, targets, input_spec)
 
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import interpolate
 
-from ..structures.instances import Instances
+from ..structures.instances import Instances, NamedIds
 
 _RESIZED_PIXELS = 1 << 24  # So many are held as floats at a time.
 
@@ -40,7 +40,7 @@ def from_result(result: Any, rotated: bool, masks: bool) -> dict[str, Any]:
 
 
 def raise_for_other_images(results: Any, targets: Instances) -> None:
-    """Raise if a result is of one picture, and its target has the name of another in the same folder as its id.
+    """Raise if a result is of one picture, and its target has the name of another in the same folder.
 
     Ultralytics goes through a folder in the order of the names, and a data set need not.
     """
@@ -48,17 +48,17 @@ def raise_for_other_images(results: Any, targets: Instances) -> None:
         return
     if not all(isinstance(run, list) for run in targets.image_ids):  # Tensors hold no names.
         return
-    ids = (image_id for run in targets.image_ids for image_id in run)
-    for image, (result, image_id) in enumerate(zip(results, ids)):
+    names = (each for run in targets.image_ids for each in (run.file_names if isinstance(run, NamedIds) else run))
+    for image, (result, expected) in enumerate(zip(results, names)):
         own = Path(getattr(result, "path", None) or "")  # For arrays it makes up a name, without a folder.
-        name = Path(image_id).name if isinstance(image_id, str) else own.name
+        name = Path(expected).name if isinstance(expected, str) else own.name
         if name in (own.stem, own.name) or not own.is_absolute():
             continue
         if any(os.path.isfile(own.parent / each) for each in (name, name + own.suffix)):
             raise ValueError(
-                f"preds[{image}]: expected the result for the target's image {image_id!r:.80}, found that for "
-                f"{own.name!r:.80}. Put the targets in the results' order. For those of read(), that is "
-                "files.targets.by_id([Path(result.path).stem for result in results])."
+                f"preds[{image}]: expected the result for the target's image {expected!r:.80}, found that for "
+                f"{own.name!r:.80}. Predict the images in the targets' order, which for those of read() is that of "
+                "files.file_names. Or put the targets in the results' order, with files.targets.by_id()."
             )
 
 

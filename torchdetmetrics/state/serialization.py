@@ -110,7 +110,8 @@ def _rows_to_stored(rows: Rows, prefix: str = "") -> dict[str, Tensor]:
 
 def _side_to_stored(side: Instances) -> dict[str, Any]:
     lists = {key: _side_to_stored(value) for key, value in side.class_lists.items()}
-    return _to_keys(side, _INSTANCES) | {"class_lists": lists}
+    plain = side.map(lambda tensor: tensor)  # Its ids are in plain lists, which ``torch.load`` opens.
+    return _to_keys(plain, _INSTANCES) | {"class_lists": lists}
 
 
 def _side_from_stored(stored: Stored) -> Instances:

@@ -34,6 +34,14 @@ UNPADDED_SIZE = "unpadded_size"  # those of the image within that, where a pixel
 CANVAS_SIZE = "canvas_size"  # what diagnostics keep of the frame that torchvision's boxes name
 
 
+class NamedIds(list[int | str]):
+    """Image ids that also know their ``file_names``, by which inputs can be checked. The state keeps only the ids."""
+
+    def __init__(self, ids: Any, file_names: Sequence[str]) -> None:
+        super().__init__(ids)
+        self.file_names = file_names
+
+
 @dataclass(frozen=True, eq=False)
 class Instances:
     """Instances hold the predictions, or the targets, of I images as columns of N rows, image after image.
@@ -137,7 +145,10 @@ class Instances:
 
         ids = self.image_ids
         if ids is not None:
-            ids = [chosen(ids[0]) if len(ids) == 1 and isinstance(ids[0], Tensor) else self._ids[images].tolist()]
+            run = ids[0] if len(ids) == 1 else None
+            ids = [chosen(run) if isinstance(run, Tensor) else self._ids[images].tolist()]
+            if isinstance(run, NamedIds):
+                ids = [NamedIds(ids[0], [run.file_names[image] for image in images.tolist()])]
         return Instances(
             columns={key: chosen(column, rows) for key, column in self.columns.items()},
             counts=counts.tolist(),
@@ -189,7 +200,7 @@ class Instances:
         return replace(
             self,
             columns={key: function(column) for key, column in self.columns.items()},
-            image_ids=None if ids is None else [function(run) if isinstance(run, Tensor) else run for run in ids],
+            image_ids=None if ids is None else [function(run) if isinstance(run, Tensor) else [*run] for run in ids],
             image_sizes=None if self.image_sizes is None else function(self.image_sizes),
             class_lists={key: lists.map(function) for key, lists in self.class_lists.items()},
             image_columns={key: function(column) for key, column in self.image_columns.items()},
