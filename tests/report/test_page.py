@@ -109,6 +109,19 @@ def test_a_folder_with_file_names(evaluation, report, tmp_path):
     assert_shows(report(evaluation, images=write_pictures(tmp_path, "{}-pier.png"), file_names=names), [0, 1, 2, 3])
 
 
+def test_positions_are_not_taken_for_the_numbers_of_other_files(report, tmp_path):
+    preds, targets = harbor()
+    unnamed = evaluate(preds, [{key: own[key] for key in ("boxes", "labels")} for own in targets], **OPTIONS)
+    for number, image_id in enumerate(COLORS, 1):
+        picture(image_id).save(tmp_path / f"{number}.png")
+    with pytest.raises(ValueError, match="numbered from 0"):
+        report(unnamed, images=tmp_path)
+    assert_shows(report(unnamed, images=tmp_path, file_names={n: f"{n + 1}.png" for n in range(4)}), [0, 1, 2, 3])
+    for number in range(4):
+        (tmp_path / f"{number + 1}.png").rename(tmp_path / f"{number}.png")
+    assert_shows(report(unnamed, images=tmp_path), [0, 1, 2, 3])
+
+
 def test_a_function_may_give_any_form_of_picture(evaluation, report, tmp_path):
     given = {
         11: write_pictures(tmp_path) / "000011.png",

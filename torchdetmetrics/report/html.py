@@ -37,7 +37,8 @@ class Report:
             loader=jinja2.PackageLoader(__package__, "page"), autoescape=True, trim_blocks=True, lstrip_blocks=True
         )
         self._templates.filters |= {"cell": _cell, "printable": printable, "heading": _heading}
-        self._results, self._source = results, ImageSource(results.image_ids.tolist(), images, file_names)
+        self._results = results
+        self._source = ImageSource(results.image_ids.tolist(), images, file_names, results.matches.ids is not None)
         hidden = None if progress is None else not progress
         self._bar = tqdm(desc="report", total=3, unit=" steps", delay=0 if progress else 1, leave=False, disable=hidden)
 

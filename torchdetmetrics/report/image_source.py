@@ -34,7 +34,7 @@ class ImageSource:
         many_absent: Whether those are more than a tenth.
     """
 
-    def __init__(self, image_ids: Sequence[int | str], images: Images, file_names: FileNames) -> None:
+    def __init__(self, image_ids: Sequence[int | str], images: Images, file_names: FileNames, has_ids: bool) -> None:
         self._ids, self.given = list(image_ids), images is not None
         self._names = _names(self._ids, file_names)
         self._function, self._files = images if callable(images) else None, []
@@ -44,6 +44,13 @@ class ImageSource:
                 raise ValueError(f"images: expected a folder or a function of the image id, found no folder {images}.")
             self._files = list(picture_files(Path(images)).items())
             self._found = self._find([name for name, _ in self._files])
+            fitting = np.count_nonzero(self._found >= 0)
+            if not has_ids and file_names is None and 0 < fitting < min(len(self._ids), len(self._files)):
+                raise ValueError(
+                    "images: expected files that are numbered from 0, since not every target has an image_id, found "
+                    f"others in {images}. Give the targets ids, or pass file_names=dict(enumerate(names)) with the "
+                    "names in the order of the data set."
+                )
         elif self.given and not callable(images):
             raise TypeError(f"images: expected a folder or a function of the image id, found {images!r:.80}.")
         self.absent = self._found < 0
