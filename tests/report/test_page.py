@@ -271,6 +271,20 @@ def test_changes_account_for_the_differences_in_the_counts(seed):
     assert not len(compare({"old": old, "same": old}, resamples=2).changes())
 
 
+def test_resized_or_reordered_targets_are_no_change():
+    def evaluated(scale, sized=True):
+        preds, targets = ([own | {"boxes": own["boxes"] * scale} for own in side] for side in harbor())
+        size = {"image_size": (120 * scale, 160 * scale)} if sized else {}
+        return evaluate(preds, [target | size for target in targets], **OPTIONS)
+
+    preds, targets = harbor()
+    flipped = [own | {key: own[key].flip(0) for key in ("boxes", "labels")} for own in targets]
+    for other in (evaluated(2), evaluate(preds, flipped, **OPTIONS)):
+        assert not len(compare({"old": evaluated(1), "same": other}, resamples=2).changes())
+    with pytest.raises(ValueError, match=r"7 of 7 elsewhere.*image_size"):
+        compare({"old": evaluated(1), "same": evaluated(2, sized=False)}, resamples=2).changes()
+
+
 def test_the_command(tmp_path, monkeypatch):
     def rows(samples):
         return [

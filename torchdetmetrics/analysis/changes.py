@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,8 +55,8 @@ class Changes:
 
 def find_changes(before: Diagnosis, after: Diagnosis, pairing: Pairing) -> Changes:
     """Return the changes between two models on the same objects. ``pairing`` tells the false positives they share."""
-    both = (before, after)
-    objects = np.stack([np.lexsort((each.objects.place, each.objects.image)) for each in both])
+    both = (before, after := _in_frames(after, before.frames))
+    objects = _same_objects(before, after)
     was, now = (each.objects.outcome[rows] for each, rows in zip(both, objects))
     old, new = (np.flatnonzero(each.detections.outcome == FALSE_POSITIVE) for each in both)
     old, new = map(np.delete, (old, new), pairing(before, old, after, new))
@@ -69,3 +69,32 @@ def find_changes(before: Diagnosis, after: Diagnosis, pairing: Pairing) -> Chang
     unranked = Changes(before, after, rows)
     order = {kind: np.argsort(-unranked.columns(kind)["score"], kind="stable") for kind in rows}
     return Changes(before, after, {kind: own[:, order[kind]] for kind, own in rows.items()})
+
+
+def _in_frames(diagnosis: Diagnosis, frames: np.ndarray) -> Diagnosis:
+    """Return a diagnosis with its outlines scaled to other ``frames``, as far as both are known."""
+    known = (frames > 0) & (diagnosis.frames > 0)
+    scale = np.divide(frames, diagnosis.frames, out=np.ones(frames.shape), where=known)[:, ::-1]
+    if (scale == 1).all() or diagnosis.objects.outline.shape[1] == 6:
+        return diagnosis
+    detections, objects = (
+        replace(side, outline=side.outline * np.tile(scale[side.image], side.outline.shape[1] // 2))
+        for side in (diagnosis.detections, diagnosis.objects)
+    )
+    return replace(diagnosis, detections=detections, objects=objects, frames=np.where(known, frames, diagnosis.frames))
+
+
+def _same_objects(before: Diagnosis, after: Diagnosis) -> np.ndarray:
+    """Return ``[2, G]`` each object's row in both: by its place, or by its box if the places were shuffled."""
+    sides = (before.objects, after.objects)
+    old, new = (np.nan_to_num(np.add(*np.hsplit(side.box, 2))[:, :2] / 2) for side in sides)
+    by_place = np.stack([np.lexsort((side.place, side.image)) for side in sides])
+    by_box = np.stack([np.lexsort((side.place, side.class_index, *side.box.T, side.image)) for side in sides])
+    rows = min(by_place, by_box, key=lambda rows: np.abs(old[rows[0]] - new[rows[1]]).sum())
+    apart = np.abs(old[rows[0]] - new[rows[1]]).sum(1) > 0.03 * np.abs(old[rows[0]]).sum(1)
+    if before.results.plan.geometry.name == after.results.plan.geometry.name and apart.sum() > len(apart) / 2:
+        raise ValueError(
+            f"Changes need both models' objects in the same places, found {apart.sum():,} of {len(apart):,} elsewhere. "
+            "Evaluate both on the same targets. If those were only resized, give each its image_size."
+        )
+    return rows
