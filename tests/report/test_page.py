@@ -156,6 +156,15 @@ def test_pictures_are_upright_and_one_of_another_size_is_pointed_out(evaluation,
     assert "The boxes do not fit 1 picture" in page.words and "the picture is 80 by 60" in page.words
 
 
+def test_a_tiff_is_turned_only_once(evaluation, report, tmp_path):
+    exif, upright = Image.Exif(), picture(11)
+    exif[ExifTags.Base.Orientation] = 6
+    upright.paste("white", LEFT)
+    upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.tif", exif=exif)
+    shown = pictures(report(evaluation, images={11: tmp_path / "turned.tif"}.get))[0]
+    assert shown.size == (160, 120) and min(shown.getpixel((30, 30))) > 240
+
+
 def test_pictures_keep_to_a_budget(report, monkeypatch):
     monkeypatch.setattr(galleries, "_MOST_IMAGES", 20)
     monkeypatch.setattr(galleries, "_PAGE_BYTES", 400_000)

@@ -83,6 +83,8 @@ def develop(given: Any, frame: np.ndarray, reach: np.ndarray, crops: Sequence[np
 def _develop(
     image: Image.Image, frame: np.ndarray, reach: np.ndarray, crops: Sequence[np.ndarray], most_bytes: float, own: bool
 ) -> Photo:
+    if image.format == "TIFF":  # Pillow turns it upright as it loads, and then drops the orientation.
+        image.load()
     orientation, size = image.getexif().get(ExifTags.Base.Orientation, 1), image.size
     if orientation in (5, 6, 7, 8):  # Some data sets are labeled on the pixels as they are stored.
         as_stored = _misfit(size[::-1], frame, reach) and not _misfit(size, frame, reach)
