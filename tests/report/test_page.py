@@ -165,6 +165,14 @@ def test_a_tiff_is_turned_only_once(evaluation, report, tmp_path):
     assert shown.size == (160, 120) and min(shown.getpixel((30, 30))) > 240
 
 
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_black_on_a_transparent_picture_can_be_seen(evaluation, report, mode):
+    drawing = Image.new(mode, (160, 120))
+    drawing.paste("black", LEFT)
+    shown = pictures(report(evaluation, images={11: drawing}.get))[0].convert("L")
+    assert shown.getpixel((30, 30)) < 20 and shown.getpixel((100, 100)) > 180
+
+
 def test_pictures_keep_to_a_budget(report, monkeypatch):
     monkeypatch.setattr(galleries, "_MOST_IMAGES", 20)
     monkeypatch.setattr(galleries, "_PAGE_BYTES", 400_000)

@@ -129,7 +129,9 @@ def _rgb(image: Any) -> Image.Image:
         if image.mode == "RGB":
             return image
         if not image.mode.startswith(("I", "F")):
-            return image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")
+            if image.has_transparency_data and image.format != "TIFF":  # whose fourth band is often infrared
+                image = Image.alpha_composite(Image.new("RGBA", image.size, "lightgray"), image.convert("RGBA"))
+            return image.convert("RGB")
         image = np.asarray(image)
     return Image.fromarray((as_pixels(image) * 255 + 0.5).astype(np.uint8))
 
