@@ -173,6 +173,14 @@ def test_black_on_a_transparent_picture_can_be_seen(evaluation, report, mode):
     assert shown.getpixel((30, 30)) < 20 and shown.getpixel((100, 100)) > 180
 
 
+@pytest.mark.parametrize(("dtype", "odd"), [(np.uint16, 65535), (np.float32, np.nan)])
+def test_one_odd_pixel_does_not_hide_a_deep_picture(evaluation, report, dtype, odd):
+    thermal = np.full((120, 160), 3000, dtype)
+    thermal[10:50, 10:50], thermal[0, 0] = 3100, odd
+    shown = pictures(report(evaluation, images={11: Image.fromarray(thermal)}.get))[0].convert("L")
+    assert shown.getpixel((30, 30)) > 230 and shown.getpixel((100, 100)) < 20
+
+
 def test_pictures_keep_to_a_budget(report, monkeypatch):
     monkeypatch.setattr(galleries, "_MOST_IMAGES", 20)
     monkeypatch.setattr(galleries, "_PAGE_BYTES", 400_000)

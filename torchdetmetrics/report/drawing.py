@@ -156,9 +156,15 @@ def channels_last(image: Any) -> torch.Tensor:
 def as_pixels(image: Any) -> np.ndarray:
     """Return ``[height, width, 3]`` in 0..1. Values beyond that range, as after normalizing, are scaled into it."""
     given = channels_last(image)[:, :, :3].cpu()
-    values = np.nan_to_num(given.float().numpy()) / (255 if given.dtype == torch.uint8 else 1)
-    if values.min() < 0 or values.max() > 1:
-        values = (values - values.min()) / max(np.ptp(values), 1e-12)
+    values = given.float().numpy() / (255 if given.dtype == torch.uint8 else 1)
+    if not (finite := np.isfinite(values)).all():  # Rasters mark pixels without data so.
+        values = np.where(finite, values, values[finite].min() if finite.any() else 0)
+    low, high = values.min(), values.max()
+    if low < 0 or high > 1:
+        if values.shape[2] == 1:  # A sensor's few dead or hot pixels would take up the whole range.
+            usual = np.quantile(values[::3, ::3], [0.001, 0.999]).tolist()
+            low, high = usual if usual[0] < usual[1] else (low, high)
+        values = ((values - low) / max(high - low, 1e-12)).clip(0, 1)
     return np.broadcast_to(values, (*values.shape[:2], 3))
 
 
