@@ -61,6 +61,7 @@ def test_a_class_that_a_group_lacks_is_undefined_there():
         ({"a.jpg": "sun"}, ValueError, r"\[100, 101, 102\].*a.jpg"),
         (WEATHER, TypeError, "image_id: group"),
         ({100: [1]}, TypeError, "overlap"),
+        (pd.Series(["sun", "sun", "fog"], index=[100] * 3), ValueError, "image 100, found 'sun' and then 'fog'"),
     ],
 )
 def test_what_is_no_grouping_is_refused(scenes, groups, error, message):

@@ -19,7 +19,14 @@ def split(results: Results, groups: Any) -> dict[Hashable, Results]:
     """
     ids = results.image_ids.tolist()
     if hasattr(groups, "items"):  # The number 7 and the text "7" are one id.
-        by_text = {str(as_python(image_id)): group for image_id, group in groups.items()}
+        by_text: dict[str, Any] = {}
+        for image_id, group in groups.items():  # A Series may hold an id several times.
+            earlier = by_text.setdefault(str(as_python(image_id)), group)
+            if earlier is not group and str(earlier) != str(group):
+                raise ValueError(
+                    f"group_by(): expected one group for image {image_id}, found {earlier!r:.40} and then "
+                    f"{group!r:.40}. Keep one row for each image. For groups that overlap, call subset() for each."
+                )
         of_images = [by_text.get(str(image_id)) for image_id in ids]
     elif callable(groups):
         of_images = list(map(groups, ids))
