@@ -43,6 +43,9 @@ def test_groups_as_people_hold_them(scenes):
     assert {name: group.image_ids for name, group in groups.items()} == {9: [101], 10: [100, 102]}
     assert list(groups) == [9, 10] and "17 of the images have no group" in str(groups)
     assert list(whole.group_by(pd.Series([None, "a"], index=[100, 101], dtype="string"))) == ["a"]
+    depths = pd.cut(pd.Series([50, 7, 1], index=[100, 101, 102]), [0, 5, 10, 100])
+    assert whole.group_by(depths).table()["group"] == ["(0, 5]", "(5, 10]", "(10, 100]"]
+    assert list(whole.group_by({100: "a", 101: 2})) == [2, "a"]
     assert whole.group_by(lambda image_id: ("site", image_id % 2)).table()["group"] == ["('site', 0)", "('site', 1)"]
 
 

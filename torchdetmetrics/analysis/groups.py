@@ -46,8 +46,10 @@ def split(results: Results, groups: Any) -> dict[Hashable, Results]:
         raise ValueError(f"group_by(): expected groups for image ids such as {ids[:3]}, found none.{given}")
     settings = replace(results.settings, score_threshold=results.score_threshold)
     matches = replace(results.matches, ids=results.image_ids)
-    numbers = all(isinstance(group, (int, float)) for group in members)
+    try:
+        order = sorted(members)  # type: ignore[type-var]
+    except TypeError:
+        order = sorted(members, key=str)
     return {
-        group: Results(matches.select_images(np.array(members[group])), settings, results.plan_index)
-        for group in sorted(members, key=None if numbers else str)  # type: ignore[type-var, arg-type]
+        group: Results(matches.select_images(np.array(members[group])), settings, results.plan_index) for group in order
     }
