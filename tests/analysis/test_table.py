@@ -28,3 +28,8 @@ def test_text_comes_back_as_it_was():
     cells = ['a "b"', "c,d", "e\r\nf", "null", "", None, 1, 1.0, True]
     assert read_back({"x,y": cells}) == [["x,y"], *([("" if each is None else str(each))] for each in cells)]
     assert read_back({"a": np.zeros(0), "b": []}) == [["a", "b"]]
+
+
+def test_a_file_name_that_is_no_utf_8_is_written(tmp_path):
+    Table({"image_id": [b"caf\xe9.jpg".decode(errors="surrogateescape")]}).to_csv(tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_text().split() == ["image_id", "caf\\udce9.jpg"]

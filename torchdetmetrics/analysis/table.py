@@ -113,7 +113,7 @@ class Table:
         rows = chain([_csv_cells(self.columns)], zip(*map(_csv_cells, self._columns.values())))
         text = "".join((",".join(row) or '""') + "\r\n" for row in rows)  # A lone empty cell is no blank line.
         if path is not None:
-            write_atomically(path, text.encode())
+            write_atomically(path, text.encode(errors="backslashreplace"))  # A file name may be no UTF-8.
         return text
 
     def to_html(self, rows: int | None = None) -> str:
