@@ -181,6 +181,15 @@ def test_one_odd_pixel_does_not_hide_a_deep_picture(evaluation, report, dtype, o
     assert shown.getpixel((30, 30)) > 230 and shown.getpixel((100, 100)) < 20
 
 
+def test_poses_beside_relative_boxes_are_drawn_in_pixels(report):
+    pose = {"keypoints": [[[20 + n, 30 + n, 2] for n in range(17)]], "labels": [0], "area": [256], "image_id": 11}
+    drawn = []
+    for box_format, box in (("xyxy", [20, 30, 36, 46]), ("rel_xyxy", [0.125, 0.25, 0.225, 0.383])):
+        missed = evaluate([{}], [pose | {"boxes": [box]}], iou_type="keypoints", box_format=box_format, **OPTIONS)
+        drawn.append([value for name, value in report(missed, images=picture).attributes if name == "d"])
+    assert drawn[0] and drawn[0] == drawn[1]
+
+
 def test_pictures_keep_to_a_budget(report, monkeypatch):
     monkeypatch.setattr(galleries, "_MOST_IMAGES", 20)
     monkeypatch.setattr(galleries, "_PAGE_BYTES", 400_000)

@@ -31,7 +31,8 @@ def with_places(batch: Batch) -> Batch:
 def with_outlines(matches: Matches, batch: Batch, geometry: Geometry) -> Matches:
     """Return the matches of a chunk with the places and outlines of its rows, and the frames that these lie in."""
     frame = batch.targets.image_column(MASK_SIZE) if geometry.shape_kind == "masks" else batch.targets.sizes()
-    if geometry.shape_kind != "masks" and any(map(is_relative_side, (batch.preds, batch.targets))):
+    # Keypoints are in pixels, also beside relative boxes.
+    if geometry.shape_kind not in ("masks", "keypoints") and any(map(is_relative_side, (batch.preds, batch.targets))):
         frame = frame.nan_to_num(1.0)
     elif geometry.shape_kind != "masks":
         frame = torch.where(frame.isnan(), batch.targets.image_column(CANVAS_SIZE), frame)
