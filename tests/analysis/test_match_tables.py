@@ -112,6 +112,12 @@ def test_the_boxes_of_other_shapes(sample, options, box):
     assert [row[name] for name in CORNERS] == pytest.approx(box) and row["outcome"] == "true_positive"
 
 
+def test_unseen_points_at_the_origin_do_not_stretch_a_pose():
+    pose = {"keypoints": [[[0, 0, 0.1], *([20 + n, 30 + n, 0.9] for n in range(16))]], "labels": [0], "scores": [1]}
+    (row,) = evaluate([pose], [{}], iou_type="keypoints", diagnostics=True).detections(0).to_dicts()
+    assert [row[name] for name in CORNERS] == [20, 30, 35, 45]
+
+
 def test_empty_tables_and_what_is_lacking():
     for sides in (([], []), ([{}], [{}])):
         evaluation = evaluate(*sides, diagnostics=True)

@@ -57,8 +57,11 @@ def _outlines(side: Instances, geometry: Geometry, frame: Tensor) -> Tensor:
         return columns[MASK_BOX].double() if side.row_count and MASK_BOX in columns else unknown
     if kind in ("keypoints", "points") and (points := columns.get("keypoints", columns.get("points"))) is not None:
         points = points.double().view(len(points), -1, points.shape[-1])
-        labeled = kind == "keypoints" and points.shape[2] == 3 and "scores" not in columns
-        return _around(points[:, :, :2], points[:, :, 2:] <= 0 if labeled else None)
+        hidden = None
+        if kind == "keypoints":  # Some models put the points that they cannot see at the origin.
+            labeled = points.shape[2] == 3 and "scores" not in columns
+            hidden = points[:, :, 2:] <= 0 if labeled else (points[:, :, :2] == 0).all(2, keepdim=True)
+        return _around(points[:, :, :2], hidden)
     if side.box_format is None:
         return unknown
     if side.box_format == VOLUME_FORMAT:
