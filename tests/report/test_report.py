@@ -94,3 +94,11 @@ def test_each_role_is_drawn_where_its_box_is(image):
     ]
     assert drawn == [A, B, C, A]  # the object found, the miss, the false alarm and the hit
     assert "TP 1, FP 1, FN 1" in texts(figure)
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">u2"])
+def test_a_16_bit_picture_is_drawn_in_either_byte_order(dtype):
+    thermal = np.full((30, 40), 3000, dtype)
+    thermal[:10] = 3100
+    shown = draw_matches(Image.fromarray(thermal), {}, {}).axes[0].images[0].get_array()
+    assert shown[0, 0, 0] == 1 and shown[20, 0, 0] == 0

@@ -138,7 +138,7 @@ def channels_last(image: Any) -> torch.Tensor:
     """Return an image as ``[height, width, channels]``, which for a tensor is a view."""
     if isinstance(image, (str, PathLike)):
         image = Image.open(image)
-    if isinstance(image, Image.Image) and image.mode not in ("I", "I;16", "F"):
+    if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
         image = image.convert("RGB")
     if not isinstance(image, torch.Tensor):
         image = np.asarray(image)
