@@ -114,12 +114,22 @@ def test_positions_are_not_taken_for_the_numbers_of_other_files(report, tmp_path
     unnamed = evaluate(preds, [{key: own[key] for key in ("boxes", "labels")} for own in targets], **OPTIONS)
     for number, image_id in enumerate(COLORS, 1):
         picture(image_id).save(tmp_path / f"{number}.png")
-    with pytest.raises(ValueError, match="numbered from 0"):
+    with pytest.raises(ValueError, match="by position from 0"):
         report(unnamed, images=tmp_path)
     assert_shows(report(unnamed, images=tmp_path, file_names={n: f"{n + 1}.png" for n in range(4)}), [0, 1, 2, 3])
     for number in range(4):
         (tmp_path / f"{number + 1}.png").rename(tmp_path / f"{number}.png")
     assert_shows(report(unnamed, images=tmp_path), [0, 1, 2, 3])
+
+
+def test_files_that_count_from_one_less_than_the_ids_are_refused(evaluation, report, tmp_path):
+    for image_id in COLORS:
+        picture(image_id).save(tmp_path / f"frame_{image_id - 1:06}.png")
+    with pytest.raises(ValueError, match=r"numbered by the image ids, such as \[11, 12, 13\].*file_names"):
+        report(evaluation, images=tmp_path)
+    assert_shows(
+        report(evaluation, images=tmp_path, file_names={n: f"frame_{n - 1:06}.png" for n in COLORS}), [0, 1, 2, 3]
+    )
 
 
 def test_a_function_may_give_any_form_of_picture(evaluation, report, tmp_path):

@@ -43,21 +43,29 @@ class ImageSource:
             if not Path(images).is_dir():
                 raise ValueError(f"images: expected a folder or a function of the image id, found no folder {images}.")
             self._files = list(picture_files(Path(images)).items())
-            self._found = self._find([name for name, _ in self._files])
-            fitting = np.count_nonzero(self._found >= 0)
-            if not has_ids and file_names is None and 0 < fitting < min(len(self._ids), len(self._files)):
+            self._found = self._find(self._ids)
+            if file_names is None and self._is_numbered_otherwise(has_ids):
+                ids = f"the image ids, such as {self._ids[:3]}" if has_ids else "position from 0, for lack of image ids"
                 raise ValueError(
-                    "images: expected files that are numbered from 0, since not every target has an image_id, found "
-                    f"others in {images}. Give the targets ids, or pass file_names=dict(enumerate(names)) with the "
-                    "names in the order of the data set."
+                    f"images: expected files that are numbered by {ids}, found other numbers in {images}. "
+                    "Pass file_names={image_id: name}, or for positions file_names=dict(enumerate(names))."
                 )
         elif self.given and not callable(images):
             raise TypeError(f"images: expected a folder or a function of the image id, found {images!r:.80}.")
         self.absent = self._found < 0
         self.many_absent = self.absent.sum() > 0.1 * len(self._ids)
 
-    def _find(self, files: list[str]) -> np.ndarray:
-        wanted = [name or str(image_id) for name, image_id in zip(self._names, self._ids)]
+    def _is_numbered_otherwise(self, has_ids: bool) -> bool:
+        """Return whether some files fit by chance: beside positions, or beside ids that count from one more or less."""
+        if not 0 < np.count_nonzero(self._found >= 0) < min(len(self._ids), len(self._files)):
+            return False
+        numbers = [each for each in self._ids if isinstance(each, int)]
+        shifted = (self._find([each + step for each in numbers]) for step in (-1, 1))
+        return not has_ids or (bool(numbers) and any((found >= 0).all() for found in shifted))
+
+    def _find(self, ids: Sequence[int | str]) -> np.ndarray:
+        files = [name for name, _ in self._files]
+        wanted = [name or str(image_id) for name, image_id in zip(self._names, ids)]
         found = NameIndex(files).find(wanted, exclusive=False, stems=not any(self._names))
         if (found == ABSENT).all() and not any(self._names):  # as in COCO_val2014_000000000042.jpg
             numbers = [last[1] if (last := _LAST_NUMBER.search(name)) else name for name in files]
