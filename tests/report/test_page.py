@@ -188,7 +188,7 @@ def test_one_odd_pixel_does_not_hide_a_deep_picture(evaluation, report, dtype, o
     thermal = np.full((120, 160), 3000, dtype)
     thermal[10:50, 10:50], thermal[0, 0] = 3100, odd
     shown = pictures(report(evaluation, images={11: Image.fromarray(thermal)}.get))[0].convert("L")
-    assert shown.getpixel((30, 30)) > 230 and shown.getpixel((100, 100)) < 20
+    assert shown.getpixel((30, 30)) > 80 and shown.getpixel((100, 100)) < 5
 
 
 def test_poses_beside_relative_boxes_are_drawn_in_pixels(report):

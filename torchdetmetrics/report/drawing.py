@@ -162,8 +162,9 @@ def as_pixels(image: Any) -> np.ndarray:
     low, high = values.min(), values.max()
     if low < 0 or high > 1:
         if values.shape[2] == 1:  # A sensor's few dead or hot pixels would take up the whole range.
-            usual = np.quantile(values[::3, ::3], [0.001, 0.999]).tolist()
-            low, high = usual if usual[0] < usual[1] else (low, high)
+            dark, bright = np.quantile(values[::3, ::3], [0.001, 0.999]).tolist()
+            room = 2 * (bright - dark) or np.inf  # in which a small object still stands out from the noise
+            low, high = max(low, dark - room), min(high, bright + room)
         values = ((values - low) / max(high - low, 1e-12)).clip(0, 1)
     return np.broadcast_to(values, (*values.shape[:2], 3))
 
