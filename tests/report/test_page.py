@@ -168,9 +168,9 @@ def test_pictures_are_upright_and_one_of_another_size_is_pointed_out(evaluation,
 
 def test_a_tiff_is_turned_only_once(evaluation, report, tmp_path):
     exif, upright = Image.Exif(), picture(11)
-    exif[ExifTags.Base.Orientation] = 6
+    exif[ExifTags.Base.Orientation] = 3
     upright.paste("white", LEFT)
-    upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "turned.tif", exif=exif)
+    upright.transpose(Image.Transpose.ROTATE_180).save(tmp_path / "turned.tif", exif=exif)
     shown = pictures(report(evaluation, images={11: tmp_path / "turned.tif"}.get))[0]
     assert shown.size == (160, 120) and min(shown.getpixel((30, 30))) > 240
 
