@@ -43,6 +43,9 @@ def test_groups_as_people_hold_them(scenes):
     assert {name: group.image_ids for name, group in groups.items()} == {9: [101], 10: [100, 102]}
     assert list(groups) == [9, 10] and "17 of the images have no group" in str(groups)
     assert list(whole.group_by(pd.Series([None, "a"], index=[100, 101], dtype="string"))) == ["a"]
+    depths = pd.cut(pd.Series([50, 7, 1], index=[100, 101, 102]), [0, 5, 10, 100])
+    assert whole.group_by(depths).table()["group"] == ["(0, 5]", "(5, 10]", "(10, 100]"]
+    assert list(whole.group_by({100: "a", 101: 2})) == [2, "a"]
     assert whole.group_by(lambda image_id: ("site", image_id % 2)).table()["group"] == ["('site', 0)", "('site', 1)"]
 
 
@@ -61,6 +64,7 @@ def test_a_class_that_a_group_lacks_is_undefined_there():
         ({"a.jpg": "sun"}, ValueError, r"\[100, 101, 102\].*a.jpg"),
         (WEATHER, TypeError, "image_id: group"),
         ({100: [1]}, TypeError, "overlap"),
+        (pd.Series(["sun", "sun", "fog"], index=[100] * 3), ValueError, "image 100, found 'sun' and then 'fog'"),
     ],
 )
 def test_what_is_no_grouping_is_refused(scenes, groups, error, message):

@@ -109,6 +109,29 @@ def test_a_folder_with_file_names(evaluation, report, tmp_path):
     assert_shows(report(evaluation, images=write_pictures(tmp_path, "{}-pier.png"), file_names=names), [0, 1, 2, 3])
 
 
+def test_positions_are_not_taken_for_the_numbers_of_other_files(report, tmp_path):
+    preds, targets = harbor()
+    unnamed = evaluate(preds, [{key: own[key] for key in ("boxes", "labels")} for own in targets], **OPTIONS)
+    for number, image_id in enumerate(COLORS, 1):
+        picture(image_id).save(tmp_path / f"{number}.png")
+    with pytest.raises(ValueError, match="by position from 0"):
+        report(unnamed, images=tmp_path)
+    assert_shows(report(unnamed, images=tmp_path, file_names={n: f"{n + 1}.png" for n in range(4)}), [0, 1, 2, 3])
+    for number in range(4):
+        (tmp_path / f"{number + 1}.png").rename(tmp_path / f"{number}.png")
+    assert_shows(report(unnamed, images=tmp_path), [0, 1, 2, 3])
+
+
+def test_files_that_count_from_one_less_than_the_ids_are_refused(evaluation, report, tmp_path):
+    for image_id in COLORS:
+        picture(image_id).save(tmp_path / f"frame_{image_id - 1:06}.png")
+    with pytest.raises(ValueError, match=r"numbered by the image ids, such as \[11, 12, 13\].*file_names"):
+        report(evaluation, images=tmp_path)
+    assert_shows(
+        report(evaluation, images=tmp_path, file_names={n: f"frame_{n - 1:06}.png" for n in COLORS}), [0, 1, 2, 3]
+    )
+
+
 def test_a_function_may_give_any_form_of_picture(evaluation, report, tmp_path):
     given = {
         11: write_pictures(tmp_path) / "000011.png",
@@ -141,6 +164,40 @@ def test_pictures_are_upright_and_one_of_another_size_is_pointed_out(evaluation,
     page = report(evaluation, images={11: tmp_path / "turned.jpg", 12: picture(12).resize((80, 60))}.get)
     assert pictures(page)[0].size == (160, 120) and not pictures(page)[0].getexif()
     assert "The boxes do not fit 1 picture" in page.words and "the picture is 80 by 60" in page.words
+
+
+def test_a_tiff_is_turned_only_once(evaluation, report, tmp_path):
+    exif, upright = Image.Exif(), picture(11)
+    exif[ExifTags.Base.Orientation] = 3
+    upright.paste("white", LEFT)
+    upright.transpose(Image.Transpose.ROTATE_180).save(tmp_path / "turned.tif", exif=exif)
+    shown = pictures(report(evaluation, images={11: tmp_path / "turned.tif"}.get))[0]
+    assert shown.size == (160, 120) and min(shown.getpixel((30, 30))) > 240
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_black_on_a_transparent_picture_can_be_seen(evaluation, report, mode):
+    drawing = Image.new(mode, (160, 120))
+    drawing.paste("black", LEFT)
+    shown = pictures(report(evaluation, images={11: drawing}.get))[0].convert("L")
+    assert shown.getpixel((30, 30)) < 20 and shown.getpixel((100, 100)) > 180
+
+
+@pytest.mark.parametrize(("dtype", "odd"), [(np.uint16, 65535), (np.float32, np.nan)])
+def test_one_odd_pixel_does_not_hide_a_deep_picture(evaluation, report, dtype, odd):
+    thermal = np.full((120, 160), 3000, dtype)
+    thermal[10:50, 10:50], thermal[0, 0] = 3100, odd
+    shown = pictures(report(evaluation, images={11: Image.fromarray(thermal)}.get))[0].convert("L")
+    assert shown.getpixel((30, 30)) > 80 and shown.getpixel((100, 100)) < 5
+
+
+def test_poses_beside_relative_boxes_are_drawn_in_pixels(report):
+    pose = {"keypoints": [[[20 + n, 30 + n, 2] for n in range(17)]], "labels": [0], "area": [256], "image_id": 11}
+    drawn = []
+    for box_format, box in (("xyxy", [20, 30, 36, 46]), ("rel_xyxy", [0.125, 0.25, 0.225, 0.383])):
+        missed = evaluate([{}], [pose | {"boxes": [box]}], iou_type="keypoints", box_format=box_format, **OPTIONS)
+        drawn.append([value for name, value in report(missed, images=picture).attributes if name == "d"])
+    assert drawn[0] and drawn[0] == drawn[1]
 
 
 def test_pictures_keep_to_a_budget(report, monkeypatch):
@@ -256,6 +313,20 @@ def test_changes_account_for_the_differences_in_the_counts(seed):
     added = counts["false_positive_added"] - counts["false_positive_removed"]
     assert added == new.false_positives - old.false_positives
     assert not len(compare({"old": old, "same": old}, resamples=2).changes())
+
+
+def test_resized_or_reordered_targets_are_no_change():
+    def evaluated(scale, sized=True):
+        preds, targets = ([own | {"boxes": own["boxes"] * scale} for own in side] for side in harbor())
+        size = {"image_size": (120 * scale, 160 * scale)} if sized else {}
+        return evaluate(preds, [target | size for target in targets], **OPTIONS)
+
+    preds, targets = harbor()
+    flipped = [own | {key: own[key].flip(0) for key in ("boxes", "labels")} for own in targets]
+    for other in (evaluated(2), evaluate(preds, flipped, **OPTIONS)):
+        assert not len(compare({"old": evaluated(1), "same": other}, resamples=2).changes())
+    with pytest.raises(ValueError, match=r"7 of 7 elsewhere.*image_size"):
+        compare({"old": evaluated(1), "same": evaluated(2, sized=False)}, resamples=2).changes()
 
 
 def test_the_command(tmp_path, monkeypatch):

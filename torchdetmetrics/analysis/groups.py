@@ -19,7 +19,14 @@ def split(results: Results, groups: Any) -> dict[Hashable, Results]:
     """
     ids = results.image_ids.tolist()
     if hasattr(groups, "items"):  # The number 7 and the text "7" are one id.
-        by_text = {str(as_python(image_id)): group for image_id, group in groups.items()}
+        by_text: dict[str, Any] = {}
+        for image_id, group in groups.items():  # A Series may hold an id several times.
+            earlier = by_text.setdefault(str(as_python(image_id)), group)
+            if earlier is not group and str(earlier) != str(group):
+                raise ValueError(
+                    f"group_by(): expected one group for image {image_id}, found {earlier!r:.40} and then "
+                    f"{group!r:.40}. Keep one row for each image. For groups that overlap, call subset() for each."
+                )
         of_images = [by_text.get(str(image_id)) for image_id in ids]
     elif callable(groups):
         of_images = list(map(groups, ids))
@@ -39,8 +46,10 @@ def split(results: Results, groups: Any) -> dict[Hashable, Results]:
         raise ValueError(f"group_by(): expected groups for image ids such as {ids[:3]}, found none.{given}")
     settings = replace(results.settings, score_threshold=results.score_threshold)
     matches = replace(results.matches, ids=results.image_ids)
-    numbers = all(isinstance(group, (int, float)) for group in members)
+    try:
+        order = sorted(members)  # type: ignore[type-var]
+    except TypeError:
+        order = sorted(members, key=str)
     return {
-        group: Results(matches.select_images(np.array(members[group])), settings, results.plan_index)
-        for group in sorted(members, key=None if numbers else str)  # type: ignore[type-var, arg-type]
+        group: Results(matches.select_images(np.array(members[group])), settings, results.plan_index) for group in order
     }

@@ -31,7 +31,8 @@ def with_places(batch: Batch) -> Batch:
 def with_outlines(matches: Matches, batch: Batch, geometry: Geometry) -> Matches:
     """Return the matches of a chunk with the places and outlines of its rows, and the frames that these lie in."""
     frame = batch.targets.image_column(MASK_SIZE) if geometry.shape_kind == "masks" else batch.targets.sizes()
-    if geometry.shape_kind != "masks" and any(map(is_relative_side, (batch.preds, batch.targets))):
+    # Keypoints are in pixels, also beside relative boxes.
+    if geometry.shape_kind not in ("masks", "keypoints") and any(map(is_relative_side, (batch.preds, batch.targets))):
         frame = frame.nan_to_num(1.0)
     elif geometry.shape_kind != "masks":
         frame = torch.where(frame.isnan(), batch.targets.image_column(CANVAS_SIZE), frame)
@@ -56,8 +57,11 @@ def _outlines(side: Instances, geometry: Geometry, frame: Tensor) -> Tensor:
         return columns[MASK_BOX].double() if side.row_count and MASK_BOX in columns else unknown
     if kind in ("keypoints", "points") and (points := columns.get("keypoints", columns.get("points"))) is not None:
         points = points.double().view(len(points), -1, points.shape[-1])
-        labeled = kind == "keypoints" and points.shape[2] == 3 and "scores" not in columns
-        return _around(points[:, :, :2], points[:, :, 2:] <= 0 if labeled else None)
+        hidden = None
+        if kind == "keypoints":  # Some models put the points that they cannot see at the origin.
+            labeled = points.shape[2] == 3 and "scores" not in columns
+            hidden = points[:, :, 2:] <= 0 if labeled else (points[:, :, :2] == 0).all(2, keepdim=True)
+        return _around(points[:, :, :2], hidden)
     if side.box_format is None:
         return unknown
     if side.box_format == VOLUME_FORMAT:

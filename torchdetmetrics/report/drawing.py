@@ -138,7 +138,7 @@ def channels_last(image: Any) -> torch.Tensor:
     """Return an image as ``[height, width, channels]``, which for a tensor is a view."""
     if isinstance(image, (str, PathLike)):
         image = Image.open(image)
-    if isinstance(image, Image.Image) and image.mode not in ("I", "I;16", "F"):
+    if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
         image = image.convert("RGB")
     if not isinstance(image, torch.Tensor):
         image = np.asarray(image)
@@ -156,9 +156,16 @@ def channels_last(image: Any) -> torch.Tensor:
 def as_pixels(image: Any) -> np.ndarray:
     """Return ``[height, width, 3]`` in 0..1. Values beyond that range, as after normalizing, are scaled into it."""
     given = channels_last(image)[:, :, :3].cpu()
-    values = np.nan_to_num(given.float().numpy()) / (255 if given.dtype == torch.uint8 else 1)
-    if values.min() < 0 or values.max() > 1:
-        values = (values - values.min()) / max(np.ptp(values), 1e-12)
+    values = given.float().numpy() / (255 if given.dtype == torch.uint8 else 1)
+    if not (finite := np.isfinite(values)).all():  # Rasters mark pixels without data so.
+        values = np.where(finite, values, values[finite].min() if finite.any() else 0)
+    low, high = values.min(), values.max()
+    if low < 0 or high > 1:
+        if values.shape[2] == 1:  # A sensor's few dead or hot pixels would take up the whole range.
+            dark, bright = np.quantile(values[::3, ::3], [0.001, 0.999]).tolist()
+            room = 2 * (bright - dark) or np.inf  # in which a small object still stands out from the noise
+            low, high = max(low, dark - room), min(high, bright + room)
+        values = ((values - low) / max(high - low, 1e-12)).clip(0, 1)
     return np.broadcast_to(values, (*values.shape[:2], 3))
 
 
