@@ -10,20 +10,16 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ..disk import read_text, with_progress
-
-
-def _rows_of(path: Path) -> list[list[str]]:
-    return list(map(str.split, read_text(path, "text").splitlines()))
+from ..disk import with_progress
 
 
 class Lines:
     """The lines of some files that are not blank. ``words`` holds all their words, from ``first[line]`` on.
 
-    ``rows_of`` returns the words of each line of a file. By default blanks separate them.
+    ``rows_of`` returns the words of each line of a file.
     """
 
-    def __init__(self, paths: Sequence[Path], rows_of: Callable[[Path], list[list[str]]] = _rows_of) -> None:
+    def __init__(self, paths: Sequence[Path], rows_of: Callable[[Path], list[list[str]]]) -> None:
         self.paths = paths
         words: list[str] = []
         widths: list[int] = []
