@@ -18,14 +18,13 @@ from ..analysis.table import Table, format_cell, printable
 from ..exceptions import require
 from ..ops.atomic_write import write_atomically
 from ..statistics.match_index import IGNORED
-from . import cases, contents, plots
+from ..statistics.rates import COUNTS
+from . import cases, contents
 from .galleries import Gallery, choose_cases, scenes
 from .image_source import FileNames, Images, ImageSource
 from .marks import ROLES, Model
 from .style import Picture
 from .wording import HEADINGS
-
-_GROUP_KEYS = ("map", "precision", "recall")
 
 
 class Report:
@@ -55,8 +54,7 @@ class Report:
         self._bar.update()
         page["figures"] = {text: _url(figure) for text, figure in contents.figures(results).items()}
         if groups is not None:
-            figure = _url(plots.groups(groups.intervals(_GROUP_KEYS), _GROUP_KEYS))
-            page["groups"] = {"table": groups.table(), "figure": figure}
+            page["groups"] = {"table": groups.table(), "figure": _url(groups.plot())}
         self._bar.update()
         if not page["lack"]:
             models = [model := Model(diagnose(results, "The report"))]
@@ -123,14 +121,13 @@ def _lack(results: Sequence[Results]) -> str:
 
 def _class_changes(before: Any, after: Any) -> Table:
     """Return how each class's counts differ between two operating points, for the classes where they do."""
-    names = ("true_positives", "false_positives", "false_negatives")
     rows: list[tuple[Any, ...]] = []
     for key in before.per_class | after.per_class:
-        old, new = ([getattr(point.per_class.get(key), name, 0) for name in names] for point in (before, after))
+        old, new = ([getattr(point.per_class.get(key), name, 0) for name in COUNTS] for point in (before, after))
         if old != new:
             rows.append((str(key), new[0] + new[2], *(now - was for was, now in zip(old, new))))
     rows.sort(key=lambda row: -abs(row[2]) - abs(row[3]))
-    return Table({name: [row[n] for row in rows] for n, name in enumerate(("class", "objects", *names))})
+    return Table({name: [row[n] for row in rows] for n, name in enumerate(("class", "objects", *COUNTS))})
 
 
 def _url(figure: Picture) -> str:
