@@ -15,6 +15,11 @@ from ..image_names import ABSENT, AMBIGUOUS, NameIndex, path_parts, without_suff
 from ..records import Records, nfc, preview
 
 
+def _has_ids(records: Records, format: Format) -> bool:
+    """Return whether a side's images are ids, as its format or its files say."""
+    return format.image_key == "id" or records.images_are_ids
+
+
 class ImageList:
     """The ``ids``, ``file_names`` and ``names`` of the images of the ground truth. A name is the better of the two.
 
@@ -23,7 +28,7 @@ class ImageList:
 
     def __init__(self, targets: Records, format: Format, pictures: Sequence[str]) -> None:
         self._path, self._labeled, self._pictured = targets.path, len(targets.images), bool(pictures)
-        self._has_ids = format.image_key == "id" or targets.images_are_ids
+        self._has_ids = _has_ids(targets, format)
         self._only_ids = targets.images_are_ids and not targets.file_names
         self._complete = format.lists_all_images or targets.lists_all_images
         self.ids: list[Any] = list(targets.images if self._has_ids else map(nfc, targets.images))
@@ -46,7 +51,7 @@ class ImageList:
 
     def only_listed(self, preds: Records, format: Format) -> Records:
         """Return the predictions without those for other images, after a warning."""
-        kept = self._paired(preds, format.image_key == "id" or preds.images_are_ids)[0] != ABSENT
+        kept = self._paired(preds, _has_ids(preds, format))[0] != ABSENT
         if kept.all() or not kept.any():
             return preds
         others = f"{(~kept).sum():,} images that are not listed ({preview(compress(preds.images, ~kept))})"
@@ -57,7 +62,7 @@ class ImageList:
     def indices(self, preds: Records, format: Format) -> tuple[np.ndarray, str]:
         """Return ``[I]`` the index here of each of their images, and in a few words how the images were paired."""
         names = preds.file_names or preds.images
-        has_ids = format.image_key == "id" or preds.images_are_ids
+        has_ids = _has_ids(preds, format)
         indices, how = self._paired(preds, has_ids)
         found = indices[indices != ABSENT]
         on_pictures_alone = self._no_label_is_pictured and (found >= self._labeled).all()
