@@ -12,7 +12,8 @@ from torch import Tensor
 
 from ..inputs.fields import Field
 from ..masks.base import MaskSet
-from ..masks.dense import DEFAULT_THRESHOLD, in_long_rows
+from ..masks.dense import DEFAULT_THRESHOLD
+from ..masks.long_rows import long_row_sizes
 from ..masks.sets import kind_of, mask_set
 from ..ops.arguments import as_number
 from ..structures.edges import Edges
@@ -66,9 +67,10 @@ class MaskGeometry(Geometry):
     def _measure(self, batch: Batch, images: slice, measurement: Measurement) -> Measured:
         sets, rows = [], []
         given = [(side.masks or [])[images] for side in (batch.preds, batch.targets)]
-        for name, side, own in zip(("preds", "targets"), (batch.preds, batch.targets), in_long_rows(given)):
+        long_rows = long_row_sizes(given)
+        for name, side, own in zip(("preds", "targets"), (batch.preds, batch.targets), given):
             places = [f"{name}[{image}]['masks']" for image in range(images.start, images.stop)]
-            sets.append(mask_set(own, places, batch.device, self.threshold))
+            sets.append(mask_set(own, places, batch.device, self.threshold, long_rows))
             bounds = [0, *accumulate(side.counts)]
             rows.append(slice(bounds[images.start], bounds[images.stop]))
         labels, object_labels = batch.preds.columns["labels"], batch.targets.columns["labels"]

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..ops.devices import budget, hand_over, slices_within
 from ..ops.indexing import host_ranges, take
 from . import bits
-from .base import MaskSet, Strips, part_sizes
+from .base import MaskSet, Strips
 from .rle import Runs
 from .words import padded_width
 
@@ -48,7 +48,7 @@ class Rows(Lines):
 
     def write(self, masks: np.ndarray, skipped: np.ndarray, words: Tensor) -> None:
         strips = Strips(masks, self.first[masks], self.count[masks])
-        sizes = part_sizes(self._masks.rows_by_image(strips), self._length, words.device)
+        sizes = self._masks.part_sizes(strips, self._length)
         for pixels, part in zip(self._masks.pixels(strips, self._length, sizes), words.split(sizes)):
             bits.pack(pixels, part)
 

@@ -38,19 +38,22 @@ class MaskSet(ABC):
     Args:
         places: How an error names each image's masks.
         device: Where pixels are wanted.
+        sizes: Another number and length of rows to cut each image's pixels into, for the forms that allow it.
 
     Attributes:
         image: ``[N]`` the image of each mask.
         bounds: ``[I + 1]`` where each image's masks begin.
-        sizes: ``[I, 2]`` height and width, 0 for an image without masks.
+        sizes: ``[I, 2]`` the number and length of rows. They may be 0 for an image without masks.
         suspicions: 0-d flags, to be downloaded along with something else. If one is set, call :meth:`refuse`.
     """
 
-    def __init__(self, images: Sequence[Any], places: Sequence[str], device: torch.device) -> None:
+    def __init__(
+        self, images: Sequence[Any], places: Sequence[str], device: torch.device, sizes: np.ndarray | None = None
+    ) -> None:
         self.images, self.places, self.device = images, places, device
         counts = list(map(len, images))
         self.image, self.bounds = np.repeat(np.arange(len(images)), counts), np.cumsum([0, *counts])
-        self.sizes = image_sizes(images)
+        self.sizes = image_sizes(images) if sizes is None else sizes
         self.suspicions: list[Tensor] = []
 
     def __len__(self) -> int:
@@ -82,6 +85,10 @@ class MaskSet(ABC):
     def rows_by_image(self, strips: Strips) -> list[int]:
         """Return how many of the strips' rows each image has."""
         return np.bincount(self.image[strips.mask], strips.rows, len(self.images)).astype(np.int64).tolist()
+
+    def part_sizes(self, strips: Strips, width: int) -> list[int]:
+        """Return how many of the strips' rows to ask :meth:`pixels` for at a time."""
+        return part_sizes(self.rows_by_image(strips), width, self.device)
 
 
 def image_sizes(images: Sequence[Any]) -> np.ndarray:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..ops.devices import CPU, budget, download, hand_over, slices_within
 from ..ops.indexing import host_ranges
-from .base import MaskSet, Strips, outermost, part_sizes
+from .base import MaskSet, Strips, outermost
 from .runs import EncodedMasks
 from .sets import kind_of, mask_set
 from .words import padded_width
@@ -49,7 +49,7 @@ def _of_pixels(masks: MaskSet) -> Tensor:
     width, boxes = padded_width(int(masks.sizes[:, 1].max())), torch.zeros(4, len(masks), device=masks.device).int()
     if not strips.rows.any():
         return boxes.T
-    parts = masks.pixels(strips, width, part_sizes(masks.rows_by_image(strips), width, masks.device))
+    parts = masks.pixels(strips, width, masks.part_sizes(strips, width))
     from_right, right = torch.cat(list(map(outermost, parts)), 1).int()
     mask, row = hand_over(np.stack([np.repeat(strips.mask, strips.rows), host_ranges(*strips[1:])]), masks.device)
     # Distances from the far edges make each side of the box a maximum, to which an empty row adds nothing.

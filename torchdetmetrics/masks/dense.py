@@ -16,7 +16,6 @@ from ..ops.indexing import host_ranges
 from .base import MaskSet, Strips, outermost
 from .forms import PaddedPlanes
 from .gathering import gathers, shared_buffer
-from .words import COUNTABLE
 
 DEFAULT_THRESHOLD = 0.5
 _LOWEST_PROBABILITY = -0.5  # A bicubic or Lanczos resize of values in 0..1 does not overshoot this far.
@@ -26,8 +25,15 @@ _VECTOR = 128  # pixels in one step of torch's reductions
 class DenseMasks(MaskSet):
     """Tensors of one dtype on one device, in any layout. Floats above ``threshold`` are set, and others unless 0."""
 
-    def __init__(self, images: Sequence[Any], places: Sequence[str], device: torch.device, threshold: float) -> None:
-        super().__init__(images, places, device)
+    def __init__(
+        self,
+        images: Sequence[Any],
+        places: Sequence[str],
+        device: torch.device,
+        threshold: float,
+        sizes: np.ndarray | None = None,
+    ) -> None:
+        super().__init__(images, places, device, sizes)
         self._only_ones = any(isinstance(masks, PaddedPlanes) for masks in images)
         tensors = [masks.values if isinstance(masks, PaddedPlanes) else masks for masks in images]
         # Pillow stores True as 255, and copying a bool may change its byte.
@@ -36,6 +42,9 @@ class DenseMasks(MaskSet):
             for image, masks in enumerate(tensors)
             if len(masks)
         }
+        if sizes is not None:
+            shapes = sizes.tolist()
+            self._planes = {image: planes.view(-1, *shapes[image]) for image, planes in self._planes.items()}
         self._model = next(iter(self._planes.values()))
         self._floats, self._threshold = (
             self._model.is_floating_point(),
@@ -127,34 +136,18 @@ def _has_several_ids(plane: Tensor) -> Tensor:
 def _tiling(planes: Tensor) -> tuple[int, int, int]:
     """Return how many tiles cover a mask, how far apart they begin, and their length. By default they are rows."""
     _, height, width = planes.shape
-    return (planes.stride()[1:] == (width, 1) and _even_tiling(height * width)) or (height, width, width)
+    return (planes.stride()[1:] == (width, 1) and _even_tiling(height, width)) or (height, width, width)
 
 
 @lru_cache(maxsize=4096)
-def _even_tiling(pixels: int) -> tuple[int, int, int] | None:
+def _even_tiling(height: int, width: int) -> tuple[int, int, int] | None:
     """A CPU reads all but whole vectors pixel by pixel. So find tiles of whole vectors that end with the mask.
 
     They may overlap a little.
     """
+    pixels, longest = height * width, max(width // _VECTOR, 16) * _VECTOR
     for overlap in range(_VECTOR * 2):
-        for length in range(8 * _VECTOR, min(pixels, 16 * _VECTOR) + 1, _VECTOR):
+        for length in range(min(pixels // _VECTOR * _VECTOR, longest), longest // 2 - 1, -_VECTOR):
             if (pixels - length) % (length - overlap) == 0:
                 return (pixels - length) // (length - overlap) + 1, length - overlap, length
     return None
-
-
-def in_long_rows(sides: list[Sequence[Any]]) -> list[Sequence[Any]]:
-    """Return both sides' images with their pixels cut into fewer, longer rows, where all are tensors that allow it.
-
-    That changes no area and no intersection, and leaves fewer rows to plan and to count.
-    """
-    planes: list[Any] = [masks for side in sides for masks in side if not isinstance(masks, list) or masks]
-    if not all(isinstance(each, Tensor) and each.is_contiguous() and each.shape[2] % 8 == 0 for each in planes):
-        return sides
-    pixels = math.gcd(*{each.shape[1] * each.shape[2] for each in planes})
-    length = next((length for length in range(COUNTABLE, COUNTABLE // 2, -8) if pixels % length == 0), None)
-    if length is None:
-        return sides
-    return [
-        [each if isinstance(each, list) else each.view(each.shape[0], -1, length) for each in side] for side in sides
-    ]

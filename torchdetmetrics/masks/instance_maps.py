@@ -103,7 +103,7 @@ class MapMasks(RunMasks):
 
     def survey(self) -> list[Tensor]:
         steps, bounds = self._steps
-        rows = steps[::2, 0]
+        rows = steps[0, ::2]
         return [bounds, take(rows, bounds), take(rows.roll(1), bounds)]
 
     def extents(self, survey: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -121,5 +121,5 @@ class MapMasks(RunMasks):
         masks, order = stable_sort(self._mask)
         numbers = hand_over(np.append([1, -1], np.arange(len(self) + 1)), self.device)
         up, down = numbers[:2, None].expand(2, len(row))
-        steps = take(torch.stack([row, column, up, row, column + self._lengths, down], 1), order).view(-1, 3)
+        steps = take(torch.stack([row, column, up, row, column + self._lengths, down], 1), order).view(-1, 3).T
         return steps, torch.searchsorted(masks, numbers[2:])

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import budget, hand_over, slices_within
-from ..ops.indexing import host_ranges, positions, take, tally
+from ..ops.indexing import host_ranges, take, tally
 from ..structures.rows import join
-from .base import MaskSet, Strips, part_sizes
+from .base import MaskSet, Strips
 from .gathering import shared_buffer
 from .rle import Runs
-from .words import pixel_counts, word_sums
+from .words import column_sums, pixel_counts, word_sums
 
 _KEPT_PARTS, _MOST_KEPT_PIXELS = 4, 1 << 27
 
@@ -37,28 +37,26 @@ class CountedMasks:
         strips, total = Strips(np.arange(len(masks)), first, rows), int(rows.sum())
         # A few parts' worth of pixels are kept, so as not to make them twice.
         keep = 0 < total * width <= min(_KEPT_PARTS * budget(masks.device).pixels, _MOST_KEPT_PIXELS)
-        sizes = [total] if keep else part_sizes(masks.rows_by_image(strips), width, masks.device)
+        sizes = [total] if keep else masks.part_sizes(strips, width)
         self.marks, sums, moments = masks.marks() if marked else None, [], []
         self._kept = None
         for pixels in masks.pixels(strips, width, sizes):
             sums.append(word_sums(pixels))
             self._kept = pixels if keep else None
             if marked and self.marks is None:
-                words = pixels.view(torch.int64)
-                moments.append(torch.stack([(words * positions(words.shape[1], words)).sum(1), words.sum(1)]))
+                moments.append(column_sums(pixels))
         self._counts = pixel_counts(sums) if sums else torch.zeros(0, dtype=torch.float64, device=masks.device)
         self.areas = _segment_sums(self._counts, rows) if sums else self._counts.new_zeros(len(masks))
         if marked and self.marks is None:
-            self.marks = self._marks(torch.cat(moments, 1)) if moments else self.areas.long()
+            self.marks = self._marks(torch.cat(moments)) if moments else self.areas.long()
 
-    def _marks(self, moments: Tensor) -> Tensor:
-        """Weigh each word by its place in the mask, given each row's sums of words with and without their column."""
+    def _marks(self, column_sums: Tensor) -> Tensor:
+        """Sum the places of each mask's pixels in the flattened image, which do not depend on the length of rows."""
         masks, rows = self.masks, self.stop - self.first
         mask = np.repeat(np.arange(len(masks)), rows)
-        before = host_ranges(self.first, rows) * -(-masks.sizes[masks.image[mask], 1] // 8)
-        index, weight = hand_over(np.stack([mask, before + 1]), masks.device)
-        marks = tally(index, len(masks), weight.mul_(moments[1]).add_(moments[0]))
-        return (marks >> 12).bitwise_xor_(marks & 0xFFF)  # It must fit a float64.
+        before = host_ranges(self.first, rows) * masks.sizes[masks.image[mask], 1]
+        index, weight = hand_over(np.stack([mask, before]), masks.device)
+        return tally(index, len(masks), weight.mul_(self._counts.long()).add_(column_sums))
 
     def counts(self, strips: Strips) -> Tensor:
         """Return the number of pixels in each row of strips that lie within the extents."""
@@ -100,7 +98,7 @@ class Pairs:
         if not rows.any():
             return torch.zeros(len(rows), dtype=torch.float64, device=self._device)
         one, mask = self._sides[0]
-        sizes = part_sizes(one.masks.rows_by_image(Strips(mask, first, rows)), one.width, self._device)
+        sizes = one.masks.part_sizes(Strips(mask, first, rows), one.width)
         own, others = (side.pixels(Strips(mask, first, rows), sizes) for side, mask in self._sides)
         sums = [word_sums(a.bitwise_and_(b)) for a, b in zip(own, others)]
         return _segment_sums(pixel_counts(sums), self._strips.rows)

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import hand_over, upload
-from ..ops.indexing import host_ranges, take
+from ..ops.indexing import host_ranges, take_columns
 from . import rle
-from .base import MaskSet, Strips
+from .base import MaskSet, Strips, image_sizes
 from .words import drawn
 
 
@@ -25,7 +25,7 @@ class RunMasks(MaskSet):
 
     @abstractmethod
     def steps(self) -> tuple[Tensor, np.ndarray]:
-        """Return ``[S, 3]`` row, column and step, mask after mask, and ``[N + 1]`` where each mask's begin."""
+        """Return ``[3, S]`` row, column and step, mask after mask, and ``[N + 1]`` where each mask's begin."""
 
     def pixels(self, strips: Strips, width: int, sizes: Sequence[int]) -> Iterator[Tensor]:
         return (self._drawn(part, width) for part in strips.parts(sizes))
@@ -36,7 +36,7 @@ class RunMasks(MaskSet):
         start = stop - strips.rows * width
         frames = np.repeat([start - strips.first * width, start, stop], counts, axis=1)
         index, origin, low, high = hand_over(np.vstack([host_ranges(bounds[strips.mask], counts), frames]), self.device)
-        row, column, step = take(steps, index).unbind(1)
+        row, column, step = take_columns(steps, index).unbind()
         # Both steps of a run outside of its strip fall on one place, and cancel.
         position = torch.add(column, row, alpha=width).add_(origin).clamp_(low, high)
         return drawn(position, step, int(strips.rows.sum()), width)
@@ -45,9 +45,12 @@ class RunMasks(MaskSet):
 class EncodedMasks(RunMasks):
     """Lists of RLE in either form."""
 
-    def __init__(self, images: Sequence[Any], places: Sequence[str], device: torch.device) -> None:
+    def __init__(
+        self, images: Sequence[Any], places: Sequence[str], device: torch.device, sizes: np.ndarray | None = None
+    ) -> None:
         self._encoded = list(chain.from_iterable(map(rle.of_one_image, images, places)))
-        super().__init__(images, places, device)
+        super().__init__(images, places, device, sizes)
+        self._image_sizes = self.sizes if sizes is None else image_sizes(images)
 
     def runs(self, masks: np.ndarray) -> rle.Runs:
         """Return the runs of some masks, down each column in turn."""
@@ -63,8 +66,7 @@ class EncodedMasks(RunMasks):
     def survey(self) -> list[np.ndarray]:
         steps, bounds = self._host_steps
         extents, filled = np.zeros((2, len(self)), np.int64), np.flatnonzero(np.diff(bounds))
-        extents[0, filled] = np.minimum.reduceat(steps[:, 0], bounds[filled])
-        extents[1, filled] = np.maximum.reduceat(steps[:, 0], bounds[filled]) + 1
+        extents[:, filled] = steps[0, bounds[filled]], steps[0, bounds[filled + 1] - 1] + 1
         return [extents]
 
     def steps(self) -> tuple[Tensor, np.ndarray]:
@@ -76,17 +78,40 @@ class EncodedMasks(RunMasks):
 
     @cached_property
     def _host_steps(self) -> tuple[np.ndarray, np.ndarray]:
-        """A row steps wherever a column differs from the one before it, so each mask is set against itself, shifted."""
-        runs, (height, width) = self.runs(np.arange(len(self))), self.sizes[self.image].T
+        (rows, length), (height, width) = self.sizes[self.image].T, self._image_sizes[self.image].T
         origin = np.cumsum(np.append(0, height * (width + 1) + 1))
-        ends = runs.ends + np.repeat(origin[:-1], runs.counts)[:, None]
-        merged = np.concatenate([ends, ends + np.repeat(height, runs.counts)[:, None]]).ravel()
-        order = np.argsort(merged, kind="stable")
-        merged = merged[order]
-        difference = np.cumsum(np.where((order & 1) == (order >= ends.size), 1, -1))
-        differing = np.flatnonzero(difference)
-        lengths = merged[differing + 1] - merged[differing]
-        position = host_ranges(merged[differing], lengths)
-        bounds = np.searchsorted(position, origin)
-        column, row = np.divmod(position - np.repeat(origin[:-1], np.diff(bounds)), np.repeat(height, np.diff(bounds)))
-        return np.stack([row, column, np.repeat(difference[differing], lengths)], 1), bounds
+        ends = _ends_along_rows(self.runs(np.arange(len(self))), height, width, origin)
+        if (length % width).any():  # A run that leaves its long row is ended there, and begun anew in the next.
+            cuts = host_ranges(np.ones_like(rows), rows - 1) * np.repeat(length, rows - 1)
+            cuts += np.repeat(origin[:-1], rows - 1)
+            places = np.searchsorted(ends, cuts, "right")
+            within = (places & 1).astype(bool) & (ends[places - 1] < cuts) if len(ends) else places > 0
+            ends = np.insert(ends, np.repeat(places[within], 2), np.repeat(cuts[within], 2))
+        bounds = np.searchsorted(ends, origin)
+        counts, steps = np.diff(bounds), np.empty((3, len(ends)), np.int64)
+        ends -= np.repeat(origin[:-1], counts)
+        length = np.repeat(length, counts)
+        steps[0, ::2] = steps[0, 1::2] = ends[::2] / length[::2]  # Integer division is not vectorized.
+        np.subtract(ends, length * steps[0], out=steps[1])
+        steps[2, ::2], steps[2, 1::2] = 1, -1
+        return steps, bounds
+
+
+def _ends_along_rows(runs: rle.Runs, height: np.ndarray, width: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    """Return where runs along the rows begin and have ended, with each mask flattened row by row from its ``origin``.
+
+    A row steps wherever a column differs from the one before it, so each mask is set against itself, shifted.
+    """
+    ends = runs.ends.ravel() + np.repeat(origin[:-1], 2 * runs.counts)
+    differing = np.concatenate([ends, ends + np.repeat(height, 2 * runs.counts)])
+    differing.sort(kind="stable")
+    position = host_ranges(differing[::2], differing[1::2] - differing[::2])
+    origin, height, width = np.repeat([origin[:-1], height, width], np.diff(np.searchsorted(position, origin)), axis=1)
+    position -= origin
+    column = (position / height).astype(np.int64)
+    position -= column * height
+    position *= width
+    position += column
+    position += origin
+    position.sort()
+    return position

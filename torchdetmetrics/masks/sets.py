@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from .base import MaskSet
@@ -22,12 +23,18 @@ def kind_of(masks: Any) -> object:
     return "encoded" if (tensor := tensor_of(masks)) is None else (type(masks), tensor.dtype, tensor.device)
 
 
-def mask_set(images: Sequence[Any], places: Sequence[str], device: torch.device, threshold: float) -> MaskSet:
-    """Return the set of some images' masks, which are of one kind."""
+def mask_set(
+    images: Sequence[Any],
+    places: Sequence[str],
+    device: torch.device,
+    threshold: float,
+    long_rows: np.ndarray | None = None,
+) -> MaskSet:
+    """Return the set of some images' masks, which are of one kind, in the rows of ``long_row_sizes`` if given."""
     images = [masks if len(masks) else [] for masks in images]
     model: Any = next(filter(len, images), [])
     if isinstance(model, list):
-        return EncodedMasks(images, places, device)
+        return EncodedMasks(images, places, device, long_rows)
     if isinstance(model, (Logits, InstanceMap)):
         return (LogitMasks if isinstance(model, Logits) else MapMasks)(images, places, device)
-    return DenseMasks(images, places, device, threshold)
+    return DenseMasks(images, places, device, threshold, long_rows)

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..ops.indexing import nonzero_rows, take
+from ..ops.indexing import nonzero_rows, positions, take
 
 COUNTABLE = 255 * 8  # the most pixels that one sum of words can count
 _ALL_SET = 0x0101_0101_0101_0101
@@ -30,6 +30,13 @@ def word_sums(pixels: Tensor) -> Tensor:
 def pixel_counts(sums: Sequence[Tensor]) -> Tensor:
     """Return the float64 number of set pixels in each row of all these word sums."""
     return (torch.cat(list(sums)) if len(sums) > 1 else sums[0]).view(torch.uint8).sum(1, dtype=torch.float64)
+
+
+def column_sums(pixels: Tensor) -> Tensor:
+    """Return for each row of such pixels the sum of the columns that are set. A product's top byte sums a word."""
+    words = pixels.view(torch.int64)
+    counts, within = ((words * weights).bitwise_right_shift_(56) for weights in (_ALL_SET, 0x0001_0203_0405_0607))
+    return within.addcmul_(counts, positions(words.shape[1], words), value=8).sum(1)
 
 
 def nonzero_bytes(flags: Tensor) -> Tensor:
