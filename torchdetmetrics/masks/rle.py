@@ -138,6 +138,8 @@ def _decoded_parts(texts: Sequence[Any], pixels: np.ndarray, place: Callable[[in
 
 def _joined(texts: Sequence[Any]) -> bytes:
     """Return one byte for each character. One that is not ASCII becomes a byte that no encoding holds."""
+    if set(map(type, texts)) == {bytes}:
+        return b"".join(texts)
     try:
         joined = "".join(texts)
     except TypeError:

@@ -89,8 +89,7 @@ class EncodedMasks(RunMasks):
             ends = np.insert(ends, np.repeat(places[within], 2), np.repeat(cuts[within], 2))
         bounds = np.searchsorted(ends, origin)
         counts, steps = np.diff(bounds), np.empty((3, len(ends)), np.int64)
-        ends -= np.repeat(origin[:-1], counts)
-        length = np.repeat(length, counts)
+        ends, length = ends - np.repeat(origin[:-1], counts), np.repeat(length, counts)
         steps[0, ::2] = steps[0, 1::2] = ends[::2] / length[::2]  # Integer division is not vectorized.
         np.subtract(ends, length * steps[0], out=steps[1])
         steps[2, ::2], steps[2, 1::2] = 1, -1
@@ -106,12 +105,9 @@ def _ends_along_rows(runs: rle.Runs, height: np.ndarray, width: np.ndarray, orig
     differing = np.concatenate([ends, ends + np.repeat(height, 2 * runs.counts)])
     differing.sort(kind="stable")
     position = host_ranges(differing[::2], differing[1::2] - differing[::2])
-    origin, height, width = np.repeat([origin[:-1], height, width], np.diff(np.searchsorted(position, origin)), axis=1)
-    position -= origin
-    column = (position / height).astype(np.int64)
-    position -= column * height
-    position *= width
-    position += column
-    position += origin
-    position.sort()
-    return position
+    dtype = np.int32 if origin[-1] < 1 << 31 else np.int64  # Narrow integers are sorted three times as fast.
+    counts = np.diff(np.searchsorted(position, origin))
+    start, height, width = np.repeat(np.array([origin[:-1], height, width], dtype), counts, axis=1)
+    position = position.astype(dtype) - start
+    column = (position / height).astype(dtype)
+    return np.sort((position - column * height) * width + column + start)
