@@ -107,7 +107,7 @@ class ImageList:
 
     def _names_repeat_ids(self, images: np.ndarray) -> bool:
         """Return whether the first of these images are named after their ids, as COCO's are."""
-        return all(PurePosixPath(self.names[n]).stem.lstrip("0") == str(self.ids[n]) for n in images[:20])
+        return all(PurePosixPath(self.names[n]).stem.lstrip("0") == str(self.ids[n]).lstrip("0") for n in images[:20])
 
     def _paired(self, preds: Records, has_ids: bool) -> tuple[np.ndarray, str]:
         """Names lead, since Ultralytics makes ids of them that other images may have."""
@@ -121,7 +121,7 @@ class ImageList:
             if (by_name != ABSENT).any() and not (repeated and by_id):
                 return by_name, "by name"
         own = self._by_id(preds.images)
-        if (own >= 0).all() and self._names_repeat_ids(own):
+        if (own >= 0).all() and (self._has_ids or self._names_repeat_ids(own)):
             return own, "by id"
         as_names = index.find(preds.images, stems=True)
         names_fit_better = (as_names != ABSENT).sum() > (own >= 0).sum() or not self._has_ids
