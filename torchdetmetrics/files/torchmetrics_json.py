@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..masks.decoding import checked_areas
 from ..masks.export import unpacked
 from ..masks.polygons import encode_shapes
-from ..masks.rle import checked_areas, codec
+from ..masks.rle import codec
 from ..ops.atomic_write import write_atomically
 from ..ops.devices import CPU
 from ..registries import GEOMETRIES

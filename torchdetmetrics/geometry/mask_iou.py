@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from ..masks.base import MaskSet
+from ..masks.decoding import Runs
 from ..masks.instance_maps import MapMasks
-from ..masks.intersections import CountedMasks, Pairs, run_intersections
-from ..masks.rle import Runs
+from ..masks.intersections import CountedMasks, Pairs
+from ..masks.run_intersections import RunIndex
 from ..masks.runs import EncodedMasks
 from ..masks.words import padded_width
 from ..ops.devices import CPU, budget, download, hand_over, move, slices_within
@@ -75,31 +76,35 @@ class MaskMeasure:
     def _by_runs(self, detections: EncodedMasks, objects: EncodedMasks) -> Measured:
         labels, object_labels, regions, stated = download([*self._columns, self._stated_areas])
         detection, object = self._pairs(labels, object_labels, None)
-        object_runs = objects.runs(np.arange(len(objects)))
-        areas, object_areas, object_extents = np.zeros_like(labels), object_runs.areas(), object_runs.extents()
+        truth = objects.decoded(np.arange(len(objects)))
+        index, areas, object_areas = RunIndex(truth.runs()), np.zeros_like(labels), truth.areas
         # Only the masks that need an area or may meet an object are decoded.
         needed = np.flatnonzero((stated == 0) | (np.bincount(detection, minlength=len(labels)) > 0))
-        kept, shared = np.ones(len(detection), bool), [torch.zeros(0, dtype=torch.float64, device=self._device)]
+        kept, shared = np.zeros(len(detection), bool), [torch.zeros(0, dtype=torch.float64, device=self._device)]
         near_ends, near_counts = [np.zeros((0, 2), np.int64)], np.zeros_like(labels)
+
+        def reaching(pairs: np.ndarray, bound: np.ndarray) -> np.ndarray:
+            own, others = areas[detection[pairs]], object[pairs]
+            return self._reaches(np.minimum(own, bound), own, object_areas[others], regions[others])
+
         widths = detections.sizes[detections.image[needed], 1]  # A mask has about as many runs, or fewer.
         for part in slices_within(widths, budget(self._device).pairs):
             masks = needed[part]
-            runs, pairs = detections.runs(masks), slice(*np.searchsorted(detection, [masks[0], masks[-1] + 1]))
-            areas[masks] = runs.areas()
-            own, others = np.searchsorted(masks, detection[pairs]), object[pairs]
-            (start, stop), (object_start, object_stop) = runs.extents()[:, own], object_extents[:, others]
-            sizes = areas[detection[pairs]], object_areas[others]
-            bound = np.minimum(*sizes) * ((start < object_stop) & (object_start < stop))
-            kept[pairs] = chosen = self._reaches(bound, *sizes, regions[others])
-            near = runs.only(np.bincount(own[chosen], minlength=len(masks)) > 0)
-            shared.append(run_intersections(near, object_runs, own[chosen], others[chosen], self._device))
+            found, pairs = detections.decoded(masks), np.arange(*np.searchsorted(detection, [masks[0], masks[-1] + 1]))
+            areas[masks] = found.areas
+            pairs = pairs[reaching(pairs, object_areas[object[pairs]])]
+            own = np.searchsorted(masks, detection[pairs])
+            first, counts, bound = index.between(object[pairs], found.start[own], found.stop[own])
+            kept[pairs] = chosen = reaching(pairs, bound)
+            near = found.runs(np.bincount(own[chosen], minlength=len(masks)) > 0)
+            shared.append(index.intersections(first[chosen], counts[chosen], near, own[chosen], self._device))
             if self._keeps_runs:
                 near_ends.append(near.ends)
                 near_counts[masks] = near.counts
         edges = self._edges(detection[kept], object[kept], torch.cat(shared), (areas, object_areas), regions)
         own_areas, other_areas = (hand_over(each.astype(np.float64), self._device) for each in (areas, object_areas))
         marks = objects.marks() if self._measurement.fingerprints else None
-        decoded = [Runs(np.concatenate(near_ends), near_counts), object_runs] if self._keeps_runs else None
+        decoded = [Runs(np.concatenate(near_ends), near_counts), index.runs] if self._keeps_runs else None
         return Measured(edges, own_areas, other_areas, marks, runs=decoded)
 
     def _by_pixels(self) -> Measured:

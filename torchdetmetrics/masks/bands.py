@@ -16,7 +16,7 @@ from ..ops.devices import budget, hand_over, slices_within
 from ..ops.indexing import host_ranges, take
 from . import bits
 from .base import MaskSet, Strips
-from .rle import Runs
+from .decoding import Runs
 from .words import padded_width
 
 

@@ -34,7 +34,7 @@ def _of_runs(masks: EncodedMasks) -> Tensor:
     boxes, (heights, widths) = np.zeros((len(masks), 4), np.int32), masks.sizes[masks.image].T
     for part in slices_within(widths, budget(CPU).pairs):
         numbers = np.arange(part.start, part.stop)
-        runs = masks.runs(numbers)
+        runs = masks.decoded(numbers).runs()
         height = np.repeat(heights[part], runs.counts)
         (left, top), (right, bottom) = np.divmod(runs.ends[:, 0], height), np.divmod(runs.ends[:, 1] - 1, height)
         top, bottom = np.where(left == right, [top, bottom], [0 * height, height - 1])

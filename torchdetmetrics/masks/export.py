@@ -13,6 +13,7 @@ from ..ops.devices import CPU, download, hand_over, working_device
 from ..ops.indexing import host_ranges, take
 from . import rle
 from .base import MaskSet, Strips, part_sizes
+from .decoding import checked_areas
 from .dense import DEFAULT_THRESHOLD
 from .forms import size_of, tensor_of
 from .sets import mask_set
@@ -48,7 +49,7 @@ def encoded_masks(masks: Any, threshold: float, place: str, real: np.ndarray) ->
     """Return one image's checked masks in COCO's run-length encoding, with ``counts`` as text."""
     if isinstance(masks, list) or not len(masks):
         encoded = rle.of_one_image(masks if len(masks) else [], place)
-        rle.checked_areas(encoded, lambda _: place)
+        checked_areas(encoded, lambda _: place)
     else:
         parts = (planes.mT.contiguous().cpu().numpy().T for planes in _planes(masks, threshold, place, real))
         encoded = [mask for part in parts for mask in rle.codec().encode(part)]

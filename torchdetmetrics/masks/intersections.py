@@ -13,14 +13,9 @@ from ..ops.indexing import host_ranges, take, tally
 from ..structures.rows import join
 from .base import MaskSet, Strips
 from .gathering import shared_buffer
-from .rle import Runs
-from .words import column_sums, pixel_counts, word_sums
+from .words import column_sums, pixel_counts, segment_sums, word_sums
 
 _KEPT_PARTS, _MOST_KEPT_PIXELS = 4, 1 << 27
-
-
-def _segment_sums(values: Tensor, lengths: np.ndarray) -> Tensor:
-    return torch.segment_reduce(values, "sum", lengths=hand_over(lengths, values.device), unsafe=True)
 
 
 class CountedMasks:
@@ -46,7 +41,7 @@ class CountedMasks:
             if marked and self.marks is None:
                 moments.append(column_sums(pixels))
         self._counts = pixel_counts(sums) if sums else torch.zeros(0, dtype=torch.float64, device=masks.device)
-        self.areas = _segment_sums(self._counts, rows) if sums else self._counts.new_zeros(len(masks))
+        self.areas = segment_sums(self._counts, rows) if sums else self._counts.new_zeros(len(masks))
         if marked and self.marks is None:
             self.marks = self._marks(torch.cat(moments)) if moments else self.areas.long()
 
@@ -89,7 +84,7 @@ class Pairs:
         for part in slices_within(self._strips.rows, budget(self._device).pairs):
             pair, first, rows = (column[part] for column in self._strips)
             a, b = (side.counts(Strips(mask[pair], first, rows)) for side, mask in self._sides)
-            bounds.append(_segment_sums(torch.minimum(a, b), rows))
+            bounds.append(segment_sums(torch.minimum(a, b), rows))
         return join(bounds) if bounds else torch.zeros(0, dtype=torch.float64, device=self._device)
 
     def intersections(self) -> Tensor:
@@ -101,25 +96,4 @@ class Pairs:
         sizes = one.masks.part_sizes(Strips(mask, first, rows), one.width)
         own, others = (side.pixels(Strips(mask, first, rows), sizes) for side, mask in self._sides)
         sums = [word_sums(a.bitwise_and_(b)) for a, b in zip(own, others)]
-        return _segment_sums(pixel_counts(sums), self._strips.rows)
-
-
-def run_intersections(one: Runs, other: Runs, own: np.ndarray, others: np.ndarray, device: torch.device) -> Tensor:
-    """Return the float64 number of pixels that pairs of masks share, without drawing any.
-
-    The pixels that one mask has within a run of the other are those that it has before the run's end, less those
-    before its start.
-    """
-    ends = np.full((2, len(one.ends) + 1), 1 << 62)
-    np.add(one.ends.T, np.repeat(np.arange(len(one.counts)) << 32, one.counts), out=ends[:, :-1])  # all on one line
-    start, stop = hand_over(ends, device)
-    before, sums = (stop - start).cumsum_(0).sub_(stop), []
-    first, counts = other.first()[others], other.counts[others]
-    for part in slices_within(counts, budget(device).pairs):
-        chosen = other.ends.take(host_ranges(first[part], counts[part]), axis=0).ravel()
-        chosen += np.repeat(own[part] << 32, 2 * counts[part])
-        queries = hand_over(chosen, device)
-        run = torch.bucketize(queries, stop)  # the first run that has not ended before the query
-        covered = queries.clamp_(min=take(start, run)).add_(take(before, run))
-        sums.append(_segment_sums((covered[1::2] - covered[::2]).double(), counts[part]))
-    return join(sums) if sums else torch.zeros(0, dtype=torch.float64, device=device)
+        return segment_sums(pixel_counts(sums), self._strips.rows)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..ops.collector import collector_paused
-from .rle import MAX_PIXELS, checked_areas, codec, compressed
+from .decoding import checked_areas
+from .rle import MAX_PIXELS, codec, compressed
 
 Place = Callable[[int], str]
 

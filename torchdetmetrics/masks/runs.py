@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..ops.devices import hand_over, upload
 from ..ops.indexing import host_ranges, take_columns
 from . import rle
 from .base import MaskSet, Strips, image_sizes
+from .decoding import RunLengths, Runs, decode
 from .words import drawn
 
 
@@ -52,13 +54,11 @@ class EncodedMasks(RunMasks):
         super().__init__(images, places, device, sizes)
         self._image_sizes = self.sizes if sizes is None else image_sizes(images)
 
-    def runs(self, masks: np.ndarray) -> rle.Runs:
-        """Return the runs of some masks, down each column in turn."""
-        texts, pixels = (
-            [self._encoded[mask]["counts"] for mask in masks.tolist()],
-            self.sizes[self.image[masks]].prod(1),
-        )
-        return rle.decode(texts, pixels, lambda number: self.places[self.image[masks[number]]])
+    def decoded(self, masks: np.ndarray) -> RunLengths:
+        """Return the run lengths of some masks, down each column in turn."""
+        texts = list(map(itemgetter("counts"), map(self._encoded.__getitem__, masks.tolist())))
+        pixels = self.sizes.prod(1)[self.image[masks]]
+        return decode(texts, pixels, lambda number: self.places[self.image[masks[number]]])
 
     def marks(self) -> Tensor:
         return upload([zlib.crc32(rle.counts_of(mask)) for mask in self._encoded], self.device, np.int64)
@@ -80,7 +80,7 @@ class EncodedMasks(RunMasks):
     def _host_steps(self) -> tuple[np.ndarray, np.ndarray]:
         (rows, length), (height, width) = self.sizes[self.image].T, self._image_sizes[self.image].T
         origin = np.cumsum(np.append(0, height * (width + 1) + 1))
-        ends = _ends_along_rows(self.runs(np.arange(len(self))), height, width, origin)
+        ends = _ends_along_rows(self.decoded(np.arange(len(self))).runs(), height, width, origin)
         if (length % width).any():  # A run that leaves its long row is ended there, and begun anew in the next.
             cuts = host_ranges(np.ones_like(rows), rows - 1) * np.repeat(length, rows - 1)
             cuts += np.repeat(origin[:-1], rows - 1)
@@ -96,7 +96,7 @@ class EncodedMasks(RunMasks):
         return steps, bounds
 
 
-def _ends_along_rows(runs: rle.Runs, height: np.ndarray, width: np.ndarray, origin: np.ndarray) -> np.ndarray:
+def _ends_along_rows(runs: Runs, height: np.ndarray, width: np.ndarray, origin: np.ndarray) -> np.ndarray:
     """Return where runs along the rows begin and have ended, with each mask flattened row by row from its ``origin``.
 
     A row steps wherever a column differs from the one before it, so each mask is set against itself, shifted.

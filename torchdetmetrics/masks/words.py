@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ..ops.devices import hand_over
 from ..ops.indexing import nonzero_rows, positions, take
 
 COUNTABLE = 255 * 8  # the most pixels that one sum of words can count
@@ -30,6 +32,11 @@ def word_sums(pixels: Tensor) -> Tensor:
 def pixel_counts(sums: Sequence[Tensor]) -> Tensor:
     """Return the float64 number of set pixels in each row of all these word sums."""
     return (torch.cat(list(sums)) if len(sums) > 1 else sums[0]).view(torch.uint8).sum(1, dtype=torch.float64)
+
+
+def segment_sums(counts: Tensor, lengths: np.ndarray) -> Tensor:
+    """Return the sums of float64 counts over consecutive segments of these lengths."""
+    return torch.segment_reduce(counts, "sum", lengths=hand_over(lengths, counts.device), unsafe=True)
 
 
 def column_sums(pixels: Tensor) -> Tensor:
