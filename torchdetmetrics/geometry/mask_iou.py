@@ -85,7 +85,7 @@ class MaskMeasure:
 
         def reaching(pairs: np.ndarray, bound: np.ndarray) -> np.ndarray:
             own, others = areas[detection[pairs]], object[pairs]
-            return self._reaches(np.minimum(own, bound), own, object_areas[others], regions[others])
+            return self._may_reach(np.minimum(own, bound), own, object_areas[others], regions[others])
 
         widths = detections.sizes[detections.image[needed], 1]  # A mask has about as many runs, or fewer.
         for part in slices_within(widths, budget(self._device).pairs):
@@ -140,7 +140,7 @@ class MaskMeasure:
         if suspicions.any():
             sets[0].refuse(labels >= 0)
             sets[1].refuse(object_labels >= 0)
-        kept = self._reaches(bound, own[detection], others[object], regions[object])
+        kept = self._may_reach(bound, own[detection], others[object], regions[object])
         detection, object = detection[kept], object[kept]
         shared = Pairs(one, other, detection, object).intersections()
         edges = self._edges(detection, object, shared, (own, others), regions)
@@ -151,11 +151,11 @@ class MaskMeasure:
         self, labels: np.ndarray, object_labels: np.ndarray, promising: Callable[..., np.ndarray] | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the pairs that may meet, without padding: the ``promising`` ones, unless all are wanted."""
-        both = np.concatenate([labels, object_labels])
-        classes, number = np.unique(both.clip(max=0) if self._measurement.across_classes else both, return_inverse=True)
-        group = np.concatenate([self._detections.image, self._objects.image]) * len(classes) + number
+        both = np.concatenate([labels, object_labels]).clip(-1, 0 if self._measurement.across_classes else None)
+        number = both + 1 if both.max(initial=0) < 1 << 30 else np.unique(both, return_inverse=True)[1]
+        group = number + (np.concatenate([self._detections.image, self._objects.image]) << 31)
         own, order = group[: len(labels)], np.argsort(group[len(labels) :], kind="stable")
-        first, stop = np.searchsorted(group[len(labels) :], [own, own + 1], sorter=order)
+        first, stop = np.searchsorted(group[len(labels) :][order], [own, own + 1])
         fan, pairs = (stop - first) * (labels >= 0), [np.zeros((2, 0), np.int64)]
         for part in slices_within(fan, budget(CPU).pairs):
             block = np.stack(
@@ -165,9 +165,9 @@ class MaskMeasure:
         detection, object = np.concatenate(pairs, axis=1)
         return detection, object
 
-    def _reaches(self, shared: np.ndarray, own: np.ndarray, other: np.ndarray, regions: np.ndarray) -> np.ndarray:
-        areas = torch.from_numpy(np.array([shared, own, other], np.float64))
-        return (overlap_ratio(areas[0], areas[1], areas[2], torch.from_numpy(regions != 0)) >= self._least).numpy()
+    def _may_reach(self, shared: np.ndarray, own: np.ndarray, other: np.ndarray, regions: np.ndarray) -> np.ndarray:
+        """Return which pairs may be similar enough if they share so many pixels. It errs on the side of yes."""
+        return shared >= np.where(regions, own, own + other - shared).clip(min=1) * (self._least * (1 - 1e-9))
 
     def _edges(
         self,

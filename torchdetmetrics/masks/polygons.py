@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import chain, repeat
+from itertools import chain, compress, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -27,35 +27,42 @@ def encode_shapes(shapes: Sequence[Any], sizes: np.ndarray, relative: bool, plac
     Decoding is slow, and a mask that meets no object may never need it. So only the first encodings are checked now,
     which shows a faulty writer early and by the file's record, and every other one when it is decoded.
     """
-    masks, given = list(shapes), [row for row, shape in enumerate(shapes) if isinstance(shape, dict)]
-    outlines = np.setdiff1d(np.arange(len(masks)), given, assume_unique=True).tolist()
+    masks, is_encoded = list(shapes), np.fromiter(map(isinstance, shapes, repeat(dict)), bool, len(shapes))
+    given, outlines = np.flatnonzero(is_encoded), np.flatnonzero(~is_encoded).tolist()
+    encoded = list(compress(shapes, is_encoded.tolist())) if outlines else masks
     scales = sizes[outlines].max(1, initial=1) if relative else np.ones(len(outlines))
     too_large = {outlines[number] for number in _beyond_limit([shapes[row] for row in outlines], scales)}
     row = 0
     try:
         for row, (height, width) in zip(outlines, sizes[outlines].tolist()):
             masks[row] = _rasterized(shapes[row], height, width, relative, row in too_large)
-        for row in _irregular(masks, given, sizes):
-            masks[row], (height, width) = compressed(shapes[row]), sizes[row]
+        for row in [] if _are_regular(encoded, sizes[is_encoded] if outlines else sizes) else given.tolist():
+            masks[row], (height, width) = compressed(shapes[row]), sizes[row].tolist()
             if masks[row]["size"] != [height, width] and not math.isnan(height + width):
                 size = "x".join(map(str, masks[row]["size"]))
                 raise ValueError(f"expected a mask of the image's size, {height:g}x{width:g}, found {size}.")
     except ValueError as error:
         raise ValueError(f"{place(row)}: {error}") from None
-    checked_areas([masks[row] for row in given[:_CHECKED_EARLY]], lambda number: place(given[number]))
+    checked_areas([masks[row] for row in given[:_CHECKED_EARLY].tolist()], lambda number: place(int(given[number])))
     return masks
 
 
-def _irregular(masks: Sequence[Any], rows: list[int], sizes: np.ndarray) -> list[int]:
-    """Return those rows of encodings that are not plainly compressed, and of their image's size."""
-    own = [masks[row] for row in rows]
+def _are_regular(masks: Sequence[Any], sizes: np.ndarray) -> bool:
+    """Return whether all these encodings are plainly compressed, and of their image's size."""
+    if not masks:
+        return True
+    heads = np.flatnonzero(
+        np.diff(sizes[:, 0], prepend=np.nan).astype(bool) | np.diff(sizes[:, 1], prepend=0).astype(bool)
+    )
+    distinct = sizes[heads]
+    if not ((distinct >= 1) & (distinct == distinct.round())).all() or (distinct.prod(1) > MAX_PIXELS).any():
+        return False
+    expected = map(repeat, map(tuple, distinct.astype(np.int64).tolist()), np.diff(heads, append=len(sizes)).tolist())
     try:
-        stated = np.fromiter(chain.from_iterable(map(itemgetter("size"), own)), np.int64).reshape(len(own), 2)
-        regular = np.fromiter(map(isinstance, map(itemgetter("counts"), own), repeat((str, bytes))), bool, len(own))
-    except (KeyError, TypeError, ValueError, OverflowError):
-        return rows
-    regular &= (stated == sizes[rows]).all(1) & (stated.min(1) > 0) & (sizes[rows].prod(1) <= MAX_PIXELS)
-    return [rows[number] for number in np.flatnonzero(~regular).tolist()]
+        stated, kinds = map(tuple, map(itemgetter("size"), masks)), map(type, map(itemgetter("counts"), masks))
+        return list(stated) == list(chain.from_iterable(expected)) and {str, bytes}.issuperset(kinds)
+    except (KeyError, TypeError, ValueError):
+        return False
 
 
 def _beyond_limit(shapes: Sequence[Any], scales: np.ndarray) -> set[int]:

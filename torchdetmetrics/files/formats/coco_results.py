@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -89,7 +90,7 @@ def _use_up_boxes(records: Records) -> None:
     """As in pycocotools, a box gives its area to a mask or a pose, and stands in for a missing mask."""
     boxes, shapes = records.columns.pop("boxes"), records.shapes or []
     with np.errstate(invalid="ignore", over="ignore"):
-        area = records.columns["area"] = np.nan_to_num(boxes[:, 2] * boxes[:, 3], nan=math.inf, posinf=math.inf)
+        area = records.columns["area"] = np.fmin(boxes[:, 2] * boxes[:, 3], math.inf)  # NaN becomes inf.
     if all(shapes):
         return
     if maskless := [row for row, shape in enumerate(shapes) if shape is None and area[row] < math.inf]:
@@ -118,7 +119,7 @@ def _in_pieces(path: Path, kind: ShapeKind, flagless: int) -> _Part:
             )
             for key in dict.fromkeys(key for part in parts for key in part.columns)
         },
-        shapes=parts[0].shapes and [shape for part in parts for shape in part.shapes or ()],
+        shapes=parts[0].shapes and list(chain.from_iterable(part.shapes or () for part in parts)),
         notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
     )
     return _Part(joined, set().union(*(piece.class_names for piece in pieces)))
