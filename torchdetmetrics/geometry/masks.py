@@ -14,7 +14,7 @@ from ..inputs.fields import Field
 from ..masks.base import MaskSet
 from ..masks.dense import DEFAULT_THRESHOLD
 from ..masks.long_rows import long_row_sizes
-from ..masks.sets import kind_of, mask_set
+from ..masks.sets import checked, kind_of, mask_set
 from ..ops.arguments import as_number
 from ..structures.edges import Edges
 from ..structures.instances import Batch
@@ -65,12 +65,14 @@ class MaskGeometry(Geometry):
         )
 
     def _measure(self, batch: Batch, images: slice, measurement: Measurement) -> Measured:
-        sets, rows = [], []
-        given = [(side.masks or [])[images] for side in (batch.preds, batch.targets)]
-        long_rows = long_row_sizes(given)
-        for name, side, own in zip(("preds", "targets"), (batch.preds, batch.targets), given):
-            places = [f"{name}[{image}]['masks']" for image in range(images.start, images.stop)]
-            sets.append(mask_set(own, places, batch.device, self.threshold, long_rows))
+        sides, numbers = (batch.preds, batch.targets), range(images.start, images.stop)
+        places = [[f"{name}[{image}]['masks']" for image in numbers] for name in ("preds", "targets")]
+        given: list[Sequence[Any]] = [
+            list(map(checked, (side.masks or [])[images], own)) for side, own in zip(sides, places)
+        ]
+        long_rows, rows = long_row_sizes(given), []
+        sets = [mask_set(own, named, batch.device, self.threshold, long_rows) for own, named in zip(given, places)]
+        for side in sides:
             bounds = [0, *accumulate(side.counts)]
             rows.append(slice(bounds[images.start], bounds[images.stop]))
         labels, object_labels = batch.preds.columns["labels"], batch.targets.columns["labels"]

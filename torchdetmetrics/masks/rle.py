@@ -48,7 +48,7 @@ def as_text(mask: dict[str, Any]) -> dict[str, Any]:
 
 
 class CheckedMasks(list):
-    """This list holds one image's masks, which a reader has found to be of one size and to have ``counts`` as text."""
+    """This list holds one image's masks, which are known to be of one size and to have ``counts`` as text or bytes."""
 
 
 class CanvasMasks(CheckedMasks):
@@ -60,7 +60,7 @@ def of_one_image(masks: Sequence[Any], place: str) -> list[dict[str, Any]]:
     if isinstance(masks, CheckedMasks):
         return masks
     try:
-        result = list(map(compressed, masks))
+        result = CheckedMasks(map(compressed, masks))
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
     if other := [mask["size"] for mask in result if mask["size"] != result[0]["size"]]:

@@ -13,6 +13,7 @@ from .dense import DenseMasks
 from .forms import InstanceMap, Logits, tensor_of
 from .instance_maps import MapMasks
 from .logits import LogitMasks
+from .rle import of_one_image
 from .runs import EncodedMasks
 
 
@@ -21,6 +22,11 @@ def kind_of(masks: Any) -> object:
     if not len(masks):
         return None
     return "encoded" if (tensor := tensor_of(masks)) is None else (type(masks), tensor.dtype, tensor.device)
+
+
+def checked(masks: Any, place: str) -> Any:
+    """Return one image's masks, and raise if they are encoded in a way that does not give them one usable size."""
+    return of_one_image(masks, place) if isinstance(masks, list) else masks
 
 
 def mask_set(
