@@ -51,7 +51,7 @@ def test_the_only_split_is_read_with_its_pictures(tmp_path):
 )
 def test_lists_and_notes_are_skipped_and_named(tmp_path, name, text):
     read = records(plant(tmp_path, {name: text, "a.txt": BOX, "z.txt": BOX}))
-    assert read.images == labeled(read) == ["a", "z"] and read.notes == [f"skipped {name!r}"]
+    assert read.images == labeled(read) == ["a", "z"] and read.notes == [f"skipped {name}"]
 
 
 @pytest.mark.parametrize("name", ["classes", "labels", "readme", "test", "license_plate_1", "val_2"])

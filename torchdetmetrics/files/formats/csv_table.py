@@ -22,8 +22,8 @@ from .base import Format, ReadOptions
 from .csv_cells import Cells
 from .csv_header import HEAD, Header, find_header
 from .drawings import boxes_of_corners
-from .folders import skipped
 from .label_folders import SPLIT, is_prose
+from .notes import skipped
 
 _SUFFIXES = (".csv", ".tsv")
 
@@ -89,7 +89,7 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
         if len(tables := tables_in(path, options)) != 1:
             names = preview(file.name for file in tables)
             raise ValueError(f"{path}: expected one table of boxes, found {names}. Name the file, or join them in one.")
-        notes, path = skipped([file.name for file in files_in(path, *_SUFFIXES) if file not in tables]), tables[0]
+        notes, path = skipped([file for file in files_in(path, *_SUFFIXES) if file not in tables]), tables[0]
     text, columns_option = read_text(path, "text"), "columns" if scored else "truth_columns"
     cells = Cells(path, text, header := find_header(text[:HEAD], options.columns, path))
     found = _meanings(cells, columns_option, options.class_agnostic)

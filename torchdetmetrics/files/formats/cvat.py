@@ -13,7 +13,8 @@ from ..disk import files_in, with_progress
 from ..records import Records
 from .base import Format, ReadOptions
 from .drawings import Drawings, Shape, ellipse, flags_in, rectangle, runs_of
-from .folders import other_splits, skipped
+from .folders import other_splits
+from .notes import skipped
 from .xml_files import parse_xml, root_tag
 
 _ATTRIBUTES = {

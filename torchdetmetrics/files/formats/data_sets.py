@@ -13,7 +13,8 @@ from ..image_names import IMAGE_SUFFIXES
 from ..records import nfc
 from ..spelling import option
 from ..text_content import lists_images
-from .label_folders import Labeled, skipped, sort_out, split_among
+from .label_folders import Labeled, sort_out, split_among
+from .notes import skipped
 
 Images = dict[Path, tuple[Path | None, Path | None]]  # by path without the extension: the picture and the label file
 _NO_SPLITS = {"path", "names", "nc", "download", "kpt_shape", "kpt_names", "kpt_oks_sigmas", "flip_idx", "channels"}

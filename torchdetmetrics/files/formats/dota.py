@@ -15,8 +15,9 @@ from ..peek import start_of
 from ..records import Place, Records, factorize, nfc
 from .base import Format, ReadOptions
 from .drawings import boxes_of_corners
-from .folders import candidates, files_of_split, skipped
+from .folders import candidates, files_of_split
 from .label_folders import is_prose
+from .notes import skipped
 
 _HEADER = re.compile(r"\s*(imagesource|gsd|acquisition dates?)\s*:", re.IGNORECASE)
 _LABEL = re.compile(r"\s*(?:[-+.\d][-+.\deE]*[\s,]+){8}(?!nan\b|inf\b)(?:[^\W\d]|\d+[^\W\deE])")
@@ -50,7 +51,7 @@ class DotaText(Format):
 
     def read_targets(self, path: Path, options: ReadOptions) -> Records:
         files, notes = files_of_split(path, ".txt", options.split)
-        notes += skipped([file.name for file in files if file != path and is_prose(file)])
+        notes += skipped([file for file in files if file != path and is_prose(file)])
         files = [file for file in files if file == path or not is_prose(file)]
         lines, corners, names, difficult = [], [], [], []
         for line, words in _lines(files):
@@ -102,7 +103,7 @@ class DotaText(Format):
             labels=np.array([nfc(matches[file][2]) for file in files], dtype=object)[[file for file, _ in lines]],
             columns={"boxes": boxes, "scores": table[:, 0]},
             box_format=box_format,
-            notes=skipped([file.name for file in _text_files(path) if file not in files]),
+            notes=skipped([file for file in _text_files(path) if file not in files]),
         )
         extra = np.array([re.search(r" -?\d*\.\d+( |$)", name) is not None for name in images], dtype=bool)
         records.raise_for(

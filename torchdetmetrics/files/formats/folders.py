@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..disk import files_in, files_under
@@ -10,6 +10,7 @@ from ..records import preview
 from ..spelling import option
 from .base import Format, ReadOptions
 from .label_folders import ALL_SPLITS, SPLIT, is_prose, split_among
+from .notes import skipped
 
 
 def candidates(path: Path, *suffixes: str) -> list[Path]:
@@ -63,9 +64,3 @@ def files_of_split(path: Path, suffix: str, split: str | None) -> tuple[list[Pat
     files, depth = files_under(path, suffix), len(path.parts)
     others = other_splits((file.parts[depth] for file in files), split, path)
     return [file for file in files if file.parts[depth] not in others], skipped(sorted(others))
-
-
-def skipped(names: Sequence[str]) -> list[str]:
-    """Return the note about files that were left out, if any were."""
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return [f"skipped {', '.join(names[:3])}{more}"] if names else []

@@ -10,9 +10,9 @@ from pathlib import Path
 from ..class_names import LIST_FILES
 from ..disk import files_under, image_name, read_text
 from ..image_sizes import images_beside
-from ..records import preview
 from ..spelling import option
 from ..text_content import holds_labels
+from .notes import skipped
 
 SPLIT = re.compile(
     r"(?:.*[-_ ])?(?P<kind>trainval|train|val|test)(?:id|idation|ing)?"
@@ -107,12 +107,6 @@ def split_among(split: str, names: Collection[str]) -> str | None:
     kinds = {name: match["kind"].lower() for name in names if (match := SPLIT.fullmatch(name))}
     alike = [name for name, kind in kinds.items() if wanted in (kind, name.lower())]
     return alike[0] if len(alike) == 1 else None
-
-
-def skipped(files: list[Path]) -> list[str]:
-    """Return the note that these files were left out, if there are any."""
-    count = f" ({len(files):,} files)" if len(files) > 3 else ""
-    return [f"skipped {preview(file.name for file in files)}{count}"] if files else []
 
 
 def is_prose(file: Path) -> bool:

@@ -20,7 +20,8 @@ from ..peek import start_of
 from ..records import Records
 from .base import Format, ReadOptions
 from .drawings import Drawings, Shape, ellipse, flags_in, rectangle, runs_of
-from .folders import candidates, files_of_split, skipped
+from .folders import candidates, files_of_split
+from .notes import skipped
 
 _FILES_TRIED = 8
 

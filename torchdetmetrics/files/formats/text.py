@@ -18,8 +18,9 @@ from ..text_content import first_lines, lists_images, start_of_numbers
 from .base import Format, Reading, ReadOptions
 from .column_names import UPRIGHT
 from .data_sets import in_data_set, is_data_set
-from .label_folders import in_folder, label_files, skipped
+from .label_folders import in_folder, label_files
 from .lines import Lines
+from .notes import skipped
 
 Side = Literal["targets", "preds"]
 

@@ -11,8 +11,9 @@ from ..disk import image_name, read_text, with_progress
 from ..records import Records, nfc
 from .base import Format, ReadOptions
 from .drawings import Drawings, Shape, flags_in, rectangle
-from .folders import candidates, files_of_split, skipped
+from .folders import candidates, files_of_split
 from .label_folders import ALL_SPLITS
+from .notes import skipped
 from .text_columns import voc_splits
 from .xml_files import parse_xml, root_tag, tag_of
 
@@ -51,7 +52,7 @@ class VocXml(Format):
             file, found = next(((file, f"<{tag:.60}>") for file, tag in others.items()), (path, "no file"))
             fix = " Name one of CVAT's files itself." if found == "<annotations>" else ""
             raise ValueError(f"{file}: expected Pascal VOC's <annotation> as the root element, found {found}.{fix}")
-        return replace(drawings.records(notes + skipped([file.name for file in others])), images_are_stems=True)
+        return replace(drawings.records(notes + skipped(others)), images_are_stems=True)
 
 
 def _files(path: Path, options: ReadOptions) -> tuple[list[Path], list[str]]:
