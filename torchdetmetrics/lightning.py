@@ -93,16 +93,11 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
     @property
     def evaluation(self) -> Evaluation:
         """That of the last run's first loader and first ``iou_type``."""
-        if isinstance(self._session, PanopticSession):
-            raise ValueError("With panoptic=, the callback has no Evaluation. Its values are in callback_metrics.")
-        if not self._session.results:
-            raise ValueError("The callback has no evaluation yet. Run trainer.fit(), validate() or test() first.")
-        return Evaluation(self._session.results[0][0])
+        return Evaluation(self._session.first_results())
 
     @property
     def state_key(self) -> str:
-        kind = "[panoptic]" if isinstance(self._session, PanopticSession) else ""
-        return f"DetectionMetricsCallback{kind}{self._session.prefix}"
+        return f"DetectionMetricsCallback{self._session.kind}{self._session.prefix}"
 
     def state_dict(self) -> dict[str, Any]:
         return self._session.state_dict()
@@ -123,7 +118,7 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
     def _start(self, stage: Literal["val", "test"], trainer: Any) -> None:
         self._session.require_process_group(trainer.world_size, type(trainer.strategy).__name__)
         self._session.start(stage)
-        if not self._session.has_ground_truth and not isinstance(self._session, PanopticSession):
+        if self._session.reads_target_coordinates:
             CastRecorder.install(trainer)
 
     def on_validation_batch_end(
@@ -169,9 +164,9 @@ class DetectionMetricsCallback(*_callback_bases()):  # type: ignore[misc]
                     log_figures(results, trainer.loggers, name, trainer.global_step)
             if report.images is not None and trainer.is_global_zero:
                 _log_images(report, trainer)
-        if self._print_table and isinstance(self._session, PanopticSession):
-            for quality in self._session.qualities:
-                pl_module.print(f"\n{stage}_{self._session.prefix}pq, epoch {trainer.current_epoch}\n{quality.table()}")
+            if self._print_table and report.quality is not None:
+                name = f"{report.prefix}pq{report.suffix}"
+                pl_module.print(f"\n{name}, epoch {trainer.current_epoch}\n{report.quality.table()}")
 
 
 def _panoptic_session(metric: Any, prefix: str, others: list[str]) -> Session:

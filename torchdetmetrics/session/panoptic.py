@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from ..config.options import Options
 from ..segments.quality import Quality
@@ -19,10 +19,19 @@ class PanopticSession(Session):
         qualities: Of the last run, one for each loader.
     """
 
+    kind = "[panoptic]"
+
     def __init__(self, model: SegmentAccumulator, ranks: Options, prefix: str = "") -> None:
         super().__init__(ranks, "DetectionMetricsCallback", prefix)
         self._model = model.with_batches([])
         self.qualities: list[Quality] = []
+
+    @property
+    def reads_target_coordinates(self) -> bool:
+        return False
+
+    def first_results(self) -> NoReturn:
+        raise ValueError("With panoptic=, the callback has no Evaluation. Its values are in callback_metrics.")
 
     def _new_accumulator(self, loader: int | None) -> Any:
         return self._model.with_batches([])
@@ -43,6 +52,7 @@ class PanopticSession(Session):
                 suffix=loader_suffix(number) if len(self.qualities) > 1 else "",
                 values={key: value for key, value in quality.summary().items() if not math.isnan(value)},
                 results=[],
+                quality=quality,
             )
 
     def stored(self) -> dict[str, Any]:

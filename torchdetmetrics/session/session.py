@@ -19,6 +19,7 @@ from ..analysis.results import Results, geometry_prefix, summarize
 from ..config.options import Options
 from ..exceptions import DetectionWarning
 from ..inputs.hugging_face import with_pixel_masks
+from ..segments.quality import Quality
 from ..state.accumulator import Accumulator
 from ..state.deduplication.samplers import Shard, shard_of_loader
 from ..state.frame_choice import choose_frame
@@ -52,6 +53,7 @@ class LoaderReport:
         values: The keys of ``compute()`` that are defined. NaN would stop a run that watches for divergence.
         results: One for each geometry.
         images: The few that are to be drawn, if any were asked for.
+        quality: What a panoptic session has in place of results.
     """
 
     prefix: str
@@ -59,6 +61,7 @@ class LoaderReport:
     values: dict[str, float]
     results: list[Results]
     images: WatchedImages | None = None
+    quality: Quality | None = None
 
 
 class Session:
@@ -72,6 +75,8 @@ class Session:
     Attributes:
         results: Of the last run, for each loader, one for each geometry.
     """
+
+    kind = ""  # It tells the checkpointed states of different kinds of sessions apart.
 
     def __init__(self, options: Options, caller: str, prefix: str = "", log_images: int = 0) -> None:
         sources = _sources_by_stage(options.get("ground_truth"))
@@ -94,6 +99,17 @@ class Session:
     def has_ground_truth(self) -> bool:
         """Return whether the targets are looked up by image id."""
         return bool(self._truths)
+
+    @property
+    def reads_target_coordinates(self) -> bool:
+        """Return whether it matters if the training loop has rounded the coordinates in a batch."""
+        return not self.has_ground_truth
+
+    def first_results(self) -> Results:
+        """Return those of the last run's first loader and first geometry."""
+        if not self.results:
+            raise ValueError("The callback has no evaluation yet. Run trainer.fit(), validate() or test() first.")
+        return self.results[0][0]
 
     def map_labels(self, category_ids: Mapping[int, int] | None) -> None:
         """Set the option ``category_ids``, for a front end that derives it from the ground truth's class names."""
