@@ -76,6 +76,17 @@ def _bool_masks(args):
     return _masks(*on(args.device, _mask_set(64, args)), lambda pred: pred["masks"], more=[peers.hotcoco_masks])
 
 
+def _mixed_masks(args):
+    """Bool masks at sizes that are common in COCO, so that a batch has several."""
+    sizes = [(480, 640), (427, 640), (640, 480), (426, 640), (375, 500), (428, 640), (640, 427), (333, 500)]
+    shapes = [replace(COCO, images=1, height=height, width=width) for height, width in sizes * 8]
+    if args.tiny:
+        shapes = [replace(shape, height=shape.height // 10, width=shape.width // 10, side=16) for shape in shapes[:3]]
+    images = [mask_set(shape, args.seed * len(shapes) + number) for number, shape in enumerate(shapes)]
+    preds, targets = ([image for (image,) in side] for side in zip(*images))
+    return _masks(*on(args.device, (preds, targets)), lambda pred: pred["masks"])
+
+
 def _float_masks(args):
     """Mask R-CNN's output: [N, 1, H, W] probabilities."""
     preds, targets = on(args.device, _mask_set(16, args))
@@ -144,6 +155,7 @@ _WITH_PYTHON_PEERS = (peers.vernier, peers.torchmetrics, peers.pycocotools)
 RACES = {
     "coco": partial(_generated, COCO),
     "masks": _bool_masks,
+    "mixed_masks": _mixed_masks,
     "float_masks": _float_masks,
     "mask_logits": _mask_logits,
     "rle_targets": _rle_targets,
