@@ -13,6 +13,7 @@ from torch import Tensor
 
 from ..ops.devices import budget, hand_over
 from .forms import size_of
+from .words import pixel_counts, word_sums
 
 
 class Strips(NamedTuple):
@@ -74,6 +75,10 @@ class MaskSet(ABC):
 
         The caller may change a part, and the next one may overwrite it.
         """
+
+    def row_counts(self, strips: Strips, width: int) -> Tensor:
+        """Return the float64 number of pixels in each of the strips' rows, of which there is at least one."""
+        return pixel_counts(list(map(word_sums, self.pixels(strips, width, self.part_sizes(strips, width)))))
 
     def marks(self) -> Tensor | None:
         """Return for each mask a number that changes when the mask moves, or ``None`` if that takes its pixels."""

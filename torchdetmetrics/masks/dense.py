@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..ops.devices import hand_over, move
-from ..ops.indexing import host_ranges
+from ..ops.indexing import concatenated, host_ranges
 from .base import MaskSet, Strips, outermost
 from .forms import PaddedPlanes
 from .gathering import gathers, shared_buffer
@@ -92,6 +92,18 @@ class DenseMasks(MaskSet):
         return super().extents([np.where(from_end > 0, [first, np.minimum(stop, height)], [[0], [1]])])
 
     def pixels(self, strips: Strips, width: int, sizes: Sequence[int]) -> Iterator[Tensor]:
+        for values in self._thresholded(strips, width, sizes):
+            yield move(values if values.dtype == torch.uint8 else values.bool().view(torch.uint8), self.device)
+
+    def row_counts(self, strips: Strips, width: int) -> Tensor:
+        """Summing float32 zeros and ones is faster than making bytes of them, and exact for all but endless rows."""
+        if self._model.dtype != torch.float32 or width > 1 << 24:
+            return super().row_counts(strips, width)
+        parts = self._thresholded(strips, width, self.part_sizes(strips, width))
+        return move(concatenated([values.sum(1) for values in parts]), self.device).double()
+
+    def _thresholded(self, strips: Strips, width: int, sizes: Sequence[int]) -> Iterator[Tensor]:
+        """Yield what :meth:`pixels` does, but in the masks' own dtype and on their own device."""
         image = self.image[strips.mask]
         rows = host_ranges((strips.mask - self.bounds[image]) * self.sizes[image, 0] + strips.first, strips.rows)
         parts = shared_buffer(self._model, sizes, width)
@@ -106,7 +118,7 @@ class DenseMasks(MaskSet):
                 values = (
                     values.eq_(1) if self._only_ones else values.gt_(self._threshold) if self._floats else values.ne_(0)
                 )
-            yield move(values if values.dtype == torch.uint8 else values.bool().view(torch.uint8), self.device)
+            yield values
 
     def refuse(self, real: np.ndarray) -> None:
         for image, planes in self._planes.items():

@@ -30,28 +30,28 @@ class CountedMasks:
         self.masks, self.first, self.stop, self.width = masks, first, first + rows, width
         self._origin = np.cumsum(rows) - self.stop  # where each mask's row 0 would lie among all counted rows
         strips, total = Strips(np.arange(len(masks)), first, rows), int(rows.sum())
-        # A few parts' worth of pixels are kept, so as not to make them twice.
-        keep = 0 < total * width <= min(_KEPT_PARTS * budget(masks.device).pixels, _MOST_KEPT_PIXELS)
-        sizes = [total] if keep else masks.part_sizes(strips, width)
-        self.marks, sums, moments = masks.marks() if marked else None, [], []
-        self._kept = None
-        for pixels in masks.pixels(strips, width, sizes):
-            sums.append(word_sums(pixels))
-            self._kept = pixels if keep else None
-            if marked and self.marks is None:
-                moments.append(column_sums(pixels))
-        self._counts = pixel_counts(sums) if sums else torch.zeros(0, dtype=torch.float64, device=masks.device)
-        self.areas = segment_sums(self._counts, rows) if sums else self._counts.new_zeros(len(masks))
+        self._kept, self.marks = None, masks.marks() if marked else None
+        if not total:
+            self._counts = torch.zeros(0, dtype=torch.float64, device=masks.device)
+        elif total * width <= min(_KEPT_PARTS * budget(masks.device).pixels, _MOST_KEPT_PIXELS):
+            (self._kept,) = masks.pixels(
+                strips, width, [total]
+            )  # So few pixels are kept, so as not to make them twice.
+            self._counts = pixel_counts([word_sums(self._kept)])
+        else:
+            self._counts = masks.row_counts(strips, width)
+        self.areas = segment_sums(self._counts, rows) if total else self._counts.new_zeros(len(masks))
         if marked and self.marks is None:
-            self.marks = self._marks(torch.cat(moments)) if moments else self.areas.long()
+            self.marks = self._marks(strips) if total else self.areas.long()
 
-    def _marks(self, column_sums: Tensor) -> Tensor:
+    def _marks(self, strips: Strips) -> Tensor:
         """Sum the places of each mask's pixels in the flattened image, which do not depend on the length of rows."""
-        masks, rows = self.masks, self.stop - self.first
-        mask = np.repeat(np.arange(len(masks)), rows)
-        before = host_ranges(self.first, rows) * masks.sizes[masks.image[mask], 1]
+        masks, mask = self.masks, np.repeat(strips.mask, strips.rows)
+        parts = [self._kept] if self._kept is not None else self.pixels(strips, masks.part_sizes(strips, self.width))
+        columns = join(list(map(column_sums, parts)))
+        before = host_ranges(strips.first, strips.rows) * masks.sizes[masks.image[mask], 1]
         index, weight = hand_over(np.stack([mask, before]), masks.device)
-        return tally(index, len(masks), weight.mul_(self._counts.long()).add_(column_sums))
+        return tally(index, len(masks), weight.mul_(self._counts.long()).add_(columns))
 
     def counts(self, strips: Strips) -> Tensor:
         """Return the number of pixels in each row of strips that lie within the extents."""
