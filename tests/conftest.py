@@ -11,6 +11,9 @@ from torchdetmetrics.ops import devices
 pytest.register_assert_rewrite("tests.support")
 os.environ.setdefault("MPLBACKEND", "Agg")
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # Threads that wait for a core spin, and slow all workers.
+    torch.set_num_threads(max(torch.get_num_threads() // int(workers), 1))
+    os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())
 
 
 def pytest_addoption(parser):
