@@ -58,6 +58,14 @@ def detr():
     return "facebook/detr-resnet-50"
 
 
+@pytest.fixture(autouse=True, scope="module")
+def without_accelerate_afterwards():
+    """A Trainer leaves Accelerate's state in the process, from which a metric infers how images were dealt to ranks."""
+    yield
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(reset_partial_state=True)
+
+
 @pytest.fixture
 def without_opencv(monkeypatch):
     """lvis and tidecv import OpenCV only to draw, and it does not load on a machine without graphics libraries."""
