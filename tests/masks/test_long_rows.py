@@ -1,4 +1,4 @@
-"""Masks that are measured in longer rows than their image has give the same pixels, areas and fingerprints."""
+"""Masks that are measured in longer rows than their image has give the same overlaps, boxes and fingerprints."""
 
 import numpy as np
 import pytest
@@ -8,6 +8,7 @@ from pycocotools import mask as codec
 from tests.masks.test_forms import encoded, reference
 from tests.support.samples import score
 from torchdetmetrics import DetectionMetrics, mask_iou
+from torchdetmetrics.masks.boxes import mask_boxes
 from torchdetmetrics.masks.intersections import CountedMasks
 from torchdetmetrics.masks.long_rows import long_row_sizes
 from torchdetmetrics.masks.sets import mask_set
@@ -77,3 +78,11 @@ def test_a_bad_size_is_named_where_its_image_has_no_predictions(size):
             [good, {}],
             [good | {"masks": encoded(good["masks"])}, {"masks": [{"size": size, "counts": "0"}], "labels": [0]}],
         )
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_the_box_of_a_mask_is_that_of_pycocotools(size, chunking):
+    masks = blobs(9, size, 3)
+    expected = codec.toBbox(encoded(masks))
+    expected[:, 2:] += expected[:, :2]
+    np.testing.assert_array_equal(mask_boxes([masks], "preds", CPU, 0.5), expected)

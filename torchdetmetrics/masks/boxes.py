@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -50,10 +50,26 @@ def _of_pixels(masks: MaskSet) -> Tensor:
     if not strips.rows.any():
         return boxes.T
     parts = masks.pixels(strips, width, masks.part_sizes(strips, width))
-    from_right, right = torch.cat(list(map(outermost, parts)), 1).int()
+    from_right, right = _outermost_pixels(parts, int(strips.rows.sum()), width, masks.device)
     mask, row = hand_over(np.stack([np.repeat(strips.mask, strips.rows), host_ranges(*strips[1:])]), masks.device)
     # Distances from the far edges make each side of the box a maximum, to which an empty row adds nothing.
     height, filled = int(masks.sizes[:, 0].max()), right > 0
     sides = torch.stack([from_right, (height - row.int()) * filled, right, (row.int() + 1) * filled])
     boxes.scatter_reduce_(1, mask.expand_as(sides), sides, "amax")
     return torch.stack([width - boxes[0], height - boxes[1], boxes[2], boxes[3]], 1) * (boxes[2:3].T > 0)
+
+
+def _outermost_pixels(parts: Iterable[Tensor], rows: int, width: int, device: torch.device) -> Tensor:
+    """Return ``outermost`` of all parts' rows as int32, from their outermost words of eight pixels.
+
+    Results go into tensors that were made beforehand. Small ones among a part's temporaries would fragment the heap.
+    """
+    distances, edges = torch.empty(2, 2, rows, dtype=torch.int64, device=device)
+    done = 0
+    for part in parts:
+        words, own = part.view(torch.int64), slice(done, done + len(part))
+        from_end, stop = distances[:, own].copy_(outermost(words.bool().view(torch.uint8)))
+        edges[:, own] = words.gather(1, torch.stack([width // 8 - from_end, stop - 1], 1).clamp_(0, width // 8 - 1)).T
+        done = own.stop
+    within = outermost(edges.view(-1, 1).view(torch.uint8)).view(2, 2, rows)
+    return torch.stack([within[0, 0], within[1, 1]]).add(distances.sub_(1).clamp_(min=0), alpha=8).int()
