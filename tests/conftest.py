@@ -1,3 +1,4 @@
+import contextlib
 import os
 import sys
 from pathlib import Path
@@ -70,6 +71,14 @@ def without_accelerate_afterwards():
 def without_opencv(monkeypatch):
     """lvis and tidecv import OpenCV only to draw, and it does not load on a machine without graphics libraries."""
     monkeypatch.setitem(sys.modules, "cv2", mock.MagicMock(__spec__=None))
+
+
+@pytest.fixture(params=["stand-in", pytest.param("cuda", marks=pytest.mark.cuda)])
+def accelerator(request):
+    """The device, and the context to use it in: once the stand-in, and once a real GPU."""
+    from tests.support.stand_in_device import DEVICE, FakeAccelerator
+
+    return (torch.device("cuda"), contextlib.nullcontext()) if request.param == "cuda" else (DEVICE, FakeAccelerator())
 
 
 @pytest.fixture(params=["whole", "chunked"])

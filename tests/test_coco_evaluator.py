@@ -26,8 +26,8 @@ from tests.support.coco_doors import (
     random_set,
     reference,
 )
+from tests.support.samples import on
 from tests.test_coco_eval import PARAMS, TYPES
-from tests.test_devices import accelerator, on  # noqa: F401
 from torchdetmetrics import DetectionWarning
 from torchdetmetrics.coco import CocoEvaluator
 
@@ -67,7 +67,7 @@ def test_params_set_after_construction(name, iou_types):
     ("iou_type", "name"),
     [("bbox", "recall grid"), ("bbox", "proposals"), ("segm", "proposals"), ("keypoints", "defaults")],
 )
-def test_on_an_accelerator(iou_type, name, accelerator):  # noqa: F811
+def test_on_an_accelerator(iou_type, name, accelerator):
     (dataset, predictions), (device, context) = random_set(0, iou_type), accelerator
     evaluator = with_params(CocoEvaluator(as_coco(dataset), [iou_type]), **PARAMS[name])
     with context:

@@ -3,7 +3,6 @@
 File formats have theirs in files/test_conformance.py.
 """
 
-import contextlib
 import math
 import pickle
 
@@ -15,6 +14,7 @@ from tests.support.samples import (
     as_xyxy,
     assert_same,
     numbers,
+    on,
     random_boxes,
     random_poses,
     random_rotated,
@@ -22,7 +22,6 @@ from tests.support.samples import (
     score,
 )
 from tests.support.simulated_ranks import on_simulated_ranks
-from tests.support.stand_in_device import DEVICE, FakeAccelerator
 from tests.support.toy_extensions import VISIBLE, Confidence, Spans
 from torchdetmetrics import DetectionMetrics, box_iou, compare, evaluate
 from torchdetmetrics.analysis.bootstrap import Resampling, resample
@@ -133,14 +132,12 @@ def test_ranks(case, shards):
     assert_same(numbers(on_simulated_ranks(fill, 3, DetectionMetrics.compute)), expected)
 
 
-@pytest.mark.parametrize("device", ["stand-in", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_devices(case, device):
+def test_devices(case, accelerator):
     *sides, options, expected = case
-    device, context = (device, contextlib.nullcontext()) if device == "cuda" else (DEVICE, FakeAccelerator())
+    device, context = accelerator
     with context:
-        sides = [[{k: v.to(device) if torch.is_tensor(v) else v for k, v in s.items()} for s in side] for side in sides]
-        result = filled(*sides, options).compute()
-        assert {value.device.type for value in result.values()} == {torch.device(device).type}
+        result = filled(*(on(device, side) for side in sides), options).compute()
+        assert {value.device.type for value in result.values()} == {device.type}
         assert_same(numbers(result), expected)
 
 

@@ -3,8 +3,6 @@
 Each comparison runs on the stand-in of support/stand_in_device.py, and on a real GPU where there is one.
 """
 
-import contextlib
-
 import numpy as np
 import pytest
 import torch
@@ -20,6 +18,7 @@ from tests.support.samples import (
     assert_same,
     found,
     numbers,
+    on,
     random_boxes,
     random_poses,
     random_rotated,
@@ -35,16 +34,6 @@ from torchdetmetrics.geometry import Similarity
 from torchdetmetrics.ops.devices import upload
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(max_detections|broken)")
-
-
-@pytest.fixture(params=["stand-in", pytest.param("cuda", marks=pytest.mark.cuda)])
-def accelerator(request):
-    """The device, and the context to use it in."""
-    return (torch.device("cuda"), contextlib.nullcontext()) if request.param == "cuda" else (DEVICE, FakeAccelerator())
-
-
-def on(device, samples):
-    return [{k: v.to(device) if torch.is_tensor(v) else v for k, v in sample.items()} for sample in samples]
 
 
 def paths():

@@ -1,6 +1,7 @@
 """What the command does, the most wanted first, since time may run out."""
 
 import platform
+import re
 import subprocess
 import sys
 from argparse import Namespace
@@ -17,6 +18,7 @@ from . import checks
 from .supervisor import Skip, Step
 
 ROOT = Path(__file__).parents[2]
+_ON_CUDA = re.compile(r"@pytest.mark.cuda|def test_.*[( ]accelerator[,)]")  # the mark, or the fixture that brings it
 PACKAGES = ("torch", "numpy", "torchmetrics", "hotcoco", "ultrafast-pycocotools", "vernier", "pycocotools")
 
 
@@ -75,7 +77,7 @@ def plan(args):
     """The steps by name. A first step also pays for importing torch and for loading CUDA's kernels."""
     args = Namespace(**vars(args) | {"runs": 1}) if args.tiny else args
     races = {f"race: {name}": Step(partial(_race, name, args), 75) for name in RACES}
-    tests = [path for path in sorted(ROOT.glob("tests/**/test_*.py")) if "pytest.mark.cuda" in path.read_text("utf-8")]
+    tests = [path for path in sorted(ROOT.glob("tests/**/test_*.py")) if _ON_CUDA.search(path.read_text("utf-8"))]
     return {
         "machine": Step(partial(_machine, args), 90),
         **{f"as on the CPU: {name}": Step(partial(checks.compare, name, args), 45) for name in checks.CASES},

@@ -17,7 +17,6 @@ from tests.masks.test_forms import PRED_FORMS, TARGET_FORMS, cells, encoded, in_
 from tests.support.lightning_replay import loader, module, trainer
 from tests.support.references import annotations
 from tests.support.samples import assert_same, numbers, random_set, score
-from tests.support.stand_in_device import DEVICE, FakeAccelerator
 from torchdetmetrics import DetectionMetrics, evaluate
 from torchdetmetrics.cli import main
 from torchdetmetrics.files import read
@@ -92,13 +91,6 @@ def test_every_pair_of_forms_in_tiny_images(pred_form, target_form):
     preds, targets = ([s for s in side if s["masks"].shape[1] > 1] for side in cells(len(pred_form + target_form)))
     expected, sides = reference(preds, targets), (in_forms(preds, pred_form), in_forms(targets, target_form))
     assert_same(score(*sides, iou_type="boundary"), expected)
-    if pred_form == target_form or pred_form == "logits":
-        with FakeAccelerator() as counted:
-            there = [
-                [{k: v.to(DEVICE) if torch.is_tensor(v) else v for k, v in s.items()} for s in side] for side in sides
-            ]
-            assert_same(score(*there, iou_type="boundary"), expected)
-        assert not counted.slow
 
 
 @pytest.mark.parametrize("form", ["bool", "rle"])

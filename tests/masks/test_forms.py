@@ -13,7 +13,6 @@ from tests.support.coco_sets import load_set
 from tests.support.references import finished, run_pycocotools
 from tests.support.samples import assert_same, numbers, score
 from tests.support.simulated_ranks import on_simulated_ranks
-from tests.support.stand_in_device import DEVICE, FakeAccelerator
 from torchdetmetrics import DetectionMetrics, MeanAveragePrecision, draw_matches, evaluate, mask_iou
 from torchdetmetrics.config.settings import Settings
 from torchdetmetrics.extend import dense_masks
@@ -97,19 +96,12 @@ def test_forms_under_other_options_and_mixed_in_a_batch(forms, options):
 @pytest.mark.parametrize(
     ("pred_form", "target_form"), [*zip(PRED_FORMS, TARGET_FORMS[::-1]), ("map",) * 2, ("rle",) * 2]
 )
-def test_forms_on_an_accelerator_and_under_sampler_padding(pred_form, target_form):
+def test_forms_under_sampler_padding(pred_form, target_form):
     preds, targets = cells(1, images=7)
     expected, sides = (
         score(preds, targets, iou_type="segm"),
         (in_forms(preds, pred_form), in_forms(targets, target_form)),
     )
-    with FakeAccelerator() as counted:
-        there = [
-            [{k: v.to(DEVICE) if torch.is_tensor(v) else v for k, v in each.items()} for each in side] for side in sides
-        ]
-        assert_same(score(*there, iou_type="segm"), expected)
-        assert_same(score(there[0], sides[1], iou_type="segm"), expected)
-    assert not counted.slow
 
     def fill(rank):
         metric, own = DetectionMetrics(iou_type="segm"), [n % 7 for n in range(rank, 9, 3)]

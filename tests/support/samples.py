@@ -28,6 +28,10 @@ def sides(images):
     return [pred for pred, _ in images], [target for _, target in images]
 
 
+def on(device, samples):
+    return [{k: v.to(device) if torch.is_tensor(v) else v for k, v in sample.items()} for sample in samples]
+
+
 def numbers(result):
     return {key: value.item() for key, value in result.items()}
 
