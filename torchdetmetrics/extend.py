@@ -6,8 +6,6 @@ registered. A file format must be registered, and is then asked about every path
 
 from __future__ import annotations
 
-from typing import TypeVar
-
 from .files.formats.base import Format, ReadOptions
 from .files.records import Records, factorize
 from .geometry.base import Geometry, Measurement, Overlaps
@@ -55,11 +53,10 @@ __all__ = [
     "register",
 ]
 
-Extension = TypeVar("Extension", bound=Geometry | Statistic | Protocol | Format)
 _REGISTRIES = {Geometry: GEOMETRIES, Statistic: STATISTICS, Protocol: PROTOCOLS, Format: FORMATS}
 
 
-def register(extension: Extension) -> Extension:
+def register[Extension: Geometry | Statistic | Protocol | Format](extension: Extension) -> Extension:
     """Make an instance available under its ``name`` in this process, and return it.
 
     Registering under a name again replaces the earlier entry, as running a notebook cell twice does. The names of the

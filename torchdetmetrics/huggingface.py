@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping
-from typing import Any
-
-from typing_extensions import Unpack
+from typing import Any, Unpack
 
 from .adapters.trainer_hooks import Run, TrainerHooks
 from .adapters.transformers_batches import image_labels, padding_mask

@@ -6,9 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
-from typing import Any, Literal
-
-from typing_extensions import Unpack
+from typing import Any, Literal, Unpack
 
 from .adapters.lightning_casts import CastRecorder
 from .config.options import Options

@@ -73,7 +73,7 @@ def reference(preds, targets, **parameters):
     return precision[precision > -1].mean()
 
 
-@pytest.mark.parametrize(("pred_form", "target_form"), itertools.product(PRED_FORMS, TARGET_FORMS))
+@pytest.mark.parametrize(("pred_form", "target_form"), list(itertools.product(PRED_FORMS, TARGET_FORMS)))
 def test_every_pair_of_forms(pred_form, target_form, chunking):
     preds, targets = cells(len(pred_form) + len(target_form))
     ours = score(in_forms(preds, pred_form), in_forms(targets, target_form), batch=4, iou_type="segm")

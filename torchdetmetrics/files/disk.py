@@ -5,12 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeVar
 
 import webencodings
 from tqdm import tqdm
 
-T = TypeVar("T")
 LIMITS = {"JSON": 16 << 30, "text": 2 << 30, "XML": 64 << 20, "class name": 4 << 20}  # bytes in one file
 
 
@@ -71,6 +69,6 @@ def image_name(file: Path, root: Path) -> str:
     return file.stem if file == root else "/".join([*file.parts[len(root.parts) : -1], file.stem])
 
 
-def with_progress(parts: Iterable[T], unit: str = "files") -> Iterable[T]:
+def with_progress[Part](parts: Iterable[Part], unit: str = "files") -> Iterable[Part]:
     """Add a progress bar, which shows only in a terminal and only after a second."""
     return tqdm(parts, "reading", unit=f" {unit}", delay=1, leave=False, disable=None)

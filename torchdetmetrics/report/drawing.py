@@ -6,12 +6,11 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 import torch
 from PIL import Image
-from typing_extensions import Unpack
 
 from ..analysis.checks import checked_results
 from ..config.options import MatchingOptions

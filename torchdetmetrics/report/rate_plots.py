@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,10 @@ from ..statistics.miss_rate import MissRate
 from ..statistics.query import Query
 from .style import BLUE, SERIES, Picture, label, new_axes
 
-Kind = TypeVar("Kind", Froc, MissRate)
 _POINTS = 600
 
 
-def _statistic(results: Results, kind: type[Kind]) -> Kind:
+def _statistic[Kind: (Froc, MissRate)](results: Results, kind: type[Kind]) -> Kind:
     """Return the evaluation's own statistic of a kind, whose rates a protocol may have set, or the default one."""
     return next((each for each in results.settings.all_statistics if isinstance(each, kind)), kind())
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +22,6 @@ from ..structures.edges import Edges
 from ..structures.score_precision import PRECISIONS
 
 IGNORED, FALSE_POSITIVE, TRUE_POSITIVE = 0, 1, 2  # the outcomes of a detection
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,7 +66,7 @@ class MatchIndex:
         self.class_count = len(self.classes)
         self._cache: dict[tuple[Any, ...], Any] = {}
 
-    def cached(self, function: Callable[..., Result], *arguments: Hashable) -> Result:
+    def cached[Result](self, function: Callable[..., Result], *arguments: Hashable) -> Result:
         """Return ``function(self, *arguments)``, which is computed once. The caller must not change it."""
         if (key := (function, *arguments)) not in self._cache:
             self._cache[key] = function(self, *arguments)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from typing import Self
 
 import torch
 from torch import Tensor
-from typing_extensions import Self
 
 from ..ops.indexing import take
 

@@ -41,7 +41,9 @@ def read_annotations(path: Path, kind: ShapeKind, loaded: Any = None, *, only_de
     kept = np.flatnonzero(counted)
     rows = rows if counted.all() else [rows[row] for row in kept.tolist()]
     known = {"images": [image.id for image in images], "image": image[kept], "labels": labels[kept]}
-    records = shaped_records(path, rows, kind, lambda row: document.place(kept[row]), notes=document.notes, **known)
+    records = shaped_records(
+        path, rows, kind, lambda row: document.place(int(kept[row])), notes=document.notes, **known
+    )
     _add_what_decides_who_counts(records, rows)
 
     records.file_names = [image.file_name or image.im_name or image.coco_url or "" for image in images]
@@ -96,7 +98,8 @@ def _listed(document: Document, listed: np.ndarray, key: str, section: str) -> n
     """Return ``listed [N]``, after a warning of the rows whose ``key`` is not in ``section``. If none is, raise."""
     if len(others := np.flatnonzero(~listed)):
         found = preview(dict.fromkeys(getattr(document.rows[row], key) for row in others.tolist()))
-        problem = f"{document.place(others[0])}: expected {'an' if key == 'image_id' else 'a'} {key} from {section!r}"
+        place = document.place(int(others[0]))
+        problem = f"{place}: expected {'an' if key == 'image_id' else 'a'} {key} from {section!r}"
         if not listed.any():
             raise ValueError(f"{problem}, found {found}.")
         warn(f"{problem}, found {found}. As in pycocotools, {len(others)} such objects are left out. List them there.")

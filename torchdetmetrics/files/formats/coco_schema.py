@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, TypedDict, TypeVar
+from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 from msgspec import Struct
@@ -81,11 +81,8 @@ class Category(Struct):
     supercategory: Any = None
 
 
-R = TypeVar("R")
-
-
-class _Sections(Struct, Generic[R]):
-    annotations: list[R] | None = None
+class _Sections[Row](Struct):
+    annotations: list[Row] | None = None
     images: list[_Image] | None = None
     categories: list[Category] | None = None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -47,9 +47,6 @@ class _Truth(_Image):
 
 class _Results(_Image):
     rows: list[_Detection] = msgspec.field(name="dtboxes")
-
-
-L = TypeVar("L", _Truth, _Results)
 
 
 class CrowdHumanLines(Format):
@@ -100,7 +97,7 @@ def _boxes(boxes: list[_Box]) -> np.ndarray:
     return np.array(boxes, dtype=np.float64).reshape(-1, 4)
 
 
-def _read(path: Path, layout: type[L]) -> tuple[Records, list[Any]]:
+def _read(path: Path, layout: type[_Truth | _Results]) -> tuple[Records, list[Any]]:
     """Return records that have no columns yet, and their rows."""
     decoder, images = msgspec.json.Decoder(layout, strict=False), []
     lines: dict[str, int] = {}

@@ -138,7 +138,7 @@ def _read(path: Path, options: ReadOptions, scored: bool) -> Records:
     notes += [f"{len(filled) - len(rows):,} rows without a box"] * (len(rows) < len(filled))
     records = Records(
         path=path,
-        place=lambda row: cells.place(rows[row]),
+        place=lambda row: cells.place(int(rows[row])),
         images=images,
         image=image[rows],
         file_names=file_names,

@@ -40,7 +40,7 @@ class Lines:
 
     def place(self, line: int) -> str:
         """Return the file and the number of a line, for a message."""
-        return f"{self.paths[self.file[line]]}, line {self._number[line]}"
+        return f"{self.paths[int(self.file[line])]}, line {self._number[line]}"
 
     def raise_for(self, bad: Any, expected: str, fix: str = "") -> None:
         """Raise for the first line that is flagged, if any is."""
