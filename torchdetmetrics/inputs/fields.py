@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-Array = Tensor | np.ndarray
+type Array = Tensor | np.ndarray
 _USABLE = {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
 _USABLE |= {torch.float16, torch.bfloat16, torch.float32, torch.float64}
 _WIDENED = dict.fromkeys((torch.uint16, torch.uint32, torch.uint64), torch.int64) | dict.fromkeys(

@@ -48,7 +48,7 @@ class Model:
         found, diagnosis = [], self.diagnosis
         for side, rows in ((diagnosis.objects, objects), (diagnosis.detections, detections)):
             scored = side is diagnosis.detections
-            for row in (row for row in np.ravel(rows).tolist() if row != NONE):  # type: ignore[call-overload]
+            for row in (row for row in np.ravel(rows).tolist() if row != NONE):
                 role = (_DETECTION_ROLES if scored else _OBJECT_ROLES)[side.outcome[row]]
                 name = printable(diagnosis.results.index.class_keys[side.class_index[row]])
                 score = f"{diagnosis.scores[row]:.2f}" if scored else ""
