@@ -244,7 +244,7 @@ def test_an_infinite_area_comes_from_the_geometry():
 
 
 @pytest.mark.optional
-@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="torch 2.16 has removed TorchScript")
+@pytest.mark.skipif(not hasattr(torch.jit, "script"), reason="this torch has no torch.jit.script")
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.parametrize("kind", [DetectionMetrics, MeanAveragePrecision])
 def test_a_module_that_holds_a_metric_can_be_scripted(kind):
